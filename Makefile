@@ -1,0 +1,57 @@
+# The front door to CMake and the scripts. `make` needs no .NET.
+PYTHON := /usr/bin/python3
+JOBS ?= $(shell nproc)
+TARGETS := $(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj))))
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all sanitize targets runtimes deps demo test test-slow lint format bench clean
+
+all: build/build.ninja
+	@ninja -C build -j$(JOBS)
+
+sanitize: build/sanitize/build.ninja
+	@ninja -C build/sanitize -j$(JOBS)
+
+build/build.ninja:
+	cmake -G Ninja -B build
+
+build/sanitize/build.ninja:
+	cmake -G Ninja -B build/sanitize -DHEAPWHY_SANITIZE=ON
+
+targets: $(foreach name,$(TARGETS),build/targets/$(name)/$(name).dll)
+
+.SECONDEXPANSION:
+build/targets/%.dll: tests/targets/Directory.Build.props $$(shell find tests/targets/$$(*D) -type f)
+	@scripts/build-target $(*D)
+
+runtimes:
+	@for major in 6 8 9 10; do scripts/fetch runtime $$major >/dev/null || exit; done
+
+deps:
+	@scripts/install-packages build test
+
+demo:
+	@scripts/install-packages build
+	@$(MAKE) all build/targets/webapi/webapi.dll
+	@scripts/demo
+
+test: deps
+	@$(MAKE) all sanitize runtimes targets
+	@scripts/test
+
+test-slow: deps
+	@$(MAKE) all runtimes targets
+	$(PYTHON) -m pytest -m slow
+
+lint: build/sanitize/build.ninja
+	@scripts/lint
+
+format:
+	@scripts/lint --fix
+
+bench: deps
+	@$(MAKE) all runtimes build/targets/bigheap/bigheap.dll
+	$(PYTHON) bench/run.py
+
+clean:
+	rm -rf build

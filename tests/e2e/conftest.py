@@ -1,0 +1,62 @@
+import contextlib
+import shutil
+import tempfile
+
+import pytest
+
+from harness import MAJORS, Heapwhy, Launcher, Runtime
+
+
+@pytest.fixture(scope="session", params=MAJORS, ids=lambda major: f"net{major}")
+def runtime(request):
+    """Each supported runtime in turn."""
+    return Runtime.get(request.param)
+
+
+@pytest.fixture(scope="session")
+def newest():
+    """One runtime, for behaviour that does not depend on the version."""
+    return Runtime.get(max(MAJORS))
+
+
+@contextlib.contextmanager
+def launcher():
+    # Not below pytest's folder: the path of a socket is limited to 108 bytes.
+    with tempfile.TemporaryDirectory(prefix="heapwhy-test-") as tmpdir, contextlib.closing(Launcher(tmpdir)) as start:
+        yield start
+
+
+@pytest.fixture
+def start():
+    """Starts targets that end with the test."""
+    with launcher() as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def start_shared():
+    """Starts targets that end with the module."""
+    with launcher() as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def heapwhy(tmp_path_factory):
+    home = tmp_path_factory.mktemp("heapwhy")
+    yield Heapwhy(home)
+    shutil.rmtree(home)
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """pytest's, but removed after the test, since cores are large."""
+    yield tmp_path
+    shutil.rmtree(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_path(tmp_path_factory):
+    """A folder that is removed after the module."""
+    path = tmp_path_factory.mktemp("shared")
+    yield path
+    shutil.rmtree(path)
