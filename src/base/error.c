@@ -1,0 +1,57 @@
+#include "base/error.h"
+
+#include <errno.h>
+
+#define FORMATTED(format)                                     \
+	({                                                    \
+		va_list arguments_;                           \
+		va_start(arguments_, format);                 \
+		char *text_ = xvasprintf(format, arguments_); \
+		va_end(arguments_);                           \
+		text_;                                        \
+	})
+
+struct error *error_create(enum error_kind kind, const char *format, ...)
+{
+	struct error *error = xcalloc(1, sizeof(*error));
+	error->kind = kind;
+	error->message = FORMATTED(format);
+	return error;
+}
+
+struct error *error_os(int code, const char *format, ...)
+{
+	AUTO(drop_memory) char *action = FORMATTED(format);
+	struct error *error = error_create(ERROR_OS, "%s: %s", action, strerror(code));
+	error->os_code = code;
+	if (code == ENOSPC || code == EDQUOT)
+		error->hint = xstrdup(
+			"Free some disk space, or choose another disk: -o for output, TMPDIR for temporary files.");
+	return error;
+}
+
+struct error *error_hint(struct error *error, const char *format, ...)
+{
+	if (error && !error->hint)
+		error->hint = FORMATTED(format);
+	return error;
+}
+
+struct error *error_wrap(struct error *error, const char *format, ...)
+{
+	if (!error)
+		return NULL;
+	AUTO(drop_memory) char *context = FORMATTED(format);
+	AUTO(drop_memory) char *cause = error->message;
+	error->message = xasprintf("%s: %s", context, cause);
+	return error;
+}
+
+void error_destroy(struct error *error)
+{
+	if (!error)
+		return;
+	free(error->message);
+	free(error->hint);
+	free(error);
+}

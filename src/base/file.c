@@ -1,0 +1,172 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "base/clock.h"
+
+struct error *file_read_all(const char *path, struct buffer *contents)
+{
+	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_os(errno, "opening %s", path);
+	contents->size = 0;
+	for (;;) {
+		uint8_t *space = buffer_reserve(contents, 4 * KIB);
+		ssize_t got = read(fd, space, contents->capacity - contents->size);
+		if (got == 0)
+			return NULL;
+		if (got > 0)
+			contents->size += (size_t)got;
+		else if (errno != EINTR)
+			return error_os(errno, "reading %s", path);
+	}
+}
+
+size_t file_read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+	size_t done = 0;
+	while (done < size) {
+		ssize_t got = pread(fd, (uint8_t *)data + done, size - done, (off_t)(offset + done));
+		if (got > 0)
+			done += (size_t)got;
+		else if (got == 0 || errno != EINTR)
+			break;
+	}
+	return done;
+}
+
+struct error *file_write_all(int fd, const void *data, size_t size, const char *name)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put = write(fd, (const uint8_t *)data + done, size - done);
+		if (put >= 0)
+			done += (size_t)put;
+		else if (errno != EINTR)
+			return error_os(errno, "writing %s", name);
+	}
+	return NULL;
+}
+
+struct error *mapped_file_init(struct mapped_file *file, int fd, const char *name)
+{
+	*file = (struct mapped_file){ 0 };
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return error_os(errno, "reading %s", name);
+	if (!status.st_size)
+		return NULL;
+	void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		return error_os(errno, "mapping %s", name);
+	*file = (struct mapped_file){ data, (size_t)status.st_size };
+	return NULL;
+}
+
+void mapped_file_deinit(struct mapped_file *file)
+{
+	if (file->data)
+		munmap((void *)file->data, file->size);
+	*file = (struct mapped_file){ 0 };
+}
+
+static bool is_on_disk(const char *folder)
+{
+	struct statfs file_system;
+	return statfs(folder, &file_system) == 0 && file_system.f_type != TMPFS_MAGIC &&
+	       file_system.f_type != RAMFS_MAGIC;
+}
+
+/** Sets *@path only if the file had to be given a name. */
+static int open_unnamed(const char *folder, char **path)
+{
+	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (fd >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
+		return fd;
+	AUTO(drop_memory) char *name = xasprintf("%s/.heapwhy-XXXXXX", folder);
+	fd = mkostemp(name, O_CLOEXEC);
+	if (fd >= 0)
+		*path = TAKE(name);
+	return fd;
+}
+
+struct error *scratch_file_create(int *ret)
+{
+	const char *folders[] = { getenv("TMPDIR"), "/var/tmp", "/tmp", "." };
+	for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
+		AUTO(drop_memory) char *path = NULL;
+		*ret = folders[i] && is_on_disk(folders[i]) ? open_unnamed(folders[i], &path) : -1;
+		if (path)
+			unlink(path);
+		if (*ret >= 0)
+			return NULL;
+	}
+	return error_hint(error_not_found("found no writable folder on a disk for a temporary file"),
+			  "Set TMPDIR to one. A tmpfs will not do, since its files count as memory.");
+}
+
+struct error *output_file_init(struct output_file *output, const char *path)
+{
+	*output = OUTPUT_FILE_NONE;
+	struct stat existing;
+	bool is_stdout = strcmp(path, "-") == 0;
+	output->is_stream = is_stdout || (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode));
+	// A symbolic link keeps pointing at the new file.
+	output->path = output->is_stream ? NULL : realpath(path, NULL);
+	if (!output->path)
+		output->path = xstrdup(path);
+
+	AUTO(drop_memory) char *folder = xstrdup(output->path);
+	if (is_stdout)
+		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+	else if (output->is_stream)
+		output->fd = open(path, O_WRONLY | O_CLOEXEC);
+	else
+		output->fd = open_unnamed(dirname(folder), &output->temporary_path);
+	if (output->fd < 0)
+		return error_hint(error_os(errno, "creating %s", path), "Name a file in a writable folder with -o.");
+	return NULL;
+}
+
+/** linkat() cannot replace a file, so an unnamed one takes a name of its own first and is renamed from there. */
+static struct error *give_temporary_name(struct output_file *output)
+{
+	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", output->fd);
+	AUTO(drop_memory) char *folder = xstrdup(output->path);
+	AUTO(drop_memory) char *name = xasprintf("%s/.heapwhy-%d-%" PRIx64, dirname(folder), getpid(), clock_wall());
+	if (linkat(AT_FDCWD, handle, AT_FDCWD, name, AT_SYMLINK_FOLLOW) < 0)
+		return error_os(errno, "writing %s", output->path);
+	output->temporary_path = TAKE(name);
+	return NULL;
+}
+
+struct error *output_file_publish(struct output_file *output)
+{
+	if (output->is_stream)
+		return NULL;
+	if (fdatasync(output->fd) < 0)
+		return error_os(errno, "writing %s", output->path);
+	if (!output->temporary_path)
+		TRY(give_temporary_name(output));
+	if (rename(output->temporary_path, output->path) < 0)
+		return error_hint(error_os(errno, "writing %s", output->path), "Choose another name with -o.");
+	free(TAKE(output->temporary_path));
+	return NULL;
+}
+
+void output_file_deinit(struct output_file *output)
+{
+	if (output->temporary_path)
+		unlink(output->temporary_path);
+	drop_fd(&output->fd);
+	free(output->temporary_path);
+	free(output->path);
+	*output = OUTPUT_FILE_NONE;
+}

@@ -1,0 +1,44 @@
+// Files: whole reads and writes, mappings, scratch space, and output that appears only once it is complete.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+/** Replaces @contents by the whole file, which may be in /proc. */
+MUST_USE struct error *file_read_all(const char *path, struct buffer *contents);
+
+/** Reads until @size bytes, the end or a failure. Returns how many came. */
+size_t file_read_at(int fd, void *data, size_t size, uint64_t offset);
+
+/** @name is for the message. */
+MUST_USE struct error *file_write_all(int fd, const void *data, size_t size, const char *name);
+
+struct mapped_file {
+	const uint8_t *data; // NULL for an empty file
+	size_t size;
+};
+
+/** Maps a regular file to read. The mapping outlives @fd. */
+MUST_USE struct error *mapped_file_init(struct mapped_file *file, int fd, const char *name);
+void mapped_file_deinit(struct mapped_file *file);
+
+/**
+ * An empty file with no name, in the first of $TMPDIR, /var/tmp, /tmp and the current folder that is writable and on a
+ * disk. A tmpfs will not do: its files count as memory.
+ */
+MUST_USE struct error *scratch_file_create(int *ret);
+
+/** Output in the making. Until it is published, an older file of that name is untouched and a crash leaves nothing. */
+struct output_file {
+	int fd;         // open to read too, unless is_stream
+	bool is_stream; // standard output, a pipe or a device: written in place
+	char *path;
+	char *temporary_path; // set only where the file system has no O_TMPFILE
+};
+#define OUTPUT_FILE_NONE ((struct output_file){ .fd = -1 })
+
+/** A new file has mode 0600. @path "-" is standard output. */
+MUST_USE struct error *output_file_init(struct output_file *output, const char *path);
+/** Flushes the file to disk and gives it its name. */
+MUST_USE struct error *output_file_publish(struct output_file *output);
+void output_file_deinit(struct output_file *output);

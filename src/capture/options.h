@@ -1,0 +1,18 @@
+// What the user can choose about a capture. Zeroed options are the defaults.
+#pragma once
+
+#include "base/common.h"
+
+enum capture_mode {
+	CAPTURE_AUTO,
+	CAPTURE_COPY,
+	CAPTURE_STREAM,
+};
+
+struct capture_options {
+	enum capture_mode mode;
+	int64_t max_pause; // nanoseconds; 0 is 5 s
+	bool redact;
+	const char *sysroot; // where a core's files are, or NULL for this machine's root
+	const char *dac;     // or NULL for the one beside the target's runtime
+};

@@ -1,0 +1,97 @@
+#include "model/snapshot.h"
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+
+const char *snapshot_mode_name(enum snapshot_mode mode)
+{
+	static const char *const names[SNAPSHOT_MODE_COUNT] = { "copy", "stream", "core" };
+	return names[mode];
+}
+
+struct snapshot *snapshot_create(void)
+{
+	struct snapshot *snapshot = xcalloc(1, sizeof(*snapshot));
+	snapshot->process.name = snapshot->process.runtime = string_pool_add(&snapshot->strings, "");
+	return snapshot;
+}
+
+void snapshot_destroy(struct snapshot *snapshot)
+{
+	if (!snapshot)
+		return;
+	VEC_FOR_EACH (type, &snapshot->types)
+		type_deinit(type);
+	type_vec_deinit(&snapshot->types);
+	root_vec_deinit(&snapshot->roots);
+	text_vec_deinit(&snapshot->labels);
+	text_vec_deinit(&snapshot->warnings);
+	code_name_vec_deinit(&snapshot->code_names);
+	graph_deinit(&snapshot->graph);
+	string_pool_deinit(&snapshot->strings);
+	free(snapshot);
+}
+
+void snapshot_warn(struct snapshot *snapshot, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
+	va_end(arguments);
+	text_vec_push(&snapshot->warnings, string_pool_add(&snapshot->strings, text));
+}
+
+const char *snapshot_slot_label(const struct snapshot *snapshot, uint32_t slot)
+{
+	if (slot < SLOT_FIRST_LABEL)
+		return NULL;
+	if (slot == SLOT_DEPENDENT_HANDLE)
+		return "(dependent handle)";
+	if (slot == SLOT_COLLECTIBLE_TYPE)
+		return "(collectible type)";
+	uint32_t index = slot - SLOT_FIRST_LABEL;
+	return index < snapshot->labels.count ? snapshot->labels.items[index] : "(unknown)";
+}
+
+void snapshot_describe_slot(const struct snapshot *snapshot, const struct type *type, uint32_t slot, bool with_index,
+			    struct buffer *text)
+{
+	const char *label = snapshot_slot_label(snapshot, slot);
+	if (label)
+		buffer_append_text(text, label);
+	else
+		type_describe_reference(type, slot, with_index, text);
+}
+
+const char *snapshot_code_name(const struct snapshot *snapshot, uint64_t address)
+{
+	const struct code_name *found = VEC_FLOOR(&snapshot->code_names, address);
+	return found && found->address == address ? found->name : NULL;
+}
+
+struct error *snapshot_mark_live(const struct snapshot *snapshot, uint64_t **ret)
+{
+	const struct graph *graph = &snapshot->graph;
+	AUTO(drop_big_array) uint64_t *live = NULL;
+	AUTO(drop_big_array) uint32_t *pending = NULL;
+	TRY(BIG_ARRAY_CREATE(&live, bitset_words(graph->node_count)));
+	TRY(BIG_ARRAY_CREATE(&pending, graph->node_count));
+
+	size_t depth = 0;
+	VEC_FOR_EACH (root, &snapshot->roots) {
+		if (!bitset_has(live, root->node))
+			pending[depth++] = root->node;
+		bitset_add(live, root->node);
+	}
+	while (depth) {
+		uint32_t node = pending[--depth];
+		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
+			uint32_t target = graph->edge_target[edge];
+			if (!bitset_has(live, target))
+				pending[depth++] = target;
+			bitset_add(live, target);
+		}
+	}
+	*ret = TAKE(live);
+	return NULL;
+}

@@ -1,0 +1,45 @@
+// What a snapshot keeps of an object besides its references.
+//
+//	an object                   its words that are no references, after the type pointer
+//	a string                    a hash of all characters, then the first 100
+//	an array of primitives      a hash of all elements
+//	an array of structs         the words of the first 100 elements that are no references; before them, if the
+//	                            struct has no reference, a hash of all elements
+//	an array of references      nothing
+//
+// A redacted snapshot has the same layout, with zeros for all but the fields that known_types.h lists as safe.
+#pragma once
+
+#include "model/snapshot.h"
+
+#define VALUES_KEPT_ELEMENTS 100
+#define VALUES_HASH_SIZE 8
+
+/** An object's values are `fixed` bytes, then `per_element` bytes for each element that is kept. */
+struct values_layout {
+	uint32_t fixed, per_element;
+};
+
+struct values_layout values_layout_of(const struct type *type);
+
+static inline uint64_t values_size(struct values_layout layout, uint32_t length)
+{
+	return layout.fixed + (uint64_t)layout.per_element * MIN(length, VALUES_KEPT_ELEMENTS);
+}
+
+/** Where @field lies in the values of an object, or of one element. False if it is a reference or overlaps one. */
+bool values_locate_field(const struct type *type, const struct field *field, uint32_t *ret);
+
+// The rest need PART_VALUES, and return false where the value was not kept or is redacted.
+
+/** A field's bits, sign-extended for signed kinds. @element is 0 except in arrays. */
+bool values_read_field(const struct snapshot *snapshot, uint32_t node, const struct field *field, uint32_t element,
+		       uint64_t *ret);
+
+/** Appends the kept characters of a string, as UTF-8. */
+bool values_read_string(const struct snapshot *snapshot, uint32_t node, struct buffer *text);
+
+bool values_read_hash(const struct snapshot *snapshot, uint32_t node, uint64_t *ret);
+
+/** The object that a reference field of @node points to, or NODE_NONE. Needs PART_SLOTS instead. */
+uint32_t values_follow_field(const struct snapshot *snapshot, uint32_t node, const struct field *field);

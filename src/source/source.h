@@ -1,0 +1,36 @@
+// Opens a SOURCE argument (a live process, a core, a recording) and gives its snapshots as the model.
+#pragma once
+
+#include "capture/options.h"
+#include "model/block.h"
+
+struct source;
+
+/** Sets the memory budget and the thread count from heapwhy's own cgroup. main() calls it once. */
+void source_fit_to_machine(void);
+
+/** @argument is a file, FILE:N, a pid, a process name or a container id; NULL is the only .NET process. */
+MUST_USE struct error *source_open(const char *argument, const struct capture_options *options, struct source **ret);
+/** Accepts NULL. */
+void source_destroy(struct source *source);
+
+static inline void drop_source(struct source **source)
+{
+	source_destroy(*source);
+}
+
+/** An argument that opens this source again, for commands that we suggest: the pid, or the file as it was given. */
+const char *source_argument(const struct source *source);
+
+bool source_is_live(const struct source *source);
+
+/** How many snapshots it stands for: all of a recording's, or 1 for FILE:N, a core or a live process. */
+size_t source_snapshot_count(const struct source *source);
+
+#define SOURCE_LAST SIZE_MAX
+
+/** Snapshot @index, from 0, with the graph_parts in @parts. A live process gives a fresh one at each call. */
+MUST_USE struct error *source_load(struct source *source, size_t index, unsigned parts, struct snapshot **ret);
+
+/** The same, but the graph goes to @sink. */
+MUST_USE struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret);
