@@ -1,13 +1,175 @@
 #include "model/known_types.h"
 
+#define GENERIC "System.Collections.Generic."
+#define CONCURRENT "System.Collections.Concurrent."
+#define IMMUTABLE "System.Collections.Immutable."
+#define THREADING "System.Threading."
+#define COMPILER "System.Runtime.CompilerServices."
+
+#define COLLECTION(type_name, ...)                                       \
+	{                                                                \
+		.name = type_name, .role = KNOWN_COLLECTION, __VA_ARGS__ \
+	}
+#define PART(type_name, ...)                                       \
+	{                                                          \
+		.name = type_name, .role = KNOWN_PART, __VA_ARGS__ \
+	}
+
+static const struct known_type table[] = {
+	COLLECTION(GENERIC "List", .inner = "_items", .count = "_size"),
+	COLLECTION(GENERIC "Queue", .inner = "_array", .count = "_size"),
+	COLLECTION(GENERIC "Stack", .inner = "_array", .count = "_size"),
+	COLLECTION(GENERIC "Deque", .inner = "_array", .count = "_size"),
+	COLLECTION(GENERIC "PriorityQueue", .inner = "_nodes", .count = "_size"),
+	COLLECTION(GENERIC "SortedList", .inner = "keys values", .count = "_size"),
+	COLLECTION(GENERIC "Dictionary", .inner = "_buckets _entries _keys _values", .count = "_count",
+		   .count_less = "_freeCount"),
+	COLLECTION(GENERIC "OrderedDictionary", .inner = "_buckets _entries", .count = "_count"),
+	COLLECTION(GENERIC "HashSet", .inner = "_buckets _entries", .count = "_count", .count_less = "_freeCount"),
+	COLLECTION(GENERIC "LinkedList", .inner = "head"),
+	PART(GENERIC "LinkedListNode", .inner = "next prev", .incidental = "list"),
+	COLLECTION(GENERIC "SortedDictionary", .inner = "_set"),
+	COLLECTION(GENERIC "SortedSet", .inner = "root"),
+	PART(GENERIC "SortedSet+Node", .inner = "Left Right"),
+	COLLECTION("System.Collections.ObjectModel.Collection", .inner = "items"),
+	COLLECTION("System.Collections.ObjectModel.ReadOnlyCollection", .inner = "list"),
+	COLLECTION("System.Collections.ArrayList", .inner = "_items", .count = "_size"),
+	COLLECTION("System.Collections.Queue", .inner = "_array", .count = "_size"),
+	COLLECTION("System.Collections.Stack", .inner = "_array", .count = "_size"),
+	COLLECTION("System.Collections.Hashtable", .inner = "_buckets", .count = "_count"),
+
+	COLLECTION(CONCURRENT "ConcurrentDictionary", .inner = "_tables"),
+	PART(CONCURRENT "ConcurrentDictionary+Tables", .inner = "_buckets _locks _countPerLock"),
+	PART(CONCURRENT "ConcurrentDictionary+Node", .inner = "_next"),
+	COLLECTION(CONCURRENT "ConcurrentQueue", .inner = "_head _tail _crossSegmentLock"),
+	PART(CONCURRENT "ConcurrentQueueSegment", .inner = "_slots _nextSegment", .count = "_headAndTail.Tail",
+	     .count_less = "_headAndTail.Head"),
+	COLLECTION(CONCURRENT "SingleProducerSingleConsumerQueue", .inner = "_head _tail"),
+	PART(CONCURRENT "SingleProducerSingleConsumerQueue+Segment", .inner = "_array _next"),
+	COLLECTION(CONCURRENT "ConcurrentStack", .inner = "_head"),
+	PART(CONCURRENT "ConcurrentStack+Node", .inner = "_next"),
+	COLLECTION(CONCURRENT "ConcurrentBag", .inner = "_locals _workStealingQueues"),
+	PART(CONCURRENT "ConcurrentBag+WorkStealingQueue", .inner = "_array _nextQueue", .count = "_tailIndex",
+	     .count_less = "_headIndex"),
+	COLLECTION(CONCURRENT "BlockingCollection", .inner = "_collection"),
+	COLLECTION(THREADING "Channels.UnboundedChannel", .inner = "_items"),
+	COLLECTION(THREADING "Channels.SingleConsumerUnboundedChannel", .inner = "_items"),
+	COLLECTION(THREADING "Channels.BoundedChannel", .inner = "_items"),
+
+	COLLECTION(IMMUTABLE "ImmutableList", .inner = "_root"),
+	PART(IMMUTABLE "ImmutableList+Node", .inner = "_left _right"),
+	COLLECTION(IMMUTABLE "ImmutableDictionary", .inner = "_root"),
+	COLLECTION(IMMUTABLE "ImmutableHashSet", .inner = "_root"),
+	PART(IMMUTABLE "SortedInt32KeyNode", .inner = "_left _right"),
+	COLLECTION(IMMUTABLE "ImmutableSortedDictionary", .inner = "_root"),
+	PART(IMMUTABLE "ImmutableSortedDictionary+Node", .inner = "_left _right"),
+	COLLECTION(IMMUTABLE "ImmutableSortedSet", .inner = "_root"),
+	PART(IMMUTABLE "ImmutableSortedSet+Node", .inner = "_left _right"),
+	COLLECTION(IMMUTABLE "ImmutableQueue", .inner = "_backwards _forwards _backwardsReversed"),
+	COLLECTION(IMMUTABLE "ImmutableStack", .inner = "_tail"),
+
+	COLLECTION("System.Text.StringBuilder", .inner = "m_ChunkChars m_ChunkPrevious", .count = "m_ChunkLength"),
+	COLLECTION("System.IO.MemoryStream", .inner = "_buffer", .count = "_length"),
+	COLLECTION("System.Buffers.ArrayBufferWriter", .inner = "_buffer", .count = "_index"),
+	COLLECTION("System.MulticastDelegate", .inner = KNOWN_DELEGATE_LIST),
+
+	// Each thread has one array with its slots of all ThreadLocals, which says nothing of whose the values are.
+	COLLECTION(THREADING "ThreadLocal", .inner = "_linkedSlot"),
+	PART(THREADING "ThreadLocal+LinkedSlot", .inner = "_next", .incidental = "_slotArray _previous"),
+	{ THREADING "ThreadLocal+LinkedSlotVolatile[]", .incidental = "[].Value" },
+
+	COLLECTION(THREADING "TimerQueue[]", .mechanism = MECHANISM_TIMER_QUEUE),
+	PART(THREADING "TimerQueue", .mechanism = MECHANISM_TIMER_QUEUE, .inner = "_shortTimers _longTimers"),
+	PART(THREADING "TimerQueueTimer", .mechanism = MECHANISM_TIMER_QUEUE, .inner = "_next _prev"),
+	{ THREADING "Tasks.Task+DelayPromise", .mechanism = MECHANISM_DELAY },
+
+	COLLECTION(THREADING "CancellationTokenSource", .mechanism = MECHANISM_TOKEN_SOURCE, .inner = "_registrations"),
+	COLLECTION(THREADING "CancellationTokenSource+Linked1CancellationTokenSource",
+		   .mechanism = MECHANISM_LINKED_TOKEN_SOURCE, .inner = "_registrations"),
+	COLLECTION(THREADING "CancellationTokenSource+Linked2CancellationTokenSource",
+		   .mechanism = MECHANISM_LINKED_TOKEN_SOURCE, .inner = "_registrations"),
+	COLLECTION(THREADING "CancellationTokenSource+LinkedNCancellationTokenSource",
+		   .mechanism = MECHANISM_LINKED_TOKEN_SOURCE, .inner = "_registrations"),
+	PART(THREADING "CancellationTokenSource+Registrations", .mechanism = MECHANISM_TOKEN_SOURCE,
+	     .inner = "Callbacks FreeNodeList", .incidental = "Source"),
+	PART(THREADING "CancellationTokenSource+CallbackNode", .mechanism = MECHANISM_TOKEN_SOURCE, .inner = "Next",
+	     .incidental = "Registrations Prev"),
+
+	{ COMPILER "AsyncTaskMethodBuilder+AsyncStateMachineBox", .role = KNOWN_ASYNC_CALL },
+	{ COMPILER "PoolingAsyncValueTaskMethodBuilder+StateMachineBox", .role = KNOWN_ASYNC_CALL },
+	{ "System.Reflection.LoaderAllocator", .role = KNOWN_LOADER },
+};
+
+/** Compares "List<System.String>+Enumerator" with "List+Enumerator". */
+static bool equal_without_arguments(const char *name, const char *bare)
+{
+	for (size_t depth = 0; *name; name++) {
+		if (*name == '<')
+			depth++;
+		else if (*name == '>' && depth)
+			depth--;
+		else if (!depth && *name != *bare++)
+			return false;
+	}
+	return !*bare;
+}
+
+static const struct known_type *find_row(const char *name)
+{
+	if (strncmp(name, "System.", strlen("System.")) != 0)
+		return NULL;
+	for (size_t i = 0; i < ARRAY_LENGTH(table); i++)
+		if (equal_without_arguments(name, table[i].name))
+			return &table[i];
+	return NULL;
+}
+
+const struct known_type *known_type_of(const struct type_vec *types, const struct type *type)
+{
+	static const struct known_type plain = { .name = "" };
+	for (;; type = &types->items[type->parent]) {
+		const struct known_type *row =
+			find_row(type->flags & TYPE_DELEGATE ? "System.MulticastDelegate" : type->name);
+		if (row)
+			return row;
+		if (type->parent >= types->count)
+			return &plain;
+	}
+}
+
+bool known_list_has(const char *list, const char *field)
+{
+	size_t field_length = strlen(field);
+	while (list && *list) {
+		size_t length = strcspn(list, " ");
+		if (length == field_length && memcmp(list, field, length) == 0)
+			return true;
+		list += length + (list[length] == ' ');
+	}
+	return false;
+}
+
+const struct field *known_list_find(const char *list, const struct type *type)
+{
+	VEC_FOR_EACH (field, &type->fields)
+		if (known_list_has(list, field->name))
+			return field;
+	return NULL;
+}
+
 bool known_field_is_code_pointer(const struct type *type, const struct field *field)
 {
 	return type->flags & TYPE_DELEGATE &&
-	       (strcmp(field->name, "_methodPtr") == 0 || strcmp(field->name, "_methodPtrAux") == 0);
+	       known_list_has(KNOWN_DELEGATE_CODE " " KNOWN_DELEGATE_STATIC_CODE, field->name);
 }
 
 bool known_field_is_safe(const struct type_vec *types, const struct type *type, const struct field *field)
 {
-	(void)types;
-	return known_field_is_code_pointer(type, field);
+	if (known_field_is_code_pointer(type, field))
+		return true;
+	if (field->kind != VALUE_I32)
+		return false;
+	// A subclass may have a field of the same name, but the library's own comes first.
+	const struct known_type *known = known_type_of(types, type);
+	return field == known_list_find(known->count, type) || field == known_list_find(known->count_less, type);
 }

@@ -1,10 +1,55 @@
-// All that heapwhy knows of the private fields of library types.
+// All that heapwhy knows of the private fields of library types, as one table. Names differ between runtimes, so a
+// row lists every spelling; tests/e2e/test_paths.py checks the rows against each supported runtime.
 #pragma once
 
 #include "model/type.h"
 
+enum known_role {
+	KNOWN_PLAIN,
+	KNOWN_COLLECTION, // holds any number of elements, through arrays and parts
+	KNOWN_PART,       // a node, segment or table inside a collection
+	KNOWN_ASYNC_CALL, // holds the locals of an async method; its last type argument is the state machine
+	KNOWN_LOADER,     // holds the statics of collectible types
+};
+
+/** The machinery that a type belongs to, where a finding has something particular to say about it. */
+enum known_mechanism {
+	MECHANISM_NONE,
+	MECHANISM_TIMER_QUEUE,
+	MECHANISM_DELAY, // the task of Task.Delay
+	MECHANISM_TOKEN_SOURCE,
+	MECHANISM_LINKED_TOKEN_SOURCE,
+};
+
+/** A list of fields is their names, as type_describe_reference() gives them, with spaces between. NULL is empty. */
+struct known_type {
+	const char *name; // without type arguments
+	enum known_role role;
+	enum known_mechanism mechanism;
+	const char *inner;      // the references that lead to its own insides, not to elements
+	const char *incidental; // the references that lead back or sideways, to objects that others own
+	const char *count;      // its arrays use this many elements...
+	const char *count_less; // ...less this many
+};
+
+/** The row of @type, one of @types, or of its nearest base class that has one. Never NULL: the rest are plain. */
+const struct known_type *known_type_of(const struct type_vec *types, const struct type *type);
+
+bool known_list_has(const char *list, const char *field);
+
+/** The first field of @type that @list names, or NULL. */
+const struct field *known_list_find(const char *list, const struct type *type);
+
 /** Whether @field of @type, one of @types, is a counter or state that holds no user data, and so survives --redact. */
 bool known_field_is_safe(const struct type_vec *types, const struct type *type, const struct field *field);
+
+/** A delegate's code pointers. A static method is in the first, and the second is then a stub. */
+#define KNOWN_DELEGATE_STATIC_CODE "_methodPtrAux"
+#define KNOWN_DELEGATE_CODE "_methodPtr"
+/** Set in a delegate that combines several others, such as an event with more than one handler. */
+#define KNOWN_DELEGATE_LIST "_invocationList"
+/** What the fields of a KNOWN_ASYNC_CALL start with when they are the method's own variables. */
+#define KNOWN_ASYNC_VARIABLES "StateMachine"
 
 /** Whether @field of a delegate type holds a code pointer, which a capture should look up the method of. */
 bool known_field_is_code_pointer(const struct type *type, const struct field *field);

@@ -1,0 +1,206 @@
+#include "analysis/spanning_tree.h"
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+#include "model/known_types.h"
+
+#define PREFETCH_DISTANCE 16
+#define MASK_BITS 64
+
+struct type_rule {
+	uint64_t incidental; // a bit for each slot; the last stands for all further ones
+	bool in_timer_queue;
+	bool is_storage; // an array or a part of a collection, whose owner explains it better than a root
+};
+
+struct ranked_root {
+	unsigned turn;
+	uint32_t index;
+	const char *name;
+};
+
+struct search {
+	const struct snapshot *snapshot;
+	struct spanning_tree *tree;
+	struct type_rule *rules; // by type
+	uint32_t expanded;       // how much of the tree's order has had its references followed
+	uint32_t *postponed;     // nodes with references that were passed over
+	uint32_t postponed_count;
+};
+
+static struct type_rule rule_of(const struct snapshot *snapshot, const struct type *type)
+{
+	const struct known_type *known = known_type_of(&snapshot->types, type);
+	struct type_rule rule = {
+		.in_timer_queue = known->mechanism == MECHANISM_TIMER_QUEUE,
+		.is_storage = type->shape == SHAPE_ARRAY || known->role == KNOWN_PART,
+	};
+	if (known->incidental && type->shape == SHAPE_ARRAY)
+		rule.incidental = UINT64_MAX;
+	else if (known->incidental)
+		VEC_FOR_EACH (field, &type->fields)
+			if (field->offset / WORD_SIZE < MASK_BITS - 1 && known_list_has(known->incidental, field->name))
+				rule.incidental |= (uint64_t)1 << field->offset / WORD_SIZE;
+	return rule;
+}
+
+static inline void claim(struct spanning_tree *tree, uint32_t node, uint32_t parent, uint32_t edge, uint32_t root)
+{
+	bitset_add(tree->live, node);
+	tree->order[tree->live_count++] = node;
+	tree->parent[node] = parent;
+	tree->edge[node] = edge;
+	tree->root[node] = root;
+}
+
+static inline bool is_last_resort(const struct search *search, uint32_t node, uint32_t slot)
+{
+	if (slot >= SLOT_FIRST_LABEL)
+		return slot == SLOT_DEPENDENT_HANDLE || slot == SLOT_COLLECTIBLE_TYPE;
+	return search->rules[search->snapshot->graph.type[node]].incidental >> MIN(slot, MASK_BITS - 1) & 1;
+}
+
+static inline void expand(struct search *search, uint32_t node, bool last_resort)
+{
+	const struct graph *graph = &search->snapshot->graph;
+	struct spanning_tree *tree = search->tree;
+	bool postpone = false;
+	for (uint32_t edge = graph->edge_start[node], end = graph->edge_start[node + 1]; edge < end; edge++) {
+		uint32_t target = graph->edge_target[edge];
+		if (bitset_has(tree->live, target))
+			continue;
+		if (!last_resort && graph->edge_slot && is_last_resort(search, node, graph->edge_slot[edge]))
+			postpone = true;
+		else
+			claim(tree, target, node, edge, tree->root[node]);
+	}
+	if (postpone)
+		search->postponed[search->postponed_count++] = node;
+}
+
+static void expand_claimed(struct search *search)
+{
+	const struct graph *graph = &search->snapshot->graph;
+	const struct spanning_tree *tree = search->tree;
+	for (; search->expanded < tree->live_count; search->expanded++) {
+		if (tree->live_count - search->expanded > 2 * PREFETCH_DISTANCE) {
+			const uint32_t *ahead = &tree->order[search->expanded + PREFETCH_DISTANCE];
+			__builtin_prefetch(&graph->edge_start[ahead[PREFETCH_DISTANCE]]);
+			__builtin_prefetch(&graph->edge_target[graph->edge_start[*ahead]]);
+		}
+		expand(search, tree->order[search->expanded], false);
+	}
+}
+
+static void expand_postponed(struct search *search)
+{
+	for (uint32_t i = 0; i < search->postponed_count; i++) {
+		expand(search, search->postponed[i], true);
+		expand_claimed(search);
+	}
+	search->postponed_count = 0;
+}
+
+/** Claims the queues and their timers, but not yet what the timers refer to. */
+static void claim_timer_queue(struct search *search)
+{
+	const struct snapshot *snapshot = search->snapshot;
+	const struct graph *graph = &snapshot->graph;
+	struct spanning_tree *tree = search->tree;
+	VEC_FOR_EACH (root, &snapshot->roots)
+		if (root->kind == ROOT_STATIC && root->in_framework && !bitset_has(tree->live, root->node) &&
+		    search->rules[graph->type[root->node]].in_timer_queue &&
+		    snapshot_type_of(snapshot, root->node)->shape == SHAPE_ARRAY)
+			claim(tree, root->node, NODE_NONE, EDGE_NONE, (uint32_t)(root - snapshot->roots.items));
+	for (; search->expanded < tree->live_count; search->expanded++) {
+		uint32_t node = tree->order[search->expanded];
+		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
+			uint32_t target = graph->edge_target[edge];
+			if (!bitset_has(tree->live, target) && search->rules[graph->type[target]].in_timer_queue)
+				claim(tree, target, node, edge, tree->root[node]);
+		}
+	}
+}
+
+/** By name within a turn, so that ties fall the same way in every snapshot of a process. */
+static int compare_roots(const void *left, const void *right)
+{
+	const struct ranked_root *a = left, *b = right;
+	if (a->turn != b->turn)
+		return COMPARE(a->turn, b->turn);
+	int order = a->name == b->name ? 0 : strcmp(a->name, b->name);
+	return order ? order : COMPARE(a->index, b->index);
+}
+
+static struct ranked_root *rank_roots(const struct search *search)
+{
+	const struct root_vec *roots = &search->snapshot->roots;
+	struct ranked_root *ranked = xcalloc(roots->count + 1, sizeof(*ranked));
+	for (uint32_t i = 0; i < roots->count; i++) {
+		const struct root *root = &roots->items[i];
+		// A method that is busy with a list has its array in a register too.
+		bool late = (root->kind == ROOT_LOCAL || root->kind == ROOT_CONSERVATIVE) &&
+			    search->rules[search->snapshot->graph.type[root->node]].is_storage;
+		ranked[i] = (struct ranked_root){ 2 * root_rank(root) + late, i, root->name };
+	}
+	qsort(ranked, roots->count, sizeof(*ranked), compare_roots);
+	return ranked;
+}
+
+static void search_from_roots(struct search *search)
+{
+	const struct root_vec *roots = &search->snapshot->roots;
+	struct spanning_tree *tree = search->tree;
+	AUTO(drop_memory) struct ranked_root *ranked = rank_roots(search);
+	claim_timer_queue(search);
+	uint32_t timer_nodes = tree->live_count;
+	bool precise = true;
+	for (size_t i = 0; i < roots->count; i++) {
+		const struct root *root = &roots->items[ranked[i].index];
+		if (precise && root->kind == ROOT_CONSERVATIVE) {
+			expand_postponed(search);
+			precise = false;
+		}
+		if (!bitset_has(tree->live, root->node))
+			claim(tree, root->node, NODE_NONE, EDGE_NONE, ranked[i].index);
+		if (i + 1 < roots->count && ranked[i + 1].turn == ranked[i].turn)
+			continue;
+		expand_claimed(search);
+		if (root->kind == ROOT_STATIC && root->in_framework) {
+			for (uint32_t position = 0; position < timer_nodes; position++)
+				expand(search, tree->order[position], false);
+			expand_claimed(search);
+		}
+	}
+	expand_postponed(search);
+}
+
+struct error *spanning_tree_init(struct spanning_tree *tree, const struct snapshot *snapshot)
+{
+	uint32_t node_count = snapshot->graph.node_count;
+	*tree = (struct spanning_tree){ 0 };
+	AUTO(drop_big_array) uint32_t *postponed = NULL;
+	TRY(BIG_ARRAY_CREATE(&tree->live, bitset_words(node_count)));
+	TRY(BIG_ARRAY_CREATE(&tree->order, node_count));
+	TRY(BIG_ARRAY_CREATE(&tree->parent, node_count));
+	TRY(BIG_ARRAY_CREATE(&tree->edge, node_count));
+	TRY(BIG_ARRAY_CREATE(&tree->root, node_count));
+	TRY(BIG_ARRAY_CREATE(&postponed, node_count));
+
+	AUTO(drop_memory) struct type_rule *rules = xcalloc(snapshot->types.count + 1, sizeof(*rules));
+	for (size_t i = 0; i < snapshot->types.count; i++)
+		rules[i] = rule_of(snapshot, &snapshot->types.items[i]);
+	search_from_roots(
+		&(struct search){ .snapshot = snapshot, .tree = tree, .rules = rules, .postponed = postponed });
+	return NULL;
+}
+
+void spanning_tree_deinit(struct spanning_tree *tree)
+{
+	big_array_destroy(tree->order);
+	big_array_destroy(tree->live);
+	big_array_destroy(tree->parent);
+	big_array_destroy(tree->edge);
+	big_array_destroy(tree->root);
+	*tree = (struct spanning_tree){ 0 };
+}
