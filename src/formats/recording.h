@@ -1,0 +1,33 @@
+// Reads a recording (docs/recording-format.md). No byte of it is trusted, and damage costs only what it touches.
+#pragma once
+
+#include "model/block.h"
+
+struct recording;
+
+/** Judges by content alone. Nothing here moves a descriptor's position. */
+bool recording_recognise(int fd);
+
+/** Finds the snapshots of a regular file. Fails if there is none. Keeps its own copies of @fd and @name. */
+MUST_USE struct error *recording_open(int fd, const char *name, struct recording **ret);
+/** Accepts NULL. */
+void recording_destroy(struct recording *recording);
+
+static inline void drop_recording(struct recording **recording)
+{
+	recording_destroy(*recording);
+}
+
+/** Those that were committed and are still whole: at least 1. */
+size_t recording_snapshot_count(const struct recording *recording);
+
+/**
+ * Sends the graph of snapshot @index, from 0, to @sink, reading only the parts that it wants. What the recording has
+ * lost to damage is added to the snapshot's warnings. As with any producer, the contents of blocks are for the sink to
+ * check.
+ */
+MUST_USE struct error *recording_send(const struct recording *recording, size_t index, struct block_sink *sink,
+				      struct snapshot **ret);
+
+/** Checks every checksum of a file that was just written, without unpacking it. Any damage is an error. */
+MUST_USE struct error *recording_verify(int fd, const char *name);

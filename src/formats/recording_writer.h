@@ -1,0 +1,31 @@
+// Writes a recording (docs/recording-format.md). It never seeks, so the output may be a pipe.
+//
+//	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(fd, name);
+//	TRY(source_send(source, index, recording_writer_sink(writer), &snapshot));
+//	TRY(recording_writer_commit(writer));
+//
+// Sending and committing may be repeated, for more snapshots in the same recording.
+#pragma once
+
+#include "model/block.h"
+
+struct recording_writer;
+
+/** Writes nothing yet. @fd stays the caller's and must outlive the writer. @name is for messages. */
+NEVER_NULL struct recording_writer *recording_writer_create(int fd, const char *name);
+/** Accepts NULL. */
+void recording_writer_destroy(struct recording_writer *writer);
+
+static inline void drop_recording_writer(struct recording_writer **writer)
+{
+	recording_writer_destroy(*writer);
+}
+
+/** It wants PART_ALL, and never waits for an earlier block. */
+struct block_sink *recording_writer_sink(struct recording_writer *writer);
+
+/** Writes the rest of the snapshot that the sink was given, which must still exist. Only now does it count. */
+MUST_USE struct error *recording_writer_commit(struct recording_writer *writer);
+
+/** The bytes written so far. */
+uint64_t recording_writer_size(const struct recording_writer *writer);
