@@ -1,0 +1,73 @@
+// The command line: what a command is, what it is given, and what all commands share.
+// To add one, define its `struct command` in cmd_NAME.c and add a row to commands.c. Options are rows of options.c.
+#pragma once
+
+#include "query/answer.h"
+#include "source/source.h"
+
+#define DEFAULT_TOP 20
+
+/** An option that was not given is zero, but for `top`. */
+struct arguments {
+	const struct command *command;
+	struct text_vec operands; // see arguments_operand()
+	char **launch;            // the words after "--", up to NULL, for a command that `launches`; or NULL
+
+	bool help, version;
+	bool json, csv;
+	uint64_t top; // 0 is all rows
+	const char *output, *format;
+	const char *type, *baseline, *by, *only;
+	bool dead, incoming, show_values;
+	uint64_t depth;
+	int64_t duration;
+	const char *mode; // already parsed into `capture`
+	struct capture_options capture;
+};
+
+// For a command's `options`.
+#define OPTIONS_CAPTURE " mode max-pause redact sysroot dac "
+#define OPTIONS_ANSWER " json output "
+#define OPTIONS_TABLE " top csv" OPTIONS_ANSWER
+
+struct command {
+	const char *name;
+	const char *usage;    // what follows the name: "[SOURCE] --type T"
+	const char *summary;  // one line, without a full stop
+	const char *details;  // more for --help, in lines that each end in a newline; or NULL
+	const char *options;  // the long names of those that it takes, between spaces
+	const char *required; // the same, of those that it must have; or NULL
+	unsigned least_operands, most_operands;
+	bool launches;
+	struct error *(*run)(const struct arguments *arguments);
+};
+
+/** In the order of --help, up to NULL. */
+extern const struct command *const commands[];
+
+/** Operand @index, or NULL if there are not that many. */
+static inline const char *arguments_operand(const struct arguments *arguments, size_t index)
+{
+	return index < arguments->operands.count ? arguments->operands.items[index] : NULL;
+}
+
+/** The index of @value among @count @choices, or a usage error that lists them. NULL leaves *@ret as it is. */
+MUST_USE struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
+					unsigned *ret);
+
+/** A snapshot with the source that it came from. Zeroed, it holds nothing. */
+struct input {
+	struct source *source;
+	struct snapshot *snapshot;
+};
+
+/** Opens the SOURCE @argument, which may be NULL, and loads its last snapshot with the graph_parts in @parts. */
+MUST_USE struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument,
+				  unsigned parts);
+void input_deinit(struct input *input);
+
+/** Writes @answer as --json, --csv and -o ask, and its warnings to standard error. */
+MUST_USE struct error *command_print(const struct arguments *arguments, const struct answer *answer);
+
+/** The same, for a command whose -o names something else. It goes to standard output, or if -o took that, to error. */
+MUST_USE struct error *command_report(const struct arguments *arguments, const struct answer *answer);

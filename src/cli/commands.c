@@ -1,0 +1,17 @@
+// The command table.
+#include "cli/command.h"
+
+// clang-format off
+#define EACH_COMMAND(X) \
+	/* diagnosis */ \
+	/* questions */ \
+	/* capture */ \
+	/* other */ \
+	X(help_command)
+// clang-format on
+
+#define DECLARE(name) extern const struct command name;
+EACH_COMMAND(DECLARE)
+
+#define ADDRESS_OF(name) &(name),
+const struct command *const commands[] = { EACH_COMMAND(ADDRESS_OF) NULL };

@@ -1,0 +1,77 @@
+#include <fcntl.h>
+#include <signal.h>
+
+#include "cli/help.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+
+enum exit_code {
+	EXIT_DONE,
+	EXIT_FAILED,
+	EXIT_WRONG_USAGE,
+};
+
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+/** A closed pipe and a file size limit become write errors. Unlike SIG_IGN, a handler is not passed on by exec(). */
+static void survive_write_signals(void)
+{
+	struct sigaction action = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
+	sigaction(SIGPIPE, &action, NULL);
+	sigaction(SIGXFSZ, &action, NULL);
+}
+
+/** Otherwise the first file that we open would become standard output. Writing to these fails, as it should. */
+static void occupy_closed_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/", O_RDONLY) < 0)
+			return;
+}
+
+static void *allocate_for_json(size_t size)
+{
+	return xreallocarray(NULL, size, 1);
+}
+
+static struct error *run(struct arguments *arguments, int argc, char **argv)
+{
+	TRY(arguments_parse(arguments, argc, argv));
+	if (arguments->version)
+		return help_print_version();
+	if (arguments->help)
+		return help_print(arguments->command);
+	if (!arguments->command)
+		return error_hint(error_usage("no command given"),
+				  "Start with `heapwhy why PID`. `heapwhy --help` lists the commands.");
+	source_fit_to_machine();
+	return arguments->command->run(arguments);
+}
+
+static struct error *with_usage_hint(struct error *error, const struct command *command)
+{
+	if (!command)
+		return error_hint(error, "`heapwhy --help` lists the commands.");
+	return error_hint(error, "Usage: heapwhy %s %s\n`heapwhy %s --help` lists the options.", command->name,
+			  command->usage, command->name);
+}
+
+int main(int argc, char **argv)
+{
+	occupy_closed_streams();
+	survive_write_signals();
+	json_set_alloc_funcs(allocate_for_json, free);
+
+	AUTO(arguments_deinit) struct arguments arguments = { 0 };
+	AUTO(drop_error) struct error *error = run(&arguments, argc, argv);
+	terminal_clear_progress();
+	if (!error)
+		return EXIT_DONE;
+	if (error->kind == ERROR_USAGE)
+		error = with_usage_hint(error, arguments.command);
+	terminal_print_error(error);
+	return error->kind == ERROR_USAGE ? EXIT_WRONG_USAGE : EXIT_FAILED;
+}

@@ -1,0 +1,102 @@
+#include "cli/terminal.h"
+
+#include <sys/ioctl.h>
+
+#include "base/file.h"
+#include "query/text.h"
+
+#define ERASE_LINE "\r\033[K"
+#define USUAL_COLUMNS 80
+
+static bool progress_shown;
+
+static bool is_capable_terminal(int fd)
+{
+	const char *kind = getenv("TERM");
+	return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+bool terminal_has_colour(int fd)
+{
+	const char *forbidden = getenv("NO_COLOR");
+	return is_capable_terminal(fd) && !(forbidden && *forbidden);
+}
+
+static void write_out(const void *bytes, size_t size)
+{
+	// There is nowhere left to report a failure.
+	error_discard(file_write_all(STDERR_FILENO, bytes, size, "standard error"));
+}
+
+void terminal_clear_progress(void)
+{
+	if (progress_shown)
+		write_out(ERASE_LINE, strlen(ERASE_LINE));
+	progress_shown = false;
+}
+
+/** A line that wraps could not be erased. */
+static void cut_to_screen(struct buffer *line)
+{
+	struct winsize screen = { 0 };
+	size_t columns =
+		ioctl(STDERR_FILENO, TIOCGWINSZ, &screen) == 0 && screen.ws_col ? screen.ws_col : USUAL_COLUMNS;
+	if (line->size < columns)
+		return;
+	line->size = columns - 1;
+	while (line->size && (line->data[line->size] & 0xc0) == 0x80)
+		line->size--;
+}
+
+void terminal_progress(const char *format, ...)
+{
+	// A job in the background must not draw over the prompt.
+	pid_t foreground = tcgetpgrp(STDERR_FILENO);
+	if (!is_capable_terminal(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
+		return;
+	va_list arguments;
+	va_start(arguments, format);
+	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
+	va_end(arguments);
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	text_append_safe(&line, text);
+	buffer_append_text(&line, "...");
+	cut_to_screen(&line);
+	terminal_clear_progress();
+	write_out(line.data, line.size);
+	progress_shown = true;
+}
+
+static void print_line(const char *label, const char *colour, const char *text)
+{
+	terminal_clear_progress();
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	if (*label && terminal_has_colour(STDERR_FILENO))
+		buffer_printf(&line, "\033[%sm%s\033[0m", colour, label);
+	else
+		buffer_append_text(&line, label);
+	text_append_safe(&line, text);
+	buffer_append_u8(&line, '\n');
+	write_out(line.data, line.size);
+}
+
+void terminal_warn(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
+	va_end(arguments);
+	print_line("warning: ", "1;33", text);
+}
+
+void terminal_print_error(const struct error *error)
+{
+	print_line("heapwhy: ", "1;31", error->message);
+	// Only a hint may have several lines, and they are indented, so that a name in one cannot pose as a message.
+	AUTO(drop_memory) char *hint = error->hint ? xstrdup(error->hint) : NULL;
+	char *rest = hint;
+	while (rest) {
+		AUTO(drop_memory) char *line = xasprintf("  %s", strsep(&rest, "\n"));
+		print_line("", "", line);
+	}
+}

@@ -1,0 +1,17 @@
+// Standard error: progress, warnings and the last words. All text is made harmless on its way out.
+#pragma once
+
+#include "base/error.h"
+
+/** Whether @fd is a terminal that can show colour, and NO_COLOR does not forbid it. */
+bool terminal_has_colour(int fd);
+
+/** Shows one passing line in place of the one before, if standard error is a terminal. */
+PRINTF_LIKE(1) void terminal_progress(const char *format, ...);
+void terminal_clear_progress(void);
+
+/** For a command without an answer to carry the warning: see answer_warn(). */
+PRINTF_LIKE(1) void terminal_warn(const char *format, ...);
+
+/** For main() alone. */
+void terminal_print_error(const struct error *error);

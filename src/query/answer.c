@@ -1,0 +1,92 @@
+#include "query/answer.h"
+
+#include "base/big_array.h"
+
+void answer_deinit(struct answer *answer)
+{
+	VEC_FOR_EACH (passage, &answer->passages) {
+		if (passage->table)
+			big_array_destroy(passage->table->cells);
+		free(passage->table);
+	}
+	passage_vec_deinit(&answer->passages);
+	text_vec_deinit(&answer->warnings);
+	json_decref(TAKE(answer->json));
+	string_pool_deinit(&answer->strings);
+}
+
+#define KEEP_FORMATTED(answer, format)                                          \
+	({                                                                      \
+		va_list arguments_;                                             \
+		va_start(arguments_, format);                                   \
+		AUTO(drop_memory) char *text_ = xvasprintf(format, arguments_); \
+		va_end(arguments_);                                             \
+		answer_keep(answer, text_);                                     \
+	})
+
+void answer_say(struct answer *answer, enum text_style style, const char *format, ...)
+{
+	passage_vec_push(&answer->passages, (struct passage){ .text = KEEP_FORMATTED(answer, format), .style = style });
+}
+
+void answer_line(struct answer *answer, enum text_style style, const char *format, ...)
+{
+	const char *text = KEEP_FORMATTED(answer, format);
+	passage_vec_push(&answer->passages, (struct passage){ .text = text, .style = style, .ends_line = true });
+}
+
+void answer_blank_line(struct answer *answer)
+{
+	passage_vec_push(&answer->passages, (struct passage){ .text = "", .ends_line = true });
+}
+
+void answer_suggest(struct answer *answer, const char *command)
+{
+	answer_blank_line(answer);
+	answer_say(answer, STYLE_PLAIN, "Next: ");
+	answer_line(answer, STYLE_COMMAND, "%s", command);
+	answer_set(answer, "next", json_text(command));
+}
+
+struct error *answer_add_table(struct answer *answer, const struct table_layout *layout, size_t row_count, size_t top,
+			       struct table **ret)
+{
+	size_t shown = top ? MIN(top, row_count) : row_count;
+	union cell *cells = NULL;
+	TRY(BIG_ARRAY_CREATE(&cells, shown * layout->column_count));
+	*ret = xcalloc(1, sizeof(**ret));
+	**ret = (struct table){ *layout, shown, row_count - shown, cells };
+	passage_vec_push(&answer->passages, (struct passage){ .table = *ret });
+	return NULL;
+}
+
+void answer_set(struct answer *answer, const char *key, json_t *value)
+{
+	if (!answer->json)
+		answer->json = json_object();
+	json_object_set_new(answer->json, key, value);
+}
+
+json_t *json_text(const char *text)
+{
+	if (!text)
+		return json_null();
+	AUTO(buffer_deinit) struct buffer repaired = { 0 };
+	text_append_repaired(&repaired, text);
+	return json_string_nocheck(buffer_text(&repaired));
+}
+
+void answer_warn(struct answer *answer, const char *format, ...)
+{
+	const char *text = KEEP_FORMATTED(answer, format);
+	VEC_FOR_EACH (warning, &answer->warnings)
+		if (*warning == text)
+			return;
+	text_vec_push(&answer->warnings, text);
+}
+
+void answer_warn_of(struct answer *answer, const struct snapshot *snapshot, const char *label)
+{
+	VEC_FOR_EACH (warning, &snapshot->warnings)
+		answer_warn(answer, "%s%s%s", label ? label : "", label ? ": " : "", *warning);
+}
