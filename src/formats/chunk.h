@@ -1,0 +1,72 @@
+// The frame around every byte of a recording. docs/recording-format.md is the specification.
+// A record (a table, or one part of a block) is cut into chunks, so that neither side handles much at a time.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define CHUNK_MARKER "\x89HWY\r\n\x1a\n"
+#define CHUNK_MARKER_SIZE 8
+#define CHUNK_HEADER_SIZE 48
+#define CHUNK_MAX_RAW (1 * MIB)
+#define CHUNK_MAX_STORED (CHUNK_MAX_RAW + 64 * KIB)
+#define RECORD_MAX_SIZE (256 * MIB)
+
+/** Files store these numbers: add to the end only. */
+enum chunk_kind {
+	CHUNK_SEGMENT = 1,
+	CHUNK_COMMIT,
+	CHUNK_ABANDON,
+	CHUNK_FACTS,
+	CHUNK_TYPES,
+	CHUNK_ROOTS,
+	CHUNK_NAMES,
+	CHUNK_GRAPH,
+	CHUNK_SLOTS,
+	CHUNK_ADDRESSES,
+	CHUNK_VALUES,
+	CHUNK_KIND_END,
+};
+
+/** Versions are counted for each kind. So far all are at this one. */
+#define CHUNK_VERSION 1
+
+enum chunk_flag {
+	CHUNK_MUST_UNDERSTAND = 1 << 0,
+	CHUNK_CONTINUED = 1 << 1, // the record has another piece
+};
+
+struct chunk {
+	uint64_t offset; // of the header in its file; not stored
+	uint64_t group;  // the snapshot that it belongs to, or 0 for the segment as a whole
+	uint64_t body_checksum;
+	uint32_t index; // the block, for kinds that have one
+	uint32_t piece;
+	uint32_t stored_size, raw_size;
+	uint16_t kind;
+	uint8_t version, flags;
+};
+
+static inline bool chunk_is_known(const struct chunk *chunk)
+{
+	return chunk->kind >= CHUNK_SEGMENT && chunk->kind < CHUNK_KIND_END && chunk->version == CHUNK_VERSION;
+}
+
+static inline uint64_t chunk_end(const struct chunk *chunk)
+{
+	return chunk->offset + CHUNK_HEADER_SIZE + chunk->stored_size;
+}
+
+/** For messages: "types", "field values". */
+const char *chunk_kind_name(enum chunk_kind kind);
+
+void chunk_append_header(const struct chunk *chunk, struct buffer *bytes);
+
+/** False unless an undamaged header lies at @offset. */
+bool chunk_read_header(int fd, uint64_t offset, struct chunk *ret);
+
+/** The first undamaged header that starts at or after @from and before @end. */
+bool chunk_find_header(int fd, uint64_t from, uint64_t end, struct chunk *ret);
+
+/** Replaces @body by the stored bytes. False if they are cut short or damaged. */
+bool chunk_read_body(int fd, const struct chunk *chunk, struct buffer *body);

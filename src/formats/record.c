@@ -1,0 +1,158 @@
+#include "formats/record.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <zstd.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+
+// Small enough for the cache, and for 16 writers to stay within 20 MiB together.
+#define PIECE_SIZE (128 * KIB)
+#define COMPRESSION_LEVEL 1
+#define WRITEBACK_STEP (8 * MIB)
+
+static bool is_required(enum chunk_kind kind)
+{
+	return kind != CHUNK_SLOTS && kind != CHUNK_ADDRESSES && kind != CHUNK_VALUES && kind != CHUNK_ABANDON;
+}
+
+void record_begin(struct record_writer *writer, struct chunk_output *output, enum chunk_kind kind, uint32_t index)
+{
+	writer->output = output;
+	writer->size = writer->bytes.size = 0;
+	writer->next = (struct chunk){
+		.kind = kind,
+		.version = CHUNK_VERSION,
+		.flags = is_required(kind) ? CHUNK_MUST_UNDERSTAND : 0,
+		.group = output->group,
+		.index = index,
+	};
+}
+
+static struct error *emit(struct chunk_output *output, const struct chunk *chunk, const struct buffer *bytes)
+{
+	pthread_mutex_lock(&output->lock);
+	struct error *error = file_write_all(output->fd, bytes->data, bytes->size, output->name);
+	bool crossed_step = output->size / WRITEBACK_STEP != (output->size + bytes->size) / WRITEBACK_STEP;
+	output->size += bytes->size;
+	output->required_chunks += (chunk->flags & CHUNK_MUST_UNDERSTAND) != 0;
+	pthread_mutex_unlock(&output->lock);
+	// Dirty pages count against a cgroup, and would delay the final flush. On a pipe this fails, harmlessly.
+	if (crossed_step)
+		sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+	return error;
+}
+
+static struct error *pack_and_emit(struct record_writer *writer, struct chunk chunk, const uint8_t *bytes)
+{
+	if (writer->size > RECORD_MAX_SIZE)
+		return error_unsupported("writing %s: the snapshot's %s take more than a recording can hold",
+					 writer->output->name, chunk_kind_name(chunk.kind));
+	if (!writer->compressor && !(writer->compressor = ZSTD_createCCtx()))
+		return error_os(ENOMEM, "writing %s", writer->output->name);
+	size_t room = ZSTD_compressBound(chunk.raw_size);
+	writer->packed.size = writer->header.size = 0;
+	uint8_t *body = buffer_reserve(&writer->packed, CHUNK_HEADER_SIZE + room) + CHUNK_HEADER_SIZE;
+	size_t size = ZSTD_compressCCtx(writer->compressor, body, room, bytes, chunk.raw_size, COMPRESSION_LEVEL);
+	if (ZSTD_isError(size))
+		return error_create(ERROR_NOMEM, "writing %s: %s", writer->output->name, ZSTD_getErrorName(size));
+
+	chunk.stored_size = (uint32_t)size;
+	chunk.body_checksum = hash_bytes(body, size);
+	chunk_append_header(&chunk, &writer->header);
+	memcpy(writer->packed.data, writer->header.data, CHUNK_HEADER_SIZE);
+	writer->packed.size = CHUNK_HEADER_SIZE + size;
+	return emit(writer->output, &chunk, &writer->packed);
+}
+
+static void write_piece(struct record_writer *writer, const uint8_t *bytes, size_t size, bool continued)
+{
+	struct chunk chunk = writer->next;
+	chunk.raw_size = (uint32_t)size;
+	chunk.flags |= continued ? CHUNK_CONTINUED : 0;
+	writer->next.piece++;
+	writer->size += size;
+	if (!writer->error)
+		writer->error = pack_and_emit(writer, chunk, bytes);
+}
+
+void record_drain(struct record_writer *writer)
+{
+	struct buffer *bytes = &writer->bytes;
+	if (bytes->size <= PIECE_SIZE)
+		return;
+	size_t done = 0;
+	for (; bytes->size - done > PIECE_SIZE; done += PIECE_SIZE)
+		write_piece(writer, bytes->data + done, PIECE_SIZE, true);
+	bytes->size -= done;
+	memmove(bytes->data, bytes->data + done, bytes->size);
+}
+
+void record_append(struct record_writer *writer, const uint8_t *bytes, size_t size)
+{
+	for (size_t done = 0; done < size; done += PIECE_SIZE) {
+		size_t step = MIN(size - done, PIECE_SIZE);
+		if (!writer->bytes.size && step < size - done) {
+			write_piece(writer, bytes + done, step, true);
+		} else {
+			buffer_append(&writer->bytes, bytes + done, step);
+			record_drain(writer);
+		}
+	}
+}
+
+struct error *record_end(struct record_writer *writer)
+{
+	record_drain(writer);
+	write_piece(writer, writer->bytes.data, writer->bytes.size, false);
+	return TAKE(writer->error);
+}
+
+void record_writer_deinit(struct record_writer *writer)
+{
+	buffer_deinit(&writer->bytes);
+	buffer_deinit(&writer->header);
+	buffer_deinit(&writer->packed);
+	ZSTD_freeCCtx(TAKE(writer->compressor));
+	error_destroy(TAKE(writer->error));
+}
+
+static bool unpack_piece(struct record_reader *reader, int fd, const struct chunk *chunk)
+{
+	if (chunk->raw_size > RECORD_MAX_SIZE - reader->bytes.size || !chunk_read_body(fd, chunk, &reader->packed))
+		return false;
+	uint8_t *raw = buffer_reserve(&reader->bytes, chunk->raw_size);
+	reader->bytes.size += chunk->raw_size;
+	return ZSTD_decompressDCtx(reader->decompressor, raw, chunk->raw_size, reader->packed.data,
+				   reader->packed.size) == chunk->raw_size;
+}
+
+struct error *record_read(struct record_reader *reader, int fd, const struct chunk *first, const struct chunk *end,
+			  struct reader *ret)
+{
+	const char *what = chunk_kind_name(first->kind);
+	if (!reader->decompressor && !(reader->decompressor = ZSTD_createDCtx()))
+		return error_os(ENOMEM, "unpacking its %s", what);
+	reader->bytes.size = 0;
+	for (const struct chunk *chunk = first; chunk < end; chunk++) {
+		if (chunk->kind != first->kind || chunk->index != first->index || chunk->piece != chunk - first)
+			break;
+		if (!unpack_piece(reader, fd, chunk))
+			return error_corrupt("its %s are damaged between bytes %" PRIu64 " and %" PRIu64, what,
+					     chunk->offset, chunk_end(chunk));
+		if (!(chunk->flags & CHUNK_CONTINUED)) {
+			*ret = reader_over(reader->bytes.data, reader->bytes.size);
+			return NULL;
+		}
+	}
+	return error_corrupt("some of its %s are missing", what);
+}
+
+void record_reader_deinit(struct record_reader *reader)
+{
+	buffer_deinit(&reader->bytes);
+	buffer_deinit(&reader->packed);
+	ZSTD_freeDCtx(TAKE(reader->decompressor));
+}

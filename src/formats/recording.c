@@ -1,0 +1,258 @@
+#include "formats/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/parallel.h"
+#include "formats/column.h"
+#include "formats/recording_index.h"
+#include "formats/snapshot_tables.h"
+
+// A recording whose first bytes are damaged is still known by a header this near its start.
+#define RECOGNITION_SPAN (4 * KIB)
+#define UPGRADE_HINT "It was written by a newer heapwhy. Open it with that version or a later one."
+#define DAMAGE_HINT "Copy the file again from where it was made, or take a new snapshot."
+
+struct recording {
+	int fd;
+	char *name;
+	struct recording_index index;
+};
+
+/** One thread's room for a block. */
+struct block_space {
+	struct record_reader reader;
+	struct u32_vec type, length, degree, edge_target, edge_slot, word_offset;
+};
+
+struct transfer {
+	int fd;
+	const struct chunk_group *group;
+	struct block_sink *sink;
+	struct block_space spaces[PARALLEL_MAX_WORKERS];
+};
+
+bool recording_recognise(int fd)
+{
+	uint8_t start[CHUNK_MARKER_SIZE];
+	struct chunk chunk;
+	return file_read_at(fd, start, sizeof(start), 0) == sizeof(start) &&
+	       (memcmp(start, CHUNK_MARKER, sizeof(start)) == 0 || chunk_find_header(fd, 0, RECOGNITION_SPAN, &chunk));
+}
+
+static struct error *explain_emptiness(const struct recording *recording)
+{
+	const struct text_vec *losses = &recording->index.losses.strings;
+	if (recording->index.too_new)
+		return error_hint(error_unsupported("%s holds no snapshot that this version can read", recording->name),
+				  UPGRADE_HINT);
+	if (losses->count)
+		return error_hint(error_corrupt("%s holds no whole snapshot: %s", recording->name, losses->items[0]),
+				  DAMAGE_HINT);
+	return error_hint(error_not_found("%s holds no snapshot", recording->name),
+			  "Take one with `heapwhy snapshot`.");
+}
+
+struct error *recording_open(int fd, const char *name, struct recording **ret)
+{
+	AUTO(drop_recording) struct recording *recording = xcalloc(1, sizeof(*recording));
+	recording->name = xstrdup(name);
+	recording->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	struct stat status;
+	if (recording->fd < 0 || fstat(fd, &status) < 0)
+		return error_os(errno, "reading %s", name);
+	recording_index_init(&recording->index, fd, (uint64_t)status.st_size);
+	if (!recording->index.snapshots.count)
+		return explain_emptiness(recording);
+	*ret = TAKE(recording);
+	return NULL;
+}
+
+void recording_destroy(struct recording *recording)
+{
+	if (!recording)
+		return;
+	recording_index_deinit(&recording->index);
+	drop_fd(&recording->fd);
+	free(recording->name);
+	free(recording);
+}
+
+size_t recording_snapshot_count(const struct recording *recording)
+{
+	return recording->index.snapshots.count;
+}
+
+static struct error *load_record(struct transfer *transfer, unsigned worker, enum chunk_kind kind, uint32_t index,
+				 struct reader *ret)
+{
+	const struct chunk_vec *chunks = &transfer->group->chunks;
+	const struct chunk *first = chunk_group_find(transfer->group, kind, index);
+	if (!first)
+		return error_corrupt("some of its %s are missing", chunk_kind_name(kind));
+	return record_read(&transfer->spaces[worker].reader, transfer->fd, first, chunks->items + chunks->count, ret);
+}
+
+static void read_graph(struct reader *r, struct block_space *space, struct block *block)
+{
+	uint64_t first_node = reader_varint(r);
+	uint64_t node_count = reader_varint(r);
+	uint64_t edge_count = reader_varint(r);
+	block->address = reader_varint(r);
+	uint64_t generation = reader_varint(r);
+	r->failed |= first_node > GRAPH_MAX_COUNT || node_count > BLOCK_MAX_NODES || edge_count > BLOCK_MAX_EDGES ||
+		     generation >= GENERATION_COUNT;
+	if (r->failed)
+		return;
+	block->first_node = (uint32_t)first_node;
+	block->node_count = (uint32_t)node_count;
+	block->edge_count = (uint32_t)edge_count;
+	block->generation = (enum generation)generation;
+	block->type = column_read(r, node_count, &space->type);
+	block->length = column_read(r, node_count, &space->length);
+	block->degree = column_read(r, node_count, &space->degree);
+	block->edge_target = column_read(r, edge_count, &space->edge_target);
+}
+
+static bool is_wanted(enum chunk_kind kind, unsigned parts)
+{
+	return kind == CHUNK_GRAPH || (kind == CHUNK_SLOTS && parts & PART_SLOTS) ||
+	       (kind == CHUNK_ADDRESSES && parts & PART_ADDRESSES) || (kind == CHUNK_VALUES && parts & PART_VALUES);
+}
+
+/** The values come last, so that they can stay where they were unpacked. */
+static struct error *load_block(struct transfer *transfer, unsigned worker, struct block *block)
+{
+	struct block_space *space = &transfer->spaces[worker];
+	for (enum chunk_kind kind = CHUNK_GRAPH; kind <= CHUNK_VALUES; kind++) {
+		if (!is_wanted(kind, transfer->sink->parts))
+			continue;
+		struct reader r = { 0 };
+		TRY(load_record(transfer, worker, kind, block->index, &r));
+		if (kind == CHUNK_GRAPH) {
+			read_graph(&r, space, block);
+		} else if (kind == CHUNK_SLOTS) {
+			block->edge_slot = column_read(&r, block->edge_count, &space->edge_slot);
+		} else if (kind == CHUNK_ADDRESSES) {
+			block->word_offset = column_read(&r, block->node_count, &space->word_offset);
+		} else {
+			block->values = r.data;
+			block->values_size = r.size;
+		}
+		if (r.failed)
+			return error_corrupt("its %s make no sense in block %u", chunk_kind_name(kind), block->index);
+	}
+	return NULL;
+}
+
+static struct error *send_block(void *context, unsigned worker, size_t index)
+{
+	struct transfer *transfer = context;
+	struct block block = { .index = (uint32_t)index };
+	struct error *error = load_block(transfer, worker, &block);
+	if (!error)
+		return transfer->sink->put(transfer->sink, worker, &block);
+	transfer->sink->cancel(transfer->sink);
+	return error;
+}
+
+static void transfer_deinit(struct transfer *transfer)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(transfer->spaces); i++) {
+		struct block_space *space = &transfer->spaces[i];
+		record_reader_deinit(&space->reader);
+		u32_vec_deinit(&space->type);
+		u32_vec_deinit(&space->length);
+		u32_vec_deinit(&space->degree);
+		u32_vec_deinit(&space->edge_target);
+		u32_vec_deinit(&space->edge_slot);
+		u32_vec_deinit(&space->word_offset);
+	}
+}
+
+/** A sink allocates by the extent, so the file must have the bytes to back it: each number takes at least one. */
+static struct error *check_extent(const struct chunk_group *group, unsigned parts, struct graph_extent *extent)
+{
+	uint64_t raw_bytes[CHUNK_KIND_END] = { 0 };
+	VEC_FOR_EACH (chunk, &group->chunks)
+		raw_bytes[chunk->kind] += chunk->raw_size;
+	if (extent->node_count > raw_bytes[CHUNK_GRAPH] / 3 || extent->most_edges > raw_bytes[CHUNK_GRAPH])
+		return error_corrupt("it has fewer objects than it claims");
+	if (parts & PART_VALUES && extent->most_value_bytes > raw_bytes[CHUNK_VALUES])
+		return error_corrupt("some of its %s are missing", chunk_kind_name(CHUNK_VALUES));
+	return NULL;
+}
+
+static struct error *send_group(int fd, const struct chunk_group *group, struct block_sink *sink,
+				struct snapshot *snapshot)
+{
+	if (group->too_new)
+		return error_unsupported("it has parts that this version does not understand");
+	AUTO(transfer_deinit) struct transfer transfer = { .fd = fd, .group = group, .sink = sink };
+	struct graph_extent extent = { 0 };
+	for (enum chunk_kind kind = CHUNK_FACTS; kind <= CHUNK_LAST_TABLE; kind++) {
+		struct reader r = { 0 };
+		TRY(load_record(&transfer, 0, kind, 0, &r));
+		TRY(snapshot_tables_read(kind, &r, snapshot, &extent));
+	}
+	TRY(check_extent(group, sink->parts, &extent));
+	TRY(sink->begin(sink, snapshot, &extent));
+	return parallel_for(extent.block_count, send_block, &transfer);
+}
+
+/** Other errors are the sink's own, such as a full disk. */
+static struct error *explain_failure(const struct recording *recording, size_t index, struct error *error)
+{
+	size_t count = recording_snapshot_count(recording);
+	if (error->kind == ERROR_UNSUPPORTED)
+		error = error_hint(error, UPGRADE_HINT);
+	else if (error->kind != ERROR_CORRUPT)
+		return error;
+	if (count == 1)
+		return error_hint(error_wrap(error, "reading %s", recording->name), DAMAGE_HINT);
+	return error_hint(error_wrap(error, "reading snapshot %zu of %s", index + 1, recording->name),
+			  "Its other snapshots may be whole: choose one with %s:N, where N is 1 to %zu.",
+			  recording->name, count);
+}
+
+struct error *recording_send(const struct recording *recording, size_t index, struct block_sink *sink,
+			     struct snapshot **ret)
+{
+	if (index >= recording_snapshot_count(recording))
+		return error_not_found("%s has no snapshot %zu", recording->name, index + 1);
+	AUTO(drop_snapshot) struct snapshot *snapshot = snapshot_create();
+	struct error *error = send_group(recording->fd, &recording->index.snapshots.items[index], sink, snapshot);
+	if (error)
+		return explain_failure(recording, index, error);
+	VEC_FOR_EACH (loss, &recording->index.losses.strings)
+		snapshot_warn(snapshot, "%s: %s", recording->name, *loss);
+	*ret = TAKE(snapshot);
+	return NULL;
+}
+
+static struct error *find_damage(int fd, const char *name)
+{
+	AUTO(drop_recording) struct recording *recording = NULL;
+	TRY(recording_open(fd, name, &recording));
+	if (recording->index.losses.strings.count)
+		return error_corrupt("%s", recording->index.losses.strings.items[0]);
+	AUTO(buffer_deinit) struct buffer body = { 0 };
+	struct chunk chunk;
+	for (uint64_t offset = 0; chunk_read_header(fd, offset, &chunk); offset = chunk_end(&chunk))
+		if (!chunk_read_body(fd, &chunk, &body))
+			return error_corrupt("it is damaged between bytes %" PRIu64 " and %" PRIu64, offset,
+					     chunk_end(&chunk));
+	return NULL;
+}
+
+struct error *recording_verify(int fd, const char *name)
+{
+	struct error *error = find_damage(fd, name);
+	if (error)
+		free(TAKE(error->hint));
+	return error_hint(error_wrap(error, "%s did not read back as it was written", name),
+			  "Check the disk, or write to another with -o.");
+}
