@@ -1,0 +1,91 @@
+#include "formats/fuzz/recording_fuzz.h"
+
+#include <sys/mman.h>
+#include <zstd.h>
+
+#include "base/big_array.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/reader.h"
+#include "formats/chunk.h"
+#include "formats/recording.h"
+#include "model/graph_builder.h"
+
+void recording_fuzz_frame(const uint8_t *data, size_t size, struct buffer *recording)
+{
+	AUTO(buffer_deinit) struct buffer body = { 0 };
+	struct reader r = reader_over(data, size);
+	recording->size = 0;
+	while (reader_left(&r)) {
+		struct chunk chunk = { .kind = reader_u8(&r) };
+		chunk.version = reader_u8(&r);
+		chunk.flags = reader_u8(&r);
+		chunk.group = reader_u8(&r);
+		chunk.index = reader_u8(&r);
+		chunk.piece = reader_u8(&r);
+		chunk.raw_size = reader_u16(&r);
+		const uint8_t *raw = reader_bytes(&r, chunk.raw_size);
+		if (r.failed)
+			return;
+		size_t room = ZSTD_compressBound(chunk.raw_size);
+		chunk.stored_size = (uint32_t)ZSTD_compress(buffer_reserve(&body, room), room, raw, chunk.raw_size, 1);
+		chunk.body_checksum = hash_bytes(body.data, chunk.stored_size);
+		chunk_append_header(&chunk, recording);
+		buffer_append(recording, body.data, chunk.stored_size);
+	}
+}
+
+static void read_object(const struct snapshot *snapshot, uint32_t node)
+{
+	const struct graph *graph = &snapshot->graph;
+	const struct type *type = snapshot_type_of(snapshot, node);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	uint64_t value = 0;
+	graph_node_at(graph, graph_address(graph, node));
+	values_read_string(snapshot, node, &text);
+	values_read_hash(snapshot, node, &value);
+	VEC_FOR_EACH (field, &type->fields)
+		values_read_field(snapshot, node, field, graph->length[node] - 1, &value);
+	for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++)
+		snapshot_describe_slot(snapshot, type, graph->edge_slot[edge], true, &text);
+}
+
+static struct error *read_snapshot(const struct recording *recording, size_t index)
+{
+	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(PART_ALL);
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	AUTO(drop_big_array) uint64_t *live = NULL;
+	TRY(recording_send(recording, index, &builder.sink, &snapshot));
+	TRY(graph_builder_finish(&builder));
+	for (uint32_t node = 0; node < snapshot->graph.node_count; node++)
+		read_object(snapshot, node);
+	return snapshot_mark_live(snapshot, &live);
+}
+
+size_t recording_fuzz(const uint8_t *data, size_t size)
+{
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	if (size && data[0] == (uint8_t)CHUNK_MARKER[0])
+		buffer_append(&bytes, data, size);
+	else
+		recording_fuzz_frame(data, size, &bytes);
+	AUTO(drop_fd) int fd = memfd_create("input", MFD_CLOEXEC);
+	if (error_discard(file_write_all(fd, bytes.data, bytes.size, "input")))
+		abort();
+
+	AUTO(drop_recording) struct recording *recording = NULL;
+	if (!recording_recognise(fd) || error_discard(recording_open(fd, "input", &recording)))
+		return 0;
+	size_t loaded = 0;
+	for (size_t i = 0; i < recording_snapshot_count(recording); i++)
+		loaded += !error_discard(read_snapshot(recording, i));
+	return loaded;
+}
+
+#ifdef HEAPWHY_FUZZ_RECORDING
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	recording_fuzz(data, size);
+	return 0;
+}
+#endif
