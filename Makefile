@@ -32,11 +32,12 @@ deps:
 
 demo:
 	@scripts/install-packages build
+	@scripts/fetch sdk >/dev/null
 	@$(MAKE) all build/targets/webapi/webapi.dll
 	@scripts/demo
 
 test: deps
-	@$(MAKE) all sanitize runtimes targets
+	@$(MAKE) runtimes targets all sanitize
 	@scripts/test
 
 test-slow: deps

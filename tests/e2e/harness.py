@@ -18,7 +18,11 @@ MAJORS = [int(major) for major in os.environ.get("HEAPWHY_TEST_RUNTIMES", "6 8 9
 SERVER_GC = {"DOTNET_gcServer": "1", "DOTNET_GCHeapCount": "2", "DOTNET_GCDynamicAdaptationMode": "0"}
 SEGMENTS_GC = {"DOTNET_GCName": "libclrgc.so"}  # .NET 8 and later; 6 has only segments and no such library
 
+# Their own status for a report is 1, which a test of a failure would accept.
+SANITIZER_STATUS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1"}
+
 PR_SET_PDEATHSIG = 1
+PR_SET_PTRACER = 0x59616D61
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -63,6 +67,12 @@ def die_with_parent():
     LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
+def prepare_target():
+    die_with_parent()
+    # Under Yama, this lets the test's other children attach without being root.
+    LIBC.prctl(PR_SET_PTRACER, ctypes.c_ulong(os.getppid()))
+
+
 class Target:
     """A running program that talks in lines. Its standard error goes to the test's."""
 
@@ -74,7 +84,7 @@ class Target:
             stdout=subprocess.PIPE,
             bufsize=0,
             env={**os.environ, **{key: str(value) for key, value in (env or {}).items()}},
-            preexec_fn=die_with_parent,
+            preexec_fn=prepare_target,
             **popen,
         )
         self.pid = self.process.pid
@@ -152,7 +162,7 @@ class Heapwhy:
         self.tmpdir = home / "tmp"
         self.cache.mkdir()
         self.tmpdir.mkdir()
-        self.env = {**os.environ, "XDG_CACHE_HOME": str(self.cache), "TMPDIR": str(self.tmpdir)}
+        self.env = {**os.environ, **SANITIZER_STATUS, "XDG_CACHE_HOME": str(self.cache), "TMPDIR": str(self.tmpdir)}
 
     def popen(self, *args, env=None, wrap=(), **popen):
         """Starts heapwhy and returns at once; the caller ends it."""
