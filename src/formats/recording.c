@@ -233,12 +233,16 @@ struct error *recording_send(const struct recording *recording, size_t index, st
 	return NULL;
 }
 
-static struct error *find_damage(int fd, const char *name)
+static struct error *find_damage(int fd)
 {
-	AUTO(drop_recording) struct recording *recording = NULL;
-	TRY(recording_open(fd, name, &recording));
-	if (recording->index.losses.strings.count)
-		return error_corrupt("%s", recording->index.losses.strings.items[0]);
+	struct stat status;
+	if (fstat(fd, &status) < 0)
+		return error_os(errno, "reading it");
+	AUTO(recording_index_deinit) struct recording_index index = { 0 };
+	recording_index_init(&index, fd, (uint64_t)status.st_size);
+	if (index.losses.strings.count || !index.snapshots.count)
+		return error_corrupt("%s", index.losses.strings.count ? index.losses.strings.items[0]
+								      : "it holds no snapshot");
 	AUTO(buffer_deinit) struct buffer body = { 0 };
 	struct chunk chunk;
 	for (uint64_t offset = 0; chunk_read_header(fd, offset, &chunk); offset = chunk_end(&chunk))
@@ -250,9 +254,6 @@ static struct error *find_damage(int fd, const char *name)
 
 struct error *recording_verify(int fd, const char *name)
 {
-	struct error *error = find_damage(fd, name);
-	if (error)
-		free(TAKE(error->hint));
-	return error_hint(error_wrap(error, "%s did not read back as it was written", name),
+	return error_hint(error_wrap(find_damage(fd), "%s did not read back as it was written", name),
 			  "Check the disk, or write to another with -o.");
 }

@@ -1,4 +1,3 @@
-#include <setjmp.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
@@ -6,8 +5,6 @@
 #include <zlib.h>
 
 #include "recording_sample.h"
-
-#include <cmocka.h>
 
 #include "base/hash.h"
 #include "formats/compressed.h"
@@ -49,7 +46,7 @@ static void several_members_unpack_to_a_sparse_file(void **state)
 		packers[i](original, MIB, &bytes);
 		packers[i](original + MIB, size - MIB, &bytes);
 		AUTO(drop_fd) int fd = memory_file_create(bytes.data, bytes.size);
-		assert_no_error(compressed_unpack(&fd, "core"));
+		assert_ok(compressed_unpack(&fd, "core"));
 		bytes.size = 0;
 		memory_file_read(fd, &bytes);
 		assert_int_equal(bytes.size, size);
@@ -84,7 +81,7 @@ static void other_files_are_left_alone(void **state)
 	for (size_t size = 0; size <= 4; size++) {
 		AUTO(drop_fd) int fd = memory_file_create("\177ELF", size);
 		int before = fd;
-		assert_no_error(compressed_unpack(&fd, "core"));
+		assert_ok(compressed_unpack(&fd, "core"));
 		assert_int_equal(fd, before);
 	}
 }

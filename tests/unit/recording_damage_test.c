@@ -1,14 +1,10 @@
 // Damaged, hostile and future recordings: what is read is right, and what is lost is said.
 #include <inttypes.h>
-#include <setjmp.h>
 
 #include "recording_sample.h"
 
-#include <cmocka.h>
-
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/parallel.h"
 #include "formats/chunk.h"
 #include "formats/fuzz/recording_fuzz.h"
@@ -19,12 +15,6 @@
 
 static struct buffer whole;
 static char *expected[SAMPLES];
-
-static uint64_t next_random(uint64_t *state)
-{
-	++*state;
-	return hash_bytes(state, sizeof(*state));
-}
 
 static struct error *open_bytes(const void *data, size_t size, struct recording **ret)
 {
@@ -46,10 +36,19 @@ static int set_up(void **state)
 	recording_sample_write(SAMPLES, &whole);
 	for (size_t i = 0; i < SAMPLES; i++) {
 		AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
-		assert_no_error(load_bytes(&whole, i, PART_ALL, &snapshot));
+		assert_ok(load_bytes(&whole, i, PART_ALL, &snapshot));
 		expected[i] = snapshot_spell_out(snapshot);
 	}
 	return 0;
+}
+
+static struct buffer copy_with_damage_at(size_t position)
+{
+	struct buffer copy = { 0 };
+	buffer_append(&copy, whole.data, position);
+	buffer_append_u8(&copy, ~whole.data[position]);
+	buffer_append(&copy, whole.data + position + 1, whole.size - position - 1);
+	return copy;
 }
 
 /** The @nth chunk of @kind in the whole recording, from 0. */
@@ -110,7 +109,7 @@ static void a_changed_byte_costs_one_snapshot_at_most_and_fails_verification(voi
 	(void)state;
 	uint64_t random = 1;
 	for (size_t at = 0; at < whole.size; at++) {
-		uint8_t flip = (uint8_t)(1u << next_random(&random) % 8);
+		uint8_t flip = (uint8_t)(1u << random_below(&random, 8));
 		whole.data[at] ^= flip;
 		struct outcome outcome = load_all(whole.data, whole.size);
 		AUTO(drop_fd) int fd = memory_file_create(whole.data, whole.size);
@@ -128,9 +127,9 @@ static void bytes_lost_or_added_in_one_snapshot_spare_the_others(void **state)
 	struct chunk first_commit = find_chunk(CHUNK_COMMIT, 0), second_commit = find_chunk(CHUNK_COMMIT, 1);
 	uint64_t start = chunk_end(&first_commit), end = chunk_end(&second_commit), random = 2;
 	for (int round = 0; round < 500; round++) {
-		size_t from = start + next_random(&random) % (end - start);
-		size_t to = from + 1 + next_random(&random) % (end - from);
-		size_t added = round % 2 ? next_random(&random) % 40000 : 0;
+		size_t from = start + random_below(&random, end - start);
+		size_t to = from + 1 + random_below(&random, end - from);
+		size_t added = round % 2 ? random_below(&random, 40000) : 0;
 		AUTO(buffer_deinit) struct buffer bytes = { 0 };
 		buffer_append(&bytes, whole.data, from);
 		memset(buffer_reserve(&bytes, added), CHUNK_MARKER[0], added);
@@ -145,12 +144,13 @@ static void bytes_lost_or_added_in_one_snapshot_spare_the_others(void **state)
 static void the_loss_is_named(void **state)
 {
 	(void)state;
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	buffer_append(&bytes, whole.data, whole.size);
 	struct chunk roots = find_chunk(CHUNK_ROOTS, 1), commit = find_chunk(CHUNK_COMMIT, 0);
-	bytes.data[roots.offset] = 0;
+	AUTO(buffer_deinit) struct buffer bytes = copy_with_damage_at(roots.offset);
+	AUTO(drop_recording) struct recording *recording = NULL;
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
-	assert_no_error(load_bytes(&bytes, 1, 0, &snapshot));
+	assert_ok(open_bytes(bytes.data, bytes.size, &recording));
+	assert_int_equal(recording_snapshot_count(recording), SAMPLES - 1);
+	assert_ok(recording_load(recording, 1, 0, &snapshot));
 	assert_int_equal(snapshot->pause, 3 * MILLISECOND);
 	assert_int_equal(snapshot->warnings.count, NO_LOSS + 2);
 	assert_ptr_equal(snapshot->warnings.items[NO_LOSS],
@@ -170,13 +170,12 @@ static void a_damaged_part_matters_only_when_asked_for(void **state)
 	const unsigned parts[] = { PART_SLOTS, PART_ADDRESSES, PART_VALUES };
 	const enum chunk_kind kinds[] = { CHUNK_SLOTS, CHUNK_ADDRESSES, CHUNK_VALUES };
 	for (size_t i = 0; i < 2 * ARRAY_LENGTH(parts); i++) {
-		AUTO(buffer_deinit) struct buffer bytes = { 0 };
-		buffer_append(&bytes, whole.data, whole.size);
-		bytes.data[find_chunk(kinds[i / 2], 0).offset + (i % 2 ? CHUNK_HEADER_SIZE : 0)]++;
+		size_t header = find_chunk(kinds[i / 2], 0).offset;
+		AUTO(buffer_deinit) struct buffer bytes = copy_with_damage_at(header + i % 2 * CHUNK_HEADER_SIZE);
 		AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 		assert_error_says(load_bytes(&bytes, 0, parts[i / 2], &snapshot), ERROR_CORRUPT,
 				  chunk_kind_name(kinds[i / 2]));
-		assert_no_error(load_bytes(&bytes, 0, PART_ALL & ~parts[i / 2], &snapshot));
+		assert_ok(load_bytes(&bytes, 0, PART_ALL & ~parts[i / 2], &snapshot));
 	}
 }
 
@@ -184,7 +183,7 @@ static void a_damaged_part_matters_only_when_asked_for(void **state)
 static void frame_seed_with(struct chunk extra, struct buffer *ret)
 {
 	AUTO(buffer_deinit) struct buffer bare = { 0 };
-	assert_no_error(file_read_all(SEED, &bare));
+	assert_ok(file_read_all(SEED, &bare));
 	uint8_t commit[9];
 	bare.size -= sizeof(commit);
 	memcpy(commit, bare.data + bare.size, sizeof(commit));
@@ -226,7 +225,7 @@ static void a_future_file_version_is_refused(void **state)
 	(void)state;
 	AUTO(buffer_deinit) struct buffer bare = { 0 };
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	assert_no_error(file_read_all(SEED, &bare));
+	assert_ok(file_read_all(SEED, &bare));
 	assert_int_equal(bare.data[0], CHUNK_SEGMENT);
 	bare.data[1]++;
 	recording_fuzz_frame(bare.data, bare.size, &bytes);
@@ -238,7 +237,7 @@ static void hostile_contents_under_good_checksums_are_safe(void **state)
 {
 	(void)state;
 	AUTO(buffer_deinit) struct buffer seed = { 0 };
-	assert_no_error(file_read_all(SEED, &seed));
+	assert_ok(file_read_all(SEED, &seed));
 	assert_int_equal(recording_fuzz(seed.data, seed.size), 1);
 	const uint8_t extremes[] = { 0, 1, 0x7f, 0x80, 0xff };
 	const size_t rounds = 4000;
@@ -248,9 +247,9 @@ static void hostile_contents_under_good_checksums_are_safe(void **state)
 		AUTO(buffer_deinit) struct buffer input = { 0 };
 		buffer_append(&input, seed.data, seed.size);
 		for (size_t changes = 1 + round % 3; changes; changes--) {
-			uint64_t bits = next_random(&random);
-			input.data[(bits >> 32) % input.size] =
-				bits & 0x100 ? (uint8_t)bits : extremes[bits % sizeof(extremes)];
+			uint32_t choice = random_below(&random, 512);
+			input.data[random_below(&random, input.size)] =
+				choice < 256 ? choice : extremes[choice % sizeof(extremes)];
 		}
 		accepted += recording_fuzz(input.data, input.size);
 	}

@@ -1,10 +1,7 @@
 #include "recording_sample.h"
 
 #include <inttypes.h>
-#include <setjmp.h>
 #include <sys/mman.h>
-
-#include <cmocka.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -127,9 +124,9 @@ void recording_sample_send(struct snapshot *sample, struct block_sink *sink)
 		{ 3, 4, 2, 0, 0x7e0020000000, GENERATION_FROZEN, COLUMN(INT_ARRAY, OBJECT), COLUMN(3, 0), COLUMN(0, 0),
 		  NULL, NULL, COLUMN(0, 5), VALUES("HASHHASH\0\0\0\0\0\0\0\0") },
 	};
-	assert_no_error(sink->begin(sink, sample, &(struct graph_extent){ ARRAY_LENGTH(blocks), 6, 1000, 1000 }));
+	assert_ok(sink->begin(sink, sample, &(struct graph_extent){ ARRAY_LENGTH(blocks), 6, 1000, 1000 }));
 	for (size_t i = ARRAY_LENGTH(blocks); i--;)
-		assert_no_error(sink->put(sink, i % 2, &blocks[i]));
+		assert_ok(sink->put(sink, i % 2, &blocks[i]));
 }
 
 void recording_sample_write(size_t count, struct buffer *bytes)
@@ -140,7 +137,7 @@ void recording_sample_write(size_t count, struct buffer *bytes)
 		AUTO(drop_snapshot) struct snapshot *sample = recording_sample_create();
 		sample->pause = (int64_t)i * MILLISECOND;
 		recording_sample_send(sample, recording_writer_sink(writer));
-		assert_no_error(recording_writer_commit(writer));
+		assert_ok(recording_writer_commit(writer));
 	}
 	memory_file_read(fd, bytes);
 }
@@ -148,7 +145,7 @@ void recording_sample_write(size_t count, struct buffer *bytes)
 int memory_file_create(const void *data, size_t size)
 {
 	int fd = memfd_create("test", MFD_CLOEXEC);
-	assert_no_error(file_write_all(fd, data, size, "test"));
+	assert_ok(file_write_all(fd, data, size, "test"));
 	return fd;
 }
 
@@ -230,12 +227,6 @@ char *snapshot_spell_out(const struct snapshot *snapshot)
 	VEC_FOR_EACH (warning, &snapshot->warnings)
 		buffer_printf(&text, "warning: %s\n", *warning);
 	return buffer_take_text(&text);
-}
-
-void assert_no_error(struct error *error)
-{
-	if (error)
-		fail_msg("%s", error->message);
 }
 
 void assert_error_says(struct error *error, enum error_kind kind, const char *text)

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "formats/recording.h"
 #include "formats/recording_writer.h"
+#include "synthetic.h"
 
 /** Without a graph: recording_sample_send() has that. */
 struct snapshot *recording_sample_create(void);
@@ -24,7 +25,5 @@ MUST_USE struct error *recording_load(const struct recording *recording, size_t 
 /** Every member of a snapshot and of its graph, as text to free(). */
 char *snapshot_spell_out(const struct snapshot *snapshot);
 
-/** Fails the test, with the message, unless @error is NULL. */
-void assert_no_error(struct error *error);
 /** Fails the test unless there is an error whose message contains @text and that has a hint. Frees it. */
 void assert_error_says(struct error *error, enum error_kind kind, const char *text);

@@ -1,10 +1,7 @@
 // What is written is what is read.
 #include <fcntl.h>
-#include <setjmp.h>
 
 #include "recording_sample.h"
-
-#include <cmocka.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -21,17 +18,17 @@ static struct snapshot *load_only(int fd, unsigned parts)
 	AUTO(drop_recording) struct recording *recording = NULL;
 	struct snapshot *snapshot = NULL;
 	assert_true(recording_recognise(fd));
-	assert_no_error(recording_verify(fd, "test"));
-	assert_no_error(recording_open(fd, "test", &recording));
+	assert_ok(recording_verify(fd, "test"));
+	assert_ok(recording_open(fd, "test", &recording));
 	assert_int_equal(recording_snapshot_count(recording), 1);
-	assert_no_error(recording_load(recording, 0, parts, &snapshot));
+	assert_ok(recording_load(recording, 0, parts, &snapshot));
 	return snapshot;
 }
 
 static void assert_holds_the_sample(int fd)
 {
 	AUTO(buffer_deinit) struct buffer expected = { 0 };
-	assert_no_error(file_read_all(FIXTURE_CONTENTS, &expected));
+	assert_ok(file_read_all(FIXTURE_CONTENTS, &expected));
 	AUTO(drop_snapshot) struct snapshot *snapshot = load_only(fd, PART_ALL);
 	AUTO(drop_memory) char *text = snapshot_spell_out(snapshot);
 	assert_string_equal(text, buffer_text(&expected));
@@ -52,7 +49,7 @@ static void a_snapshot_survives_a_pipe(void **state)
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(ends[1], "pipe");
 	AUTO(drop_snapshot) struct snapshot *sample = recording_sample_create();
 	recording_sample_send(sample, recording_writer_sink(writer));
-	assert_no_error(recording_writer_commit(writer));
+	assert_ok(recording_writer_commit(writer));
 
 	uint8_t bytes[4096];
 	ssize_t size = read(ends[0], bytes, sizeof(bytes));
@@ -71,9 +68,9 @@ static void a_recording_can_be_sent_to_a_writer(void **state)
 	AUTO(drop_recording) struct recording *recording = NULL;
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(to, "copy");
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
-	assert_no_error(recording_open(from, FIXTURE, &recording));
-	assert_no_error(recording_send(recording, 0, recording_writer_sink(writer), &snapshot));
-	assert_no_error(recording_writer_commit(writer));
+	assert_ok(recording_open(from, FIXTURE, &recording));
+	assert_ok(recording_send(recording, 0, recording_writer_sink(writer), &snapshot));
+	assert_ok(recording_writer_commit(writer));
 	assert_holds_the_sample(to);
 }
 
@@ -88,7 +85,7 @@ static void a_retaken_snapshot_counts_once_and_is_no_loss(void **state)
 	snapshot_destroy(spoiled);
 	AUTO(drop_snapshot) struct snapshot *sample = recording_sample_create();
 	recording_sample_send(sample, recording_writer_sink(writer));
-	assert_no_error(recording_writer_commit(writer));
+	assert_ok(recording_writer_commit(writer));
 	assert_holds_the_sample(fd);
 }
 
@@ -104,7 +101,7 @@ static void tables_may_grow_until_the_commit(void **state)
 		const char *name = string_pool_format(&sample->strings, "local in M%u", i / 3);
 		root_vec_push(&sample->roots, (struct root){ name, i % 6, i, ROOT_LOCAL, i % 2 });
 	}
-	assert_no_error(recording_writer_commit(writer));
+	assert_ok(recording_writer_commit(writer));
 
 	AUTO(drop_snapshot) struct snapshot *loaded = load_only(fd, 0);
 	assert_true(loaded->redacted);
@@ -122,13 +119,13 @@ static void joined_files_are_one_recording(void **state)
 	recording_sample_write(2, &bytes);
 	// The same file twice over has the same group ids.
 	AUTO(drop_fd) int fd = memory_file_create(bytes.data, bytes.size);
-	assert_no_error(file_write_all(fd, bytes.data, bytes.size, "test"));
+	assert_ok(file_write_all(fd, bytes.data, bytes.size, "test"));
 	AUTO(drop_recording) struct recording *recording = NULL;
-	assert_no_error(recording_open(fd, "test", &recording));
+	assert_ok(recording_open(fd, "test", &recording));
 	assert_int_equal(recording_snapshot_count(recording), 4);
 	for (size_t i = 0; i < 4; i++) {
 		AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
-		assert_no_error(recording_load(recording, i, PART_ALL, &snapshot));
+		assert_ok(recording_load(recording, i, PART_ALL, &snapshot));
 		assert_int_equal(snapshot->pause, (i % 2 + 1) * MILLISECOND);
 		assert_int_equal(snapshot->warnings.count, 1);
 	}
@@ -141,8 +138,8 @@ static void an_empty_heap_is_a_snapshot(void **state)
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(fd, "test");
 	AUTO(drop_snapshot) struct snapshot *empty = snapshot_create();
 	struct block_sink *sink = recording_writer_sink(writer);
-	assert_no_error(sink->begin(sink, empty, &(struct graph_extent){ 0 }));
-	assert_no_error(recording_writer_commit(writer));
+	assert_ok(sink->begin(sink, empty, &(struct graph_extent){ 0 }));
+	assert_ok(recording_writer_commit(writer));
 	AUTO(drop_snapshot) struct snapshot *loaded = load_only(fd, PART_ALL);
 	assert_int_equal(loaded->graph.node_count, 0);
 }
@@ -154,9 +151,9 @@ static void a_snapshot_with_blocks_missing_is_not_committed(void **state)
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(fd, "test");
 	AUTO(drop_snapshot) struct snapshot *sample = recording_sample_create();
 	struct block_sink *sink = recording_writer_sink(writer);
-	assert_no_error(sink->begin(sink, sample, &(struct graph_extent){ .block_count = 1, .node_count = 1 }));
+	assert_ok(sink->begin(sink, sample, &(struct graph_extent){ .block_count = 1, .node_count = 1 }));
 	assert_true(error_discard(recording_writer_commit(writer)));
-	assert_error_says(recording_verify(fd, "test"), ERROR_NOT_FOUND, "holds no snapshot");
+	assert_error_says(recording_verify(fd, "test"), ERROR_CORRUPT, "holds no snapshot");
 }
 
 static void a_full_disk_is_reported(void **state)
@@ -219,9 +216,9 @@ static void records_of_many_pieces_cross_threads_intact(void **state)
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(fd, "test");
 	AUTO(drop_snapshot) struct snapshot *sample = recording_sample_create();
 	struct block_sink *sink = recording_writer_sink(writer);
-	assert_no_error(sink->begin(sink, sample, &(struct graph_extent){ LARGE_BLOCKS, LARGE_NODES, GIB, GIB }));
-	assert_no_error(parallel_for(LARGE_BLOCKS, put_large_block, sink));
-	assert_no_error(recording_writer_commit(writer));
+	assert_ok(sink->begin(sink, sample, &(struct graph_extent){ LARGE_BLOCKS, LARGE_NODES, GIB, GIB }));
+	assert_ok(parallel_for(LARGE_BLOCKS, put_large_block, sink));
+	assert_ok(recording_writer_commit(writer));
 
 	AUTO(drop_snapshot) struct snapshot *loaded = load_only(fd, PART_ALL);
 	const struct graph *graph = &loaded->graph;
