@@ -7,6 +7,7 @@
 	/* questions */ \
 	/* capture */ \
 	/* other */ \
+	X(export_command) \
 	X(help_command)
 // clang-format on
 

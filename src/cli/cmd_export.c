@@ -1,0 +1,75 @@
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "export/gcdump.h"
+
+static bool is_same_file(const char *first, const char *second)
+{
+	struct stat a, b;
+	return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/** @source may be FILE:N, or NULL. */
+static bool would_replace(const char *output, const char *source)
+{
+	const char *colon = source ? strrchr(source, ':') : NULL;
+	AUTO(drop_memory) char *file = colon ? xstrndup(source, (size_t)(colon - source)) : NULL;
+	return (source && is_same_file(output, source)) || (file && is_same_file(output, file));
+}
+
+static struct error *report(const struct arguments *arguments, const struct snapshot *snapshot,
+			    const struct gcdump_totals *totals)
+{
+	AUTO(answer_deinit) struct answer answer = { 0 };
+	answer_line(&answer, STYLE_PLAIN, "Wrote %s live object%s (%s) to %s.", text_count(totals->objects).text,
+		    text_plural(totals->objects), text_bytes(totals->bytes).text,
+		    strcmp(arguments->output, "-") == 0 ? "standard output" : arguments->output);
+	answer_set(&answer, "file", json_text(arguments->output));
+	answer_set(&answer, "objects", json_integer((json_int_t)totals->objects));
+	answer_set(&answer, "bytes", json_integer((json_int_t)totals->bytes));
+	answer_warn_of(&answer, snapshot, NULL);
+	if (totals->shrunken_objects)
+		answer_warn(&answer,
+			    "a .gcdump cannot show more than 2 GiB for one object, which understates %s of them",
+			    text_count(totals->shrunken_objects).text);
+	return command_report(arguments, &answer);
+}
+
+static struct error *run(const struct arguments *arguments)
+{
+	static const char *const formats[] = { "gcdump" };
+	unsigned format = 0;
+	TRY(arguments_choose("--format", arguments->format, formats, ARRAY_LENGTH(formats), &format));
+	const char *source = arguments_operand(arguments, 0);
+	if (would_replace(arguments->output, source))
+		return error_hint(error_usage("-o %s would replace the source", arguments->output),
+				  "A .gcdump holds less than its source: give it a name of its own.");
+
+	// The output comes first, so that a mistake there costs a live target no pause.
+	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
+	TRY(output_file_init(&output, arguments->output));
+	if (isatty(output.fd))
+		return error_hint(error_usage("a .gcdump is binary, and would go to the terminal"),
+				  "Name a file with -o, or redirect the output.");
+	AUTO(input_deinit) struct input input = { 0 };
+	TRY(input_load(&input, arguments, source, GCDUMP_PARTS));
+	terminal_progress("Writing %s", arguments->output);
+	struct gcdump_totals totals = { 0 };
+	TRY(gcdump_write(input.snapshot, output.fd, arguments->output, &totals));
+	TRY(output_file_publish(&output));
+	return report(arguments, input.snapshot, &totals);
+}
+
+const struct command export_command = {
+	.name = "export",
+	.usage = "[SOURCE] --format gcdump -o FILE",
+	.summary = "write a snapshot in another tool's format",
+	.details = "gcdump is for PerfView and dotnet-gcdump: all live objects, with roots by name. The format has no\n"
+		   "place for field names or values.\n",
+	.options = "format" OPTIONS_ANSWER OPTIONS_CAPTURE,
+	.required = "format output",
+	.most_operands = 1,
+	.run = run,
+};
