@@ -1,0 +1,93 @@
+#include "analysis/depth_first.h"
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+
+// In edges. Both stay within the slack that a big array has past its end.
+#define PREFETCH_FAR 12
+#define PREFETCH_NEAR 4
+
+static inline void prefetch_siblings(const struct graph *graph, uint32_t edge, uint32_t end)
+{
+	if (end - edge > PREFETCH_FAR) {
+		__builtin_prefetch(&graph->edge_start[graph->edge_target[edge + PREFETCH_FAR]]);
+		__builtin_prefetch(&graph->edge_target[graph->edge_start[graph->edge_target[edge + PREFETCH_NEAR]]]);
+	} else {
+		__builtin_prefetch(&graph->edge_start[graph->edge_target[edge + 1]]);
+	}
+}
+
+/** Numbers @root, which is new, and all that it leads to. @resume is a stack of the next edge of each ancestor. */
+static void search_below(struct depth_first *search, const struct graph *shared_graph, uint64_t *restrict seen,
+			 uint32_t *restrict resume, uint32_t root)
+{
+	// Copies, so that the compiler can keep them in registers across the stores.
+	const struct graph graph = *shared_graph;
+	uint32_t *restrict nodes = search->node, *restrict parents = search->parent;
+	struct extra_edge *restrict extra = search->extras + search->extra_count;
+	uint32_t count = search->count, current = count++;
+
+	bitset_add(seen, root);
+	nodes[current] = root;
+	uint32_t edge = graph.edge_start[root], end = graph.edge_start[root + 1];
+	for (;;) {
+		if (edge == end) {
+			current = parents[current];
+			if (!current)
+				break;
+			edge = *--resume;
+			end = graph.edge_start[nodes[current] + 1];
+			continue;
+		}
+		prefetch_siblings(&graph, edge, end);
+		uint32_t target = graph.edge_target[edge++];
+		if (bitset_has(seen, target)) {
+			*extra++ = (struct extra_edge){ current, target };
+			bitset_add(search->shared, target);
+			continue;
+		}
+		bitset_add(seen, target);
+		nodes[count] = target;
+		parents[count++] = current;
+		if (graph.edge_start[target] != graph.edge_start[target + 1]) {
+			*resume++ = edge;
+			current = count - 1;
+			edge = graph.edge_start[target];
+			end = graph.edge_start[target + 1];
+		}
+	}
+	search->count = count;
+	search->extra_count = (size_t)(extra - search->extras);
+}
+
+struct error *depth_first_init(struct depth_first *search, const struct snapshot *snapshot, uint32_t *scratch)
+{
+	const struct graph *graph = &snapshot->graph;
+	*search = (struct depth_first){ .count = 1 };
+	AUTO(drop_big_array) uint64_t *seen = NULL;
+	TRY(BIG_ARRAY_CREATE(&seen, bitset_words(graph->node_count)));
+	TRY(BIG_ARRAY_CREATE(&search->shared, bitset_words(graph->node_count)));
+	TRY(BIG_ARRAY_CREATE(&search->node, graph->node_count + 1));
+	TRY(BIG_ARRAY_CREATE(&search->parent, graph->node_count + 1));
+	TRY(BIG_ARRAY_CREATE(&search->extras, graph->edge_count + snapshot->roots.count));
+
+	search->node[0] = NODE_NONE;
+	VEC_FOR_EACH (root, &snapshot->roots) {
+		if (bitset_has(seen, root->node)) {
+			search->extras[search->extra_count++] = (struct extra_edge){ 0, root->node };
+			bitset_add(search->shared, root->node);
+		} else {
+			search_below(search, graph, seen, scratch, root->node);
+		}
+	}
+	return NULL;
+}
+
+void depth_first_deinit(struct depth_first *search)
+{
+	big_array_destroy(search->node);
+	big_array_destroy(search->parent);
+	big_array_destroy(search->extras);
+	big_array_destroy(search->shared);
+	*search = (struct depth_first){ 0 };
+}

@@ -1,0 +1,108 @@
+#include "analysis/dominators.h"
+
+#include "analysis/depth_first.h"
+#include "base/big_array.h"
+#include "base/parallel.h"
+
+#define POSITIONS_PER_TASK ((uint32_t)1 << 18)
+
+/** @search has dominators for parents. Each has a lower number than what it dominates, so two sweeps do it. */
+static struct error *lay_out_in_preorder(struct dominator_tree *tree, const struct depth_first *search)
+{
+	// By number: first how many others it retains, and once it is placed, where its next child goes.
+	AUTO(drop_big_array) uint32_t *tally = NULL;
+	TRY(BIG_ARRAY_CREATE(&tally, search->count));
+	const uint32_t count = search->count;
+	for (uint32_t number = count - 1; number; number--)
+		tally[search->parent[number]] += tally[number] + 1;
+
+	tree->count = count;
+	tree->node[0] = NODE_NONE;
+	tree->end[0] = count;
+	tally[0] = 1;
+	for (uint32_t number = 1; number < count; number++) {
+		uint32_t *next_child = &tally[search->parent[number]];
+		uint32_t position = *next_child, end = position + 1 + tally[number];
+		*next_child = end;
+		tally[number] = position + 1;
+		tree->node[position] = search->node[number];
+		tree->end[position] = end;
+	}
+	return NULL;
+}
+
+struct sizing {
+	const struct snapshot *snapshot;
+	struct dominator_tree *tree;
+};
+
+static struct error *look_up_sizes(void *context, unsigned worker, size_t task)
+{
+	(void)worker;
+	const struct sizing *sizing = context;
+	const struct dominator_tree *tree = sizing->tree;
+	size_t end = MIN((task + 1) * POSITIONS_PER_TASK, tree->count);
+	for (size_t position = MAX(task * POSITIONS_PER_TASK, 1); position < end; position++)
+		tree->bytes_before[position + 1] = snapshot_size_of(sizing->snapshot, tree->node[position]);
+	return NULL;
+}
+
+static struct error *sum_sizes(struct dominator_tree *tree, const struct snapshot *snapshot)
+{
+	TRY(BIG_ARRAY_CREATE(&tree->bytes_before, tree->count + 1));
+	TRY(parallel_for(tree->count / POSITIONS_PER_TASK + 1, look_up_sizes, &(struct sizing){ snapshot, tree }));
+	uint64_t sum = 0;
+	for (uint32_t position = 0; position <= tree->count; position++) {
+		sum += tree->bytes_before[position];
+		tree->bytes_before[position] = sum;
+	}
+	return NULL;
+}
+
+struct error *dominator_tree_init(struct dominator_tree *tree, const struct snapshot *snapshot)
+{
+	uint32_t node_count = snapshot->graph.node_count;
+	*tree = (struct dominator_tree){ 0 };
+	TRY(BIG_ARRAY_CREATE(&tree->node, node_count + 1));
+	TRY(BIG_ARRAY_CREATE(&tree->end, node_count + 1));
+
+	// The tree's arrays serve as scratch space until they are filled.
+	AUTO(depth_first_deinit) struct depth_first search = { 0 };
+	TRY(depth_first_init(&search, snapshot, tree->node));
+	TRY(depth_first_find_dominators(&search, node_count, tree->node, tree->end));
+	TRY(lay_out_in_preorder(tree, &search));
+	depth_first_deinit(&search);
+	return sum_sizes(tree, snapshot);
+}
+
+void dominator_tree_deinit(struct dominator_tree *tree)
+{
+	big_array_destroy(tree->node);
+	big_array_destroy(tree->end);
+	big_array_destroy(tree->bytes_before);
+	*tree = (struct dominator_tree){ 0 };
+}
+
+uint32_t dominator_tree_find(const struct dominator_tree *tree, uint32_t node)
+{
+	for (uint32_t position = 1; position < tree->count; position++)
+		if (tree->node[position] == node)
+			return position;
+	return 0;
+}
+
+uint32_t dominator_tree_parent(const struct dominator_tree *tree, uint32_t position)
+{
+	uint32_t parent = position - 1;
+	while (tree->end[parent] <= position)
+		parent--;
+	return parent;
+}
+
+struct error *dominator_tree_positions(const struct dominator_tree *tree, const struct graph *graph, uint32_t **ret)
+{
+	TRY(BIG_ARRAY_CREATE(ret, graph->node_count));
+	for (uint32_t position = 1; position < tree->count; position++)
+		(*ret)[tree->node[position]] = position;
+	return NULL;
+}

@@ -1,0 +1,57 @@
+// Dominator tree: which single object keeps each object alive. An object *retains* those that it dominates, itself
+// included: they are what the GC could free if it were gone.
+//
+// The live objects are listed in the tree's preorder, so all that one retains follows it without a gap. Position 0
+// stands for the roots together. Read-only once built; any thread may query it.
+#pragma once
+
+#include "model/snapshot.h"
+
+struct dominator_tree {
+	uint32_t count; // of positions: the live objects, and one more
+
+	// By position.
+	uint32_t *node;         // NODE_NONE at position 0
+	uint32_t *end;          // the first position that it does not retain: its next sibling, if it has one
+	uint64_t *bytes_before; // the sizes at all lower positions; it has one more item
+};
+
+/** Takes O(edges x log nodes) at worst. @tree may be deinitialised whether or not this succeeds. */
+MUST_USE struct error *dominator_tree_init(struct dominator_tree *tree, const struct snapshot *snapshot);
+void dominator_tree_deinit(struct dominator_tree *tree);
+
+static inline uint64_t dominator_tree_size(const struct dominator_tree *tree, uint32_t position)
+{
+	return tree->bytes_before[position + 1] - tree->bytes_before[position];
+}
+
+static inline uint64_t dominator_tree_retained(const struct dominator_tree *tree, uint32_t position)
+{
+	return tree->bytes_before[tree->end[position]] - tree->bytes_before[position];
+}
+
+// These two scan the tree, and suit a question about one object.
+
+/** The position of @node, or 0 if it is dead. */
+uint32_t dominator_tree_find(const struct dominator_tree *tree, uint32_t node);
+/** The position of the immediate dominator: 0 if no one object keeps it alive. */
+uint32_t dominator_tree_parent(const struct dominator_tree *tree, uint32_t position);
+
+/** Every node's position, or 0 for a dead one, in a big array that the caller owns. */
+MUST_USE struct error *dominator_tree_positions(const struct dominator_tree *tree, const struct graph *graph,
+						uint32_t **ret);
+
+/** What a set of objects retains: the union of what each does, so no byte counts twice. Zeroed, the set is empty. */
+struct retained_union {
+	uint64_t bytes;
+	uint32_t end;
+};
+
+/** Members must come in rising order of position. */
+static inline void retained_union_add(struct retained_union *set, const struct dominator_tree *tree, uint32_t position)
+{
+	if (position < set->end)
+		return;
+	set->bytes += dominator_tree_retained(tree, position);
+	set->end = tree->end[position];
+}
