@@ -4,6 +4,8 @@
 // clang-format off
 #define EACH_COMMAND(X) \
 	/* diagnosis */ \
+	X(why_command) \
+	X(paths_command) \
 	/* questions */ \
 	/* capture */ \
 	/* other */ \

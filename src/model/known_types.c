@@ -173,3 +173,51 @@ bool known_field_is_safe(const struct type_vec *types, const struct type *type, 
 	const struct known_type *known = known_type_of(types, type);
 	return field == known_list_find(known->count, type) || field == known_list_find(known->count_less, type);
 }
+
+const char *known_last_type_argument(const char *type_name)
+{
+	const char *last = type_name;
+	size_t depth = 0;
+	for (const char *at = type_name; *at; at++) {
+		// The compiler's own names, such as "<Run>d__3", open with a bracket but have no arguments.
+		bool opens_arguments = *at == '<' && !depth && at > type_name && at[-1] != '+';
+		if (opens_arguments || (*at == ',' && depth == 1))
+			last = at + 1 + (at[1] == ' ');
+		depth += *at == '<';
+		depth -= *at == '>' && depth;
+	}
+	return last;
+}
+
+bool known_describe_call(const char *type_name, struct buffer *text)
+{
+	// A state machine is Type+<Method>d__3, or Type+<>c+<<Method>b__0_0>d for a lambda.
+	const struct known_type *row = find_row(type_name);
+	const char *machine = row && row->role == KNOWN_ASYNC_CALL ? known_last_type_argument(type_name) : type_name;
+	const char *generated = strstr(machine, "+<");
+	if (!generated || !strstr(generated, ">d") || (machine == type_name && strchr(machine, '<') < generated))
+		return false;
+	const char *method = generated;
+	for (const char *next = method; next; next = strstr(next + 1, "+<"))
+		method = next;
+	method += strspn(method, "+<");
+	buffer_printf(text, "%.*s.%.*s", (int)(generated - machine), machine, (int)strcspn(method, ">"), method);
+	return true;
+}
+
+bool known_describe_variable(const char *type_name, const char *field, struct buffer *text)
+{
+	// A parameter keeps its name, a local becomes <name>5__2, and the compiler's own start with <>.
+	const char *prefix = "StateMachine.";
+	if (strncmp(field, prefix, strlen(prefix)) == 0)
+		field += strlen(prefix);
+	else if (find_row(type_name))
+		return false;
+	field += *field == '<';
+	int length = (int)strcspn(field, ">");
+	AUTO(buffer_deinit) struct buffer method = { 0 };
+	if (!length || !known_describe_call(type_name, &method))
+		return false;
+	buffer_printf(text, "local %.*s in %s", length, field, buffer_text(&method));
+	return true;
+}

@@ -48,8 +48,20 @@ bool known_field_is_safe(const struct type_vec *types, const struct type *type, 
 #define KNOWN_DELEGATE_CODE "_methodPtr"
 /** Set in a delegate that combines several others, such as an event with more than one handler. */
 #define KNOWN_DELEGATE_LIST "_invocationList"
-/** What the fields of a KNOWN_ASYNC_CALL start with when they are the method's own variables. */
-#define KNOWN_ASYNC_VARIABLES "StateMachine"
+/** The object whose method a delegate calls. */
+#define KNOWN_DELEGATE_TARGET "_target"
 
 /** Whether @field of a delegate type holds a code pointer, which a capture should look up the method of. */
 bool known_field_is_code_pointer(const struct type *type, const struct field *field);
+
+/** The rest of @type_name from its last type argument on, or all of it if it has none. */
+const char *known_last_type_argument(const char *type_name);
+
+/**
+ * Appends "Shop.Worker.Run" if @type_name is the state machine of that async method or iterator, or the task that
+ * holds one.
+ */
+bool known_describe_call(const char *type_name, struct buffer *text);
+
+/** Appends "local orders in Shop.Worker.Run" if @field of such a type is one of the method's variables. */
+bool known_describe_variable(const char *type_name, const char *field, struct buffer *text);

@@ -1,0 +1,52 @@
+// The answer to "why": a verdict and findings, from the snapshots of one process, given one at a time.
+#pragma once
+
+#include "analysis/findings/finding.h"
+
+enum verdict {
+	VERDICT_UNKNOWN,
+	VERDICT_LEAK,
+	VERDICT_NO_LEAK,
+};
+
+/** "unknown", "leak" or "no-leak". */
+const char *verdict_name(enum verdict verdict);
+
+/** The totals of one snapshot. */
+struct moment {
+	int64_t taken_at, pause;
+	uint64_t live_bytes, dead_bytes, resident_bytes, limit_bytes;
+	enum snapshot_mode mode;
+};
+
+/** What is kept of the snapshots so far. A zeroed history is empty and ready. */
+struct history {
+	struct holder_tree tree;
+	struct sample samples[TREND_MOST_SAMPLES];
+	struct moment moments[TREND_MOST_SAMPLES];
+	unsigned count;
+	struct process_identity process; // of the last snapshot
+	bool mixes_processes, is_out_of_order;
+	struct string_pool strings;
+};
+
+struct diagnosis {
+	enum verdict verdict;
+	enum growth_test test;       // that the findings passed. With no leak, they are what grew and then stopped
+	struct finding_vec findings; // the worst first
+	size_t omitted;              // findings past the most that were asked for
+	struct string_pool strings;  // the findings' paths use those of the history too
+};
+
+/** Adds @snapshot, which should have PART_SLOTS and PART_VALUES, to a history that is not full. */
+MUST_USE struct error *history_add(struct history *history, const struct snapshot *snapshot);
+
+/** The same, and replaces @diagnosis by that of the whole history, with at most @top findings unless that is 0. */
+MUST_USE struct error *history_add_and_diagnose(struct history *history, const struct snapshot *snapshot, size_t top,
+						struct diagnosis *diagnosis);
+
+/** The time from the first snapshot to the last, or 0 if it is not known. */
+int64_t history_window(const struct history *history);
+
+void history_deinit(struct history *history);
+void diagnosis_deinit(struct diagnosis *diagnosis);

@@ -1,0 +1,118 @@
+#include "analysis/findings/finding.h"
+
+#include "base/bitset.h"
+#include "model/values.h"
+
+/** The most particular first. The last recognises anything. */
+static finding_explainer *const explainers[] = {
+	explain_timer_queue,
+	explain_token_registrations,
+	explain_event,
+	explain_growing_holder,
+};
+
+uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism)
+{
+	uint32_t found = HOLDER_NONE;
+	for (uint32_t holder = hold->subject; holder >= hold->holder && !holder_is_root(tree, holder);
+	     holder = tree->holders[holder].parent)
+		if (holder_type_of(tree, holder)->known->mechanism == mechanism)
+			found = holder;
+	return found;
+}
+
+static const char *method_of(const struct snapshot *snapshot, uint32_t delegate)
+{
+	const struct type *type = snapshot_type_of(snapshot, delegate);
+	const char *const fields[] = { KNOWN_DELEGATE_STATIC_CODE, KNOWN_DELEGATE_CODE };
+	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++) {
+		const struct field *field = type_find_field(type, fields[i]);
+		uint64_t code = 0;
+		if (field && values_read_field(snapshot, delegate, field, 0, &code) && code)
+			return snapshot_code_name(snapshot, code);
+	}
+	return NULL;
+}
+
+/** Whether @delegate is one that keeps the subjects of @hold alive, among others of the same event. */
+static bool leads_to_subject(const struct evidence *evidence, const struct hold *hold, uint32_t delegate)
+{
+	const struct assigned_heap *heap = evidence->heap;
+	const struct holder_tree *tree = evidence->growth->tree;
+	uint32_t holder = heap->holder_of[delegate], below = hold->subject;
+	if (below == holder || tree->holders[below].inside)
+		return true;
+	while (tree->holders[below].parent != holder)
+		below = tree->holders[below].parent;
+	const struct field *field = type_find_field(snapshot_type_of(heap->snapshot, delegate), KNOWN_DELEGATE_TARGET);
+	uint32_t target = field ? values_follow_field(heap->snapshot, delegate, field) : NODE_NONE;
+	return target != NODE_NONE && holder_type_of(tree, below) == holder_type_of(tree, heap->holder_of[target]);
+}
+
+/** The method that most of the delegates on the way to the subject call, or NULL. */
+static const char *find_handler(const struct evidence *evidence, const struct hold *hold)
+{
+	const struct assigned_heap *heap = evidence->heap;
+	const struct holder_tree *tree = evidence->growth->tree;
+	uint32_t delegates = hold->subject;
+	while (delegates > hold->holder && !holder_type_of(tree, delegates)->is_delegate)
+		delegates = tree->holders[delegates].parent;
+	unsigned needed = PART_VALUES | PART_SLOTS;
+	if (!growth_multiplies(evidence->growth, delegates) || !holder_type_of(tree, delegates)->is_delegate ||
+	    (heap->snapshot->graph.parts & needed) != needed)
+		return NULL;
+
+	AUTO(map_deinit) struct map votes = { 0 };
+	const char *commonest = NULL;
+	uint32_t most = 0;
+	for (uint32_t node = 0; node < heap->snapshot->graph.node_count; node++) {
+		if (heap->holder_of[node] != delegates || !bitset_has(heap->spanning.live, node))
+			continue;
+		const char *method = method_of(heap->snapshot, node);
+		if (!method || !leads_to_subject(evidence, hold, node))
+			continue;
+		uint32_t *count = map_entry(&votes, (uintptr_t)method);
+		*count = *count == MAP_ABSENT ? 1 : *count + 1;
+		if (*count > most) {
+			most = *count;
+			commonest = method;
+		}
+	}
+	return commonest ? string_pool_add(evidence->strings, commonest) : NULL;
+}
+
+static struct named_path describe_hold(const struct evidence *evidence, const struct hold *hold)
+{
+	const struct holder_tree *tree = evidence->growth->tree;
+	AUTO(buffer_deinit) struct buffer name = { 0 };
+	holder_append_name(tree, hold->holder, &name);
+	struct path path = path_to_holder(tree, hold->subject);
+	path.count = (int64_t)hold->count;
+	path.bytes = (int64_t)hold->bytes;
+	return (struct named_path){ string_pool_add(evidence->strings, buffer_text(&name)), path };
+}
+
+struct finding finding_explain(const struct evidence *evidence, const struct suspect *suspect)
+{
+	const struct hold *lead = &suspect->holds.items[0];
+	const struct holder_type *subject = holder_type_of(evidence->growth->tree, lead->subject);
+	struct finding finding = {
+		.handler = find_handler(evidence, lead),
+		.type = subject->name,
+		.is_users_type = subject->rank == RANK_USER,
+		.trend = suspect->trend,
+	};
+	VEC_FOR_EACH (hold, &suspect->holds)
+		named_path_vec_push(&finding.holders, describe_hold(evidence, hold));
+	for (size_t i = 0; i < ARRAY_LENGTH(explainers); i++)
+		if (explainers[i](evidence, suspect, &finding))
+			break;
+	return finding;
+}
+
+void finding_deinit(struct finding *finding)
+{
+	VEC_FOR_EACH (holder, &finding->holders)
+		path_deinit(&holder->path);
+	named_path_vec_deinit(&finding->holders);
+}

@@ -1,0 +1,55 @@
+// A finding says in words what a growing holder is and what to do about it. Each mechanism that heapwhy recognises has
+// a file in this folder, and a row in the list of finding.c.
+#pragma once
+
+#include "analysis/growth.h"
+#include "analysis/paths.h"
+
+/** One holder's grip on the objects of a leak. */
+struct hold {
+	uint32_t holder;
+	uint32_t subject;      // as in struct grower
+	uint64_t count, bytes; // of the subject's objects
+};
+DEFINE_VEC(hold_vec, struct hold);
+
+/** Objects that grow together. */
+struct suspect {
+	struct hold_vec holds; // at least one; the first leads
+	struct trend trend;
+};
+DEFINE_VEC(suspect_vec, struct suspect);
+
+struct named_path {
+	const char *holder; // "Shop.Cache._orders"
+	struct path path;
+};
+DEFINE_VEC(named_path_vec, struct named_path);
+
+struct finding {
+	const char *kind; // for scripts: "growing-holder"
+	const char *title, *advice;
+	const char *handler; // the method that the held delegates call, or NULL
+	const char *type;    // of the objects at the end of the first path
+	bool is_users_type;
+	struct named_path_vec holders; // at least one; the first leads
+	struct trend trend;
+};
+DEFINE_VEC(finding_vec, struct finding);
+
+struct evidence {
+	const struct growth *growth;
+	const struct assigned_heap *heap; // the last
+	enum growth_test test;
+	struct string_pool *strings; // for the finding's text
+};
+
+struct finding finding_explain(const struct evidence *evidence, const struct suspect *suspect);
+void finding_deinit(struct finding *finding);
+
+/** Sets the kind, title and advice of @finding, which has the rest, if it recognises @suspect. */
+typedef bool finding_explainer(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding);
+finding_explainer explain_timer_queue, explain_token_registrations, explain_event, explain_growing_holder;
+
+/** The highest holder from @hold's holder down to its subject whose type is part of @mechanism, or HOLDER_NONE. */
+uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism);

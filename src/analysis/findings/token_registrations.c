@@ -1,0 +1,32 @@
+// A cancellation token keeps every callback that is registered with it. A linked source is such a callback.
+#include "analysis/findings/finding.h"
+
+bool explain_token_registrations(const struct evidence *evidence, const struct suspect *suspect,
+				 struct finding *finding)
+{
+	const struct holder_tree *tree = evidence->growth->tree;
+	const struct hold *lead = &suspect->holds.items[0];
+	bool is_source = hold_find_mechanism(tree, lead, MECHANISM_TOKEN_SOURCE) == lead->holder;
+	uint32_t linked = hold_find_mechanism(tree, lead, MECHANISM_LINKED_TOKEN_SOURCE);
+	if (!is_source && linked != lead->holder)
+		return false;
+
+	const char *source = finding->holders.items[0].holder;
+	bool subject_is_linked = holder_type_of(tree, lead->subject)->known->mechanism == MECHANISM_LINKED_TOKEN_SOURCE;
+	if (subject_is_linked || growth_multiplies(evidence->growth, linked)) {
+		finding->kind = "linked-tokens";
+		finding->title = string_pool_format(
+			evidence->strings, "The registrations of %s hold linked token sources that were not disposed",
+			source);
+		finding->advice =
+			"CreateLinkedTokenSource registers the new source with its parent, which keeps it until "
+			"it is disposed. Declare each linked source with `using`.";
+		return true;
+	}
+	finding->kind = "token-registrations";
+	finding->title = string_pool_format(evidence->strings, "The registrations of %s hold %s%s", source,
+					    finding->handler ? "callbacks to " : "", finding->handler ?: finding->type);
+	finding->advice = "A token keeps each callback until it is cancelled. Dispose the registration that Register "
+			  "returns, and let each operation that was given the token end.";
+	return true;
+}

@@ -1,0 +1,249 @@
+#include "analysis/paths.h"
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+
+struct path_writer {
+	const struct holder_tree *tree;
+	struct path *path;
+	struct map seen;        // the types and fields of its steps
+	struct u32_vec to_scan; // holders whose detours are still to be written
+};
+
+static bool is_new_step(struct path_writer *writer, uint32_t holder, uint32_t field)
+{
+	return map_add(&writer->seen, (uint64_t)writer->tree->holders[holder].type << 32 | field);
+}
+
+/** Writes the steps that lead from where @link leaves the path to @anchor, back to it. */
+static void write_detour(struct path_writer *writer, const struct holder_link *link, uint32_t anchor)
+{
+	const struct holder_tree *tree = writer->tree;
+	struct path_step_vec *steps = &writer->path->steps;
+	size_t first = steps->count;
+	uint32_t holder = link->from, field = link->field, next = link->to;
+	uint32_t fork = tree->holders[link->to].parent;
+	do {
+		if (is_new_step(writer, holder, field)) {
+			bool inside = tree->holders[holder].inside || tree->holders[next].inside;
+			struct path_step step = { holder_type_of(tree, holder)->name, tree->names.strings.items[field],
+						  inside ? STEP_INSIDE_DETOUR : STEP_LOOP };
+			path_step_vec_push(steps, step);
+			if (tree->holders[holder].inside && holder > anchor)
+				u32_vec_push(&writer->to_scan, holder);
+		}
+		next = holder;
+		field = tree->holders[holder].field;
+		holder = tree->holders[holder].parent;
+	} while (holder > fork);
+
+	for (size_t low = first, high = steps->count; low + 1 < high; low++, high--) {
+		struct path_step step = steps->items[low];
+		steps->items[low] = steps->items[high - 1];
+		steps->items[high - 1] = step;
+	}
+}
+
+static void write_detours(struct path_writer *writer, uint32_t anchor)
+{
+	const struct holder_tree *tree = writer->tree;
+	u32_vec_push(&writer->to_scan, anchor);
+	while (writer->to_scan.count) {
+		uint32_t holder = writer->to_scan.items[--writer->to_scan.count];
+		for (uint32_t i = tree->holders[holder].first_detour; i != LINK_NONE; i = tree->links[i].next_detour)
+			if (tree->links[i].pass == tree->pass)
+				write_detour(writer, &tree->links[i], anchor);
+	}
+}
+
+struct path path_to_holder(const struct holder_tree *tree, uint32_t holder)
+{
+	uint32_t depth = tree->holders[holder].depth;
+	AUTO(drop_memory) uint32_t *chain = xcalloc((size_t)depth + 1, sizeof(*chain));
+	for (; holder != HOLDER_NONE; holder = tree->holders[holder].parent)
+		chain[tree->holders[holder].depth] = holder;
+
+	struct path path = { .root = holder_field_of(tree, chain[0]) };
+	struct path_writer writer = { .tree = tree, .path = &path };
+	for (uint32_t i = 1; i < depth; i++)
+		is_new_step(&writer, chain[i], tree->holders[chain[i + 1]].field);
+	for (uint32_t i = 1; i <= depth; i++) {
+		write_detours(&writer, chain[i]);
+		struct path_step step = {
+			.type = holder_type_of(tree, chain[i])->name,
+			.field = i < depth ? holder_field_of(tree, chain[i + 1]) : NULL,
+			.kind = tree->holders[chain[i]].inside && i < depth ? STEP_INSIDE : STEP_PLAIN,
+		};
+		path_step_vec_push(&path.steps, step);
+	}
+	map_deinit(&writer.seen);
+	u32_vec_deinit(&writer.to_scan);
+	return path;
+}
+
+void path_deinit(struct path *path)
+{
+	path_step_vec_deinit(&path->steps);
+}
+
+static bool is_collectible_static(const struct holder_tree *tree, uint32_t holder)
+{
+	return strncmp(holder_field_of(tree, holder), "static ", strlen("static ")) == 0;
+}
+
+/** The nearest holder at or above @holder that the user's field or root leads to, or HOLDER_NONE. */
+static uint32_t find_users_field(const struct holder_tree *tree, uint32_t holder)
+{
+	for (; !holder_is_root(tree, holder); holder = tree->holders[holder].parent) {
+		uint32_t owner = tree->holders[holder].parent;
+		if (holder_is_root(tree, owner))
+			return tree->holders[owner].in_users ? holder : HOLDER_NONE;
+		if (is_collectible_static(tree, holder) ||
+		    (holder_type_of(tree, owner)->rank == RANK_USER && !tree->holders[holder].inside))
+			return holder;
+	}
+	return HOLDER_NONE;
+}
+
+bool holder_is_users(const struct holder_tree *tree, uint32_t holder)
+{
+	return find_users_field(tree, holder) != HOLDER_NONE;
+}
+
+/** Of a holder that is not in the user's code: the nearest field that is no collection's. */
+static uint32_t find_named_field(const struct holder_tree *tree, uint32_t holder)
+{
+	for (;; holder = tree->holders[holder].parent) {
+		uint32_t owner = tree->holders[holder].parent;
+		if (holder_is_root(tree, owner) || holder_type_of(tree, owner)->rank != RANK_COLLECTION)
+			return holder;
+	}
+}
+
+static void append_first_field(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
+{
+	uint32_t owner = tree->holders[holder].parent;
+	const char *field = holder_field_of(tree, holder);
+	if (holder_is_root(tree, owner))
+		buffer_append_text(text, holder_field_of(tree, owner));
+	else if (is_collectible_static(tree, holder))
+		buffer_append_text(text, field);
+	else if (!known_describe_variable(holder_type_of(tree, owner)->name, field, text))
+		buffer_printf(text, "%s%s%s", holder_type_of(tree, owner)->name, *field == '(' ? " " : ".", field);
+}
+
+void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
+{
+	if (holder_is_root(tree, holder)) {
+		buffer_append_text(text, holder_field_of(tree, holder));
+		return;
+	}
+	uint32_t first = find_users_field(tree, holder);
+	if (first == HOLDER_NONE)
+		first = find_named_field(tree, holder);
+	append_first_field(tree, first, text);
+
+	AUTO(u32_vec_deinit) struct u32_vec rest = { 0 };
+	for (; holder != first; holder = tree->holders[holder].parent)
+		if (!tree->holders[holder].inside)
+			u32_vec_push(&rest, holder);
+	while (rest.count) {
+		holder = rest.items[--rest.count];
+		if (holder_is_element(tree, holder))
+			buffer_append_text(text, "[]");
+		else
+			buffer_printf(text, ".%s", holder_field_of(tree, holder));
+	}
+}
+
+struct error *path_search_set_baseline(struct path_search *search, const struct snapshot *snapshot)
+{
+	AUTO(assigned_heap_deinit) struct assigned_heap heap = { 0 };
+	TRY(assigned_heap_init(&heap, snapshot));
+	return census_take(&search->tree, &heap, NULL, &search->baseline);
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct path_end *a = left, *b = right;
+	return a->bytes != b->bytes ? COMPARE(b->bytes, a->bytes) : COMPARE(a->holder, b->holder);
+}
+
+static struct error *list_ends(struct path_search *search, const bool *is_wanted_name, const struct census *before,
+			       const struct census *now)
+{
+	const struct holder_tree *tree = &search->tree;
+	TRY(BIG_ARRAY_CREATE(&search->ends, tree->count));
+	for (uint32_t holder = 0; holder < now->holder_count; holder++) {
+		if (holder_is_root(tree, holder) || !is_wanted_name[tree->holders[holder].type])
+			continue;
+		struct path_end end = { (int64_t)now->own[holder].count, (int64_t)now->own[holder].bytes, holder };
+		if (before->own) {
+			end.count -= (int64_t)before->own[holder].count;
+			end.bytes -= (int64_t)before->own[holder].bytes;
+		}
+		if (end.bytes <= 0) {
+			search->fallen_bytes -= end.bytes;
+			continue;
+		}
+		search->ends[search->end_count++] = end;
+		search->count += end.count;
+		search->bytes += end.bytes;
+	}
+	qsort(search->ends, search->end_count, sizeof(*search->ends), compare_ends);
+	return NULL;
+}
+
+/** By type of @tree. */
+static bool *want_by_name(const struct holder_tree *tree, const struct snapshot *snapshot, const bool *is_wanted)
+{
+	AUTO(string_pool_deinit) struct string_pool names = { 0 };
+	for (size_t i = 0; i < snapshot->types.count; i++)
+		if (is_wanted[i])
+			string_pool_add(&names, snapshot->types.items[i].name);
+	size_t wanted_count = names.strings.count;
+	bool *is_wanted_name = xcalloc(tree->types.count + 1, sizeof(*is_wanted_name));
+	for (size_t i = 0; i < tree->types.count; i++)
+		is_wanted_name[i] = string_pool_id(&names, tree->types.items[i].name, SIZE_MAX) < wanted_count;
+	return is_wanted_name;
+}
+
+struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot, const bool *is_wanted)
+{
+	const struct graph *graph = &snapshot->graph;
+	AUTO(assigned_heap_deinit) struct assigned_heap heap = { 0 };
+	AUTO(drop_big_array) uint64_t *wanted = NULL;
+	TRY(assigned_heap_init(&heap, snapshot));
+	TRY(BIG_ARRAY_CREATE(&wanted, bitset_words(graph->node_count)));
+	for (uint32_t node = 0; node < graph->node_count; node++)
+		if (is_wanted[graph->type[node]])
+			bitset_add(wanted, node);
+
+	AUTO(census_deinit) struct census before = { 0 };
+	AUTO(census_deinit) struct census now = { 0 };
+	if (search->baseline.own) {
+		TRY(census_take(&search->tree, &heap, NULL, &now));
+		TRY(census_align(&search->tree, &search->baseline, &now, &before));
+		census_deinit(&now);
+	}
+	TRY(census_take(&search->tree, &heap, wanted, &now));
+	AUTO(drop_memory) bool *is_wanted_name = want_by_name(&search->tree, snapshot, is_wanted);
+	return list_ends(search, is_wanted_name, &before, &now);
+}
+
+struct path path_search_get(const struct path_search *search, uint32_t index)
+{
+	const struct path_end *end = &search->ends[index];
+	struct path path = path_to_holder(&search->tree, end->holder);
+	path.count = end->count;
+	path.bytes = end->bytes;
+	return path;
+}
+
+void path_search_deinit(struct path_search *search)
+{
+	holder_tree_deinit(&search->tree);
+	census_deinit(&search->baseline);
+	big_array_destroy(search->ends);
+	*search = (struct path_search){ 0 };
+}

@@ -1,0 +1,21 @@
+// The `paths` question, and how any answer shows a path.
+#pragma once
+
+#include "analysis/paths.h"
+#include "query/answer.h"
+
+struct paths_question {
+	const char *source;         // for the suggested command
+	const char *type;           // as --type takes it
+	struct path_search *search; // zeroed, or with its baseline set
+	size_t top;
+};
+
+MUST_USE struct error *query_paths(const struct snapshot *snapshot, const struct paths_question *question,
+				   struct answer *answer);
+
+/** { count, bytes, root, steps }, where a step that the text folds away has `folded`. */
+json_t *path_as_json(const struct path *path);
+
+/** Adds @path to the text, indented, with a line for the root and one for each step that is not folded. */
+void answer_show_path(struct answer *answer, const struct path *path);
