@@ -1,0 +1,177 @@
+using System.Collections.Concurrent;
+using System.Runtime.InteropServices;
+
+namespace Leaks;
+
+static class Mechanisms {
+    public static Action<int> Named(string name) => name switch {
+        // These leak.
+        "delay" => _ => Repeat(() => Timeouts.Call().Wait()),
+        "linked" => _ => Repeat(Requests.Handle),
+        "event" => _ => new PriceTag(),
+        "register" => _ => Repeat(Uploads.Start),
+        "timer" => _ => new Poller(),
+        "list" => _ => Journal.Append(),
+        "numbers" => step => Repeat(() => Metrics.Samples.Add(step)),
+        "shared" => Sessions.Open,
+        "tenants" => Tenants.Order,
+        "async" => Batcher.Post,
+        "handle" => _ => GCHandle.Alloc(new Callback()),
+        // These do not.
+        "turnover" => Recent.Add,
+        "warmup" => Templates.Load,
+        "garbage" => Garbage.Make,
+        _ => throw new ArgumentException($"no mechanism is called {name}"),
+    };
+
+    static void Repeat(Action action) {
+        for (int i = 0; i < 20; i++) action();
+    }
+}
+
+static class Timeouts {
+    public static async Task Call() {
+        var work = new TaskCompletionSource();
+        Task first = Task.WhenAny(work.Task, Task.Delay(TimeSpan.FromHours(1)));
+        work.SetResult();
+        await first;
+    }
+}
+
+static class Requests {
+    static readonly CancellationTokenSource Shutdown = new();
+
+    public static void Handle() =>
+        CancellationTokenSource.CreateLinkedTokenSource(Shutdown.Token).Token.ThrowIfCancellationRequested();
+}
+
+static class Prices {
+    public static event EventHandler Changed;
+
+    // Decoy: more subscribers than the leak will have, which are meant to stay.
+    static Prices() {
+        for (int i = 0; i < 10_000; i++) Changed += new Dashboard().Refresh;
+    }
+
+    public static void Raise() => Changed(null, EventArgs.Empty);
+}
+
+class Dashboard {
+    public void Refresh(object sender, EventArgs e) { }
+}
+
+class PriceTag {
+    readonly byte[] _image = new byte[1000];
+
+    public PriceTag() => Prices.Changed += OnPriceChanged;
+
+    void OnPriceChanged(object sender, EventArgs e) => _image[0]++;
+}
+
+class Uploads {
+    static readonly CancellationTokenSource Shutdown = new();
+
+    public static void Start() => Shutdown.Token.Register(new Uploads().Abort);
+
+    void Abort() { }
+}
+
+class Poller {
+    readonly byte[] _buffer = new byte[1000];
+    readonly Timer _timer;
+
+    public Poller() => _timer = new Timer(Poll, null, TimeSpan.FromHours(1), TimeSpan.FromHours(1));
+
+    void Poll(object state) => _buffer[0]++;
+}
+
+class Journal {
+    static Journal Last;
+    public Journal Previous;
+    public readonly byte[] Text = new byte[1000];
+
+    public static void Append() => Last = new Journal { Previous = Last };
+}
+
+static class Metrics {
+    // So large that it never has to grow: only its count shows the leak.
+    public static readonly List<long> Samples = new(1 << 20);
+}
+
+class Session {
+    public readonly byte[] State = new byte[1000];
+}
+
+static class Sessions {
+    static readonly List<Session> All = new();
+    static readonly ConcurrentDictionary<int, Session> ById = new();
+
+    public static void Open(int id) => All.Add(ById[id] = new Session());
+}
+
+class Order {
+    public readonly byte[] Lines = new byte[1000];
+}
+
+class Tenant {
+    public readonly Queue<Order> Orders = new();
+}
+
+static class Tenants {
+    static readonly Dictionary<int, Tenant> ById = Enumerable.Range(0, 10).ToDictionary(id => id, _ => new Tenant());
+
+    public static void Order(int step) => ById[step % ById.Count].Orders.Enqueue(new Order());
+}
+
+class Message {
+    public readonly byte[] Body = new byte[1000];
+}
+
+static class Batcher {
+    static int Posted;
+
+    public static void Post(int step) {
+        Volatile.Write(ref Posted, step);
+        if (step == 0) Task.Run(Collect);
+    }
+
+    static async Task Collect() {
+        var batch = new List<Message>();
+        for (;;) {
+            while (batch.Count < Volatile.Read(ref Posted)) batch.Add(new Message());
+            await Task.Delay(20);
+        }
+    }
+}
+
+class Callback {
+    public readonly byte[] Context = new byte[1000];
+}
+
+// Full after two seconds. From then on each entry replaces the oldest, which is of another size.
+static class Recent {
+    static readonly Dictionary<int, byte[]> Entries = new();
+    static readonly Random Sizes = new(1);
+
+    public static void Add(int key) {
+        Entries[key] = new byte[Sizes.Next(100, 10_000)];
+        Entries.Remove(key - 400);
+    }
+}
+
+// Fills for five seconds.
+static class Templates {
+    static readonly List<byte[]> Loaded = new();
+
+    public static void Load(int step) {
+        if (step < 1000) Loaded.Add(new byte[2000]);
+    }
+}
+
+// The heap grows steadily, as no collection comes to take these away.
+static class Garbage {
+    public static void Make(int step) {
+        if (step == 0) GC.TryStartNoGCRegion(200 << 20);
+        GC.KeepAlive(new Order());
+    }
+}

@@ -1,0 +1,42 @@
+// workforce
+// Prints "ready PID" with 400 employees in a static. Each line of input is a number of employees to grow to, and is
+// answered by "employees N". An employee has three strings of 5,000 characters, two of them in a PersonName.
+namespace Staffing;
+
+record PersonName(string Given, string Family);
+
+record Employee(PersonName Name, string Biography);
+
+class Workforce<T> {
+    readonly List<T> _members = new();
+
+    public int Count => _members.Count;
+
+    public void Hire(T member) => _members.Add(member);
+}
+
+static class Program {
+    static readonly Workforce<Employee> Staff = new();
+    // Decoy: larger than the workforce, of the same type, and constant.
+    static readonly Dictionary<int, string> Handbook = Enumerable.Range(0, 2500).ToDictionary(page => page, Text);
+
+    static string Text(int seed) => new((char)('a' + seed % 26), 5000);
+
+    static void GrowTo(int size) {
+        while (Staff.Count < size) {
+            int id = Staff.Count;
+            Staff.Hire(new Employee(new PersonName(Text(id), Text(id + 1)), Text(id + 2)));
+            // Decoy: garbage of the same type.
+            GC.KeepAlive(Handbook[id % Handbook.Count].ToUpperInvariant());
+        }
+    }
+
+    static void Main() {
+        GrowTo(400);
+        Console.WriteLine($"ready {Environment.ProcessId}");
+        while (Console.ReadLine() is string line) {
+            GrowTo(int.Parse(line));
+            Console.WriteLine($"employees {Staff.Count}");
+        }
+    }
+}
