@@ -193,27 +193,29 @@ static bool is_users_async_call(const struct type *type, const struct known_type
 	       strncmp(machine, "Microsoft.", strlen("Microsoft.")) != 0;
 }
 
+static enum type_rank rank_of(const struct type *type, const struct known_type *known)
+{
+	if (type->shape == SHAPE_ARRAY || type->flags & TYPE_DELEGATE)
+		return RANK_COLLECTION;
+	if (!(type->flags & TYPE_FRAMEWORK) || is_users_async_call(type, known))
+		return RANK_USER;
+	return known->role == KNOWN_COLLECTION || known->role == KNOWN_PART ? RANK_COLLECTION : RANK_FRAMEWORK;
+}
+
 static struct holder_type describe_type(const struct type_vec *types, const struct type *type, const char *name)
 {
 	const struct known_type *known = known_type_of(types, type);
 	const struct type *base = type;
 	while (base->parent < types->count && !(types->items[base->parent].flags & TYPE_FRAMEWORK))
 		base = &types->items[base->parent];
-	struct holder_type described = {
+	return (struct holder_type){
 		.name = name,
 		.known = known,
 		.family = hash_bytes(base->name, strlen(base->name)),
-		.rank = RANK_FRAMEWORK,
+		.rank = rank_of(type, known),
 		.shape = type->shape,
 		.is_delegate = type->flags & TYPE_DELEGATE,
 	};
-	if (type->shape == SHAPE_ARRAY || described.is_delegate)
-		described.rank = RANK_COLLECTION;
-	else if (!(type->flags & TYPE_FRAMEWORK) || is_users_async_call(type, known))
-		described.rank = RANK_USER;
-	else if (known->role == KNOWN_COLLECTION || known->role == KNOWN_PART)
-		described.rank = RANK_COLLECTION;
-	return described;
 }
 
 static uint32_t type_id(struct assignment *assignment, uint32_t index)
