@@ -207,10 +207,10 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 static struct error *explain_failure(const struct recording *recording, size_t index, struct error *error)
 {
 	size_t count = recording_snapshot_count(recording);
-	if (error->kind == ERROR_UNSUPPORTED)
-		error = error_hint(error, UPGRADE_HINT);
-	else if (error->kind != ERROR_CORRUPT)
+	if (error->kind != ERROR_CORRUPT && error->kind != ERROR_UNSUPPORTED)
 		return error;
+	if (error->kind == ERROR_UNSUPPORTED || recording->index.snapshots.items[index].has_newer_part)
+		error = error_hint(error, UPGRADE_HINT);
 	if (count == 1)
 		return error_hint(error_wrap(error, "reading %s", recording->name), DAMAGE_HINT);
 	return error_hint(error_wrap(error, "reading snapshot %zu of %s", index + 1, recording->name),

@@ -12,7 +12,8 @@ struct chunk_group {
 	uint64_t offset;
 	uint64_t required_chunks;
 	bool committed, abandoned;
-	bool too_new; // it needs a chunk that this version does not understand
+	bool too_new;        // it needs a chunk that this version does not understand
+	bool has_newer_part; // an optional one, which is left out of `chunks`
 };
 DEFINE_VEC(chunk_group_vec, struct chunk_group);
 

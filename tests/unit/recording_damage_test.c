@@ -220,6 +220,22 @@ static void future_chunks_are_skipped_unless_they_must_be_understood(void **stat
 	}
 }
 
+static void a_future_version_of_a_part_is_not_called_damage(void **state)
+{
+	(void)state;
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	buffer_append(&bytes, whole.data, whole.size);
+	struct chunk values = find_chunk(CHUNK_VALUES, 0);
+	values.version++;
+	bytes.size = values.offset;
+	chunk_append_header(&values, &bytes);
+	bytes.size = whole.size;
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	AUTO(drop_error) struct error *error = load_bytes(&bytes, 0, PART_VALUES, &snapshot);
+	assert_true(error && strstr(error->hint, "newer heapwhy"));
+	assert_ok(load_bytes(&bytes, 0, PART_SLOTS, &snapshot));
+}
+
 static void a_future_file_version_is_refused(void **state)
 {
 	(void)state;
@@ -276,6 +292,7 @@ int main(void)
 		cmocka_unit_test(the_loss_is_named),
 		cmocka_unit_test(a_damaged_part_matters_only_when_asked_for),
 		cmocka_unit_test(future_chunks_are_skipped_unless_they_must_be_understood),
+		cmocka_unit_test(a_future_version_of_a_part_is_not_called_damage),
 		cmocka_unit_test(a_future_file_version_is_refused),
 		cmocka_unit_test(hostile_contents_under_good_checksums_are_safe),
 		cmocka_unit_test(other_files_are_not_recognised),
