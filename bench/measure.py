@@ -1,0 +1,120 @@
+"""Runs a tool against the bigheap target, and observes both from outside."""
+
+import contextlib
+import functools
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[1]
+MIB = 1 << 20
+LEAST_STALL_MS = 5.0  # bigheap reports only longer ones
+SETTLING_SECONDS = 1.0
+
+Command = Sequence[str | int | Path]
+
+
+class BenchError(Exception):
+    pass
+
+
+@functools.cache
+def fetch(*what: str) -> Path:
+    return Path(subprocess.check_output([str(REPO / "scripts/fetch"), *what], text=True).strip())
+
+
+@functools.cache
+def built(name: str) -> Path:
+    dll = f"build/targets/{name}/{name}.dll"
+    subprocess.run(["make", "--silent", "-C", str(REPO), dll], check=True, stdout=subprocess.DEVNULL)
+    return REPO / dll
+
+
+def status_mib(pid: int, *keys: str) -> float:
+    """The sum of those lines of /proc/PID/status."""
+    lines = (line.partition(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return sum(int(value.split()[0]) for key, _, value in lines if key in keys) / 1024
+
+
+def anonymous_mib(pid: int) -> float:
+    """What a process and its descendants hold that no file on a disk backs. Pages that they share count twice."""
+    try:
+        own = status_mib(pid, "RssAnon", "RssShmem")
+        children = [
+            child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()
+        ]
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return own + sum(anonymous_mib(int(child)) for child in children)
+
+
+@dataclass
+class Run:
+    output: str
+    seconds: float
+    peak_anonymous_mib: float
+    stall_ms: float = 0
+    target_growth_mib: float = 0
+
+
+def run(command: Command, env: Mapping[str, str], sample_every: float | None = None) -> Run:
+    """Sampling memory takes CPU time from the command, so it is done only where asked."""
+    words = [str(word) for word in command]
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        peak = 0.0
+        with subprocess.Popen(words, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors) as process:
+            while sample_every and process.poll() is None:
+                peak = max(peak, anonymous_mib(process.pid))
+                time.sleep(sample_every)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise BenchError(f"`{' '.join(words)}` exited {process.returncode}:\n{errors.read()}{output.read()}")
+        return Run(output.read(), seconds, peak)
+
+
+class Target:
+    def __init__(self, process: "subprocess.Popen[str]") -> None:
+        assert process.stdout
+        if not process.stdout.readline().startswith("ready"):
+            raise BenchError(f"bigheap ended with status {process.wait()} before it was ready")
+        self.pid = process.pid
+        self._stalls: list[float] = []
+        self.listener = threading.Thread(target=self._listen, args=(process.stdout,))
+        self.listener.start()
+
+    def _listen(self, lines: Iterator[str]) -> None:
+        for line in lines:
+            self._stalls.append(float(line.removeprefix("stall")))
+
+    def observe(self, command: Command, env: Mapping[str, str], sample_every: float | None = None) -> Run:
+        """Runs COMMAND, and adds what it did to this target."""
+        time.sleep(SETTLING_SECONDS)
+        self._stalls.clear()
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")  # resets VmHWM
+        before = status_mib(self.pid, "VmRSS")
+        result = run(command, env, sample_every)
+        time.sleep(SETTLING_SECONDS)  # the target reports a stall only once it runs again
+        result.stall_ms = max(self._stalls, default=LEAST_STALL_MS)
+        result.target_growth_mib = max(0, status_mib(self.pid, "VmHWM") - before)
+        return result
+
+
+@contextlib.contextmanager
+def bigheap(dotnet: Path, env: Mapping[str, str], objects: int, *options: str) -> Iterator[Target]:
+    command = [str(dotnet), str(built("bigheap")), str(objects), "3600", *options]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+        target = None
+        try:
+            target = Target(process)
+            yield target
+        finally:
+            process.kill()
+            if target:
+                target.listener.join()
