@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from harness import MAJORS, Heapwhy, Launcher, Runtime
+from harness import MAJORS, Heapwhy, Launcher, OlderFile, Runtime
 
 
 @pytest.fixture(scope="session", params=MAJORS, ids=lambda major: f"net{major}")
@@ -52,6 +52,12 @@ def tmp_path(tmp_path):
     """pytest's, but removed after the test, since cores are large."""
     yield tmp_path
     shutil.rmtree(tmp_path)
+
+
+@pytest.fixture
+def older(tmp_path):
+    """An output file that a failing command must leave as it is."""
+    return OlderFile(tmp_path / "output")
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -186,6 +187,13 @@ class Heapwhy:
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)
 
+    def fails(self, *args, says, advises="", **options):
+        """Runs heapwhy, which must fail with a message that matches SAYS and a next step that matches ADVISES."""
+        result = self.run(*args, status=1, **options)
+        assert result.stdout == ""
+        assert_clear_failure(result.stderr, says, advises)
+        return result
+
     def snapshot(self, source, file, *args, **options):
         """Takes a snapshot of a pid or a core into FILE, and returns FILE."""
         self.run("snapshot", source, "-o", file, *args, **options)
@@ -194,6 +202,39 @@ class Heapwhy:
     def rows(self, source, *args, **options):
         """Every row of `heap`, by name."""
         return {row["name"]: row for row in self.json("heap", source, "--top", "0", *args, **options)["rows"]}
+
+
+def assert_clear_failure(stderr, says, advises=""):
+    lines = [line for line in stderr.splitlines() if not line.startswith("warning: ")]
+    assert lines and lines[0].startswith("heapwhy: "), stderr
+    assert lines[1:], f"no next step after: {stderr}"
+    assert all(line.startswith("  ") for line in lines[1:]), f"more than one message: {stderr}"
+    assert re.search(says, lines[0], re.IGNORECASE), stderr
+    assert re.search(advises, "\n".join(lines[1:]), re.IGNORECASE), stderr
+
+
+def wait_until(condition, what, timeout=10):
+    """Returns the first true value of CONDITION()."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s until {what}"
+        time.sleep(0.002)
+    return value
+
+
+class OlderFile:
+    """A file in the way of -o, alone in its folder."""
+
+    CONTENTS = b"an earlier recording"
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.path = folder / "out.heapwhy"
+        self.path.write_bytes(self.CONTENTS)
+
+    def assert_untouched(self):
+        assert list(self.path.parent.iterdir()) == [self.path]
+        assert self.path.read_bytes() == self.CONTENTS
 
 
 def make_core(target, kind, file):

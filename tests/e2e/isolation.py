@@ -1,0 +1,155 @@
+"""The parts of a container, made without an engine: a root of its own, namespaces, another user, a memory limit."""
+
+import contextlib
+import functools
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import processes
+from harness import HEAPWHY, Runtime, fetch, target_dll, wait_until
+
+NOBODY = 65534
+AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+
+def need_root(why):
+    if os.geteuid() != 0:
+        pytest.skip(f"only root can {why}")
+
+
+@functools.cache
+def namespace_refusal():
+    return subprocess.run(["unshare", "--mount", "--pid", "--fork", "true"], capture_output=True, text=True).stderr
+
+
+def need_namespaces():
+    if namespace_refusal():
+        pytest.skip(f"cannot make namespaces: {namespace_refusal().strip()}")
+
+
+def link_or_copy(source, destination):
+    try:
+        os.link(os.path.realpath(source), destination)
+    except OSError:
+        shutil.copy(source, destination)
+
+
+class Image:
+    """A root that anyone may read, with /dotnet, /app and a C library. It has no shell and no other program."""
+
+    def __init__(self, root, runtime, name):
+        self.root = root
+        self.name = name
+        self.runtime = Runtime(runtime.major, root / "dotnet")
+        self.dll = root / "app" / f"{name}.dll"
+        self.out = root / "out"  # writable by anyone
+        root.chmod(0o755)
+        skip_aspnet = shutil.ignore_patterns("Microsoft.AspNetCore.App")
+        shutil.copytree(runtime.root, self.runtime.root, copy_function=link_or_copy, ignore=skip_aspnet)
+        shutil.copytree(target_dll(name).parent, self.dll.parent)
+        for folder in ("proc", "dev", "tmp", "out"):
+            (root / folder).mkdir()
+        self.out.chmod(0o777)
+
+    def add_own_glibc(self):
+        """This machine's libraries, as far as the runtime needs them."""
+        programs = [self.runtime.dotnet, *self.runtime.root.rglob("libhost*.so")]
+        programs += [self.runtime.framework / name for name in ("libcoreclr.so", "libSystem.Native.so")]
+        listing = subprocess.check_output(["ldd", *programs], text=True)
+        for library in set(re.findall(r"(/\S+) \(0x", listing)):
+            # One that was found by a run path goes where the loader looks by default.
+            copy = self.root / (
+                library[1:] if library.startswith(("/lib", "/usr/lib")) else f"lib/{Path(library).name}"
+            )
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(library, copy)
+
+    def add_old_glibc(self):
+        if not shutil.which("micromamba"):
+            pytest.skip("glibc 2.28 comes from conda-forge, which needs micromamba")
+        if max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", self.runtime.dotnet.read_bytes())) > 28:
+            pytest.skip("this SDK's `dotnet` launcher needs a glibc newer than 2.28")
+        shutil.copytree(fetch("old-glibc") / "lib64", self.root / "lib64", symlinks=True, copy_function=link_or_copy)
+
+    def add_heapwhy(self):
+        return Path(shutil.copy(HEAPWHY, self.root / "heapwhy"))
+
+    def start(self, launcher, *args):
+        """Runs the app as process 1 of its own pid and mount namespaces. The target's pid is the one outside."""
+        need_namespaces()
+        sandbox = ["bwrap", "--unshare-pid", "--as-pid-1", "--die-with-parent", "--ro-bind", self.root, "/"]
+        sandbox += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", self.out, "/out", "--chdir", "/"]
+        command = [*sandbox, "/dotnet/dotnet", f"/app/{self.name}.dll", *args]
+        target = launcher.command(command, env={"TMPDIR": "/tmp"}, runtime=self.runtime)
+        assert target.ready[0] == "1"
+        [target.pid] = processes.descendants(target.pid)
+        return target
+
+    def dump(self, target):
+        """A core that the runtime's own createdump writes inside the container, without the mapped files."""
+        createdump = "/" / (self.runtime.framework / "createdump").relative_to(self.root)
+        command = [*inside(target), createdump, "--withheap", "--name", "/out/core", "1"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=180)
+        return self.out / "core"
+
+
+def inside(target):
+    """Goes before a command, to run it as `docker exec` would."""
+    return ["nsenter", f"--target={target.pid}", "--mount", "--pid"]
+
+
+@contextlib.contextmanager
+def image_of(name, runtime):
+    # Not below pytest's folder, which other users cannot enter.
+    with tempfile.TemporaryDirectory(prefix="heapwhy-image-", dir="/var/tmp") as root:
+        yield Image(Path(root), runtime, name)
+
+
+def own_memory_group():
+    """The folder of this process's memory cgroup, and whether it is of version 1."""
+    memberships = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    for _, controllers, path in memberships:
+        if "memory" in controllers.split(","):
+            return Path(f"/sys/fs/cgroup/memory{path}"), True
+    return Path(f"/sys/fs/cgroup{memberships[-1][2]}"), False
+
+
+class MemoryGroup:
+    """A new cgroup below the test's own, so every limit above it still holds. It is named as Docker names them."""
+
+    def __init__(self):
+        parent, self.is_v1 = own_memory_group()
+        self.container_id = secrets.token_hex(32)
+        self.path = parent / f"docker-{self.container_id}.scope"
+        self.limit_file = self.path / ("memory.limit_in_bytes" if self.is_v1 else "memory.max")
+        try:
+            self.path.mkdir()
+        except OSError as error:
+            pytest.skip(f"cannot make a cgroup: {error}")
+        if not self.limit_file.exists():
+            self.path.rmdir()
+            pytest.skip(f"{parent} does not hand the memory controller down")
+        self.wrap = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.path / "cgroup.procs"]
+
+    def used(self):
+        return int((self.path / ("memory.usage_in_bytes" if self.is_v1 else "memory.current")).read_text())
+
+    def leave_room(self, size):
+        """Sets the limit to SIZE more than is in use, and returns it."""
+        self.limit_file.write_text(str(self.used() + size))
+        return int(self.limit_file.read_text())
+
+    def kills(self):
+        events = (self.path / ("memory.oom_control" if self.is_v1 else "memory.events")).read_text()
+        return int(re.search(r"^oom_kill (\d+)", events, re.MULTILINE)[1])
+
+    def close(self):
+        wait_until(lambda: not (self.path / "cgroup.procs").read_text(), "the cgroup is empty")
+        self.path.rmdir()

@@ -1,0 +1,37 @@
+"""Snapshots of a heap that four threads change throughout: none may lose an object or hold a dangling reference."""
+
+import pytest
+
+from harness import MAJORS, SEGMENTS_GC, SERVER_GC
+
+IN_A_ROW = 200
+
+
+def snapshot_repeatedly(heapwhy, target, count, file):
+    in_static, on_stacks = map(int, target.ready[1:])
+    for number in range(count):
+        mode = "stream" if number % 5 == 4 else "copy"
+        report = heapwhy.json("snapshot", target.pid, "-o", file, "--mode", mode)
+        rows = heapwhy.rows(file)
+        found = [rows.get(f"Churn.{name}", {}).get("count") for name in ("HeldByStatic", "HeldByStack")]
+        assert (found, report["dangling_references"]) == ([in_static, on_stacks], 0), f"snapshot {number}: {report}"
+    assert target.ask("still there?").startswith("rounds ")
+
+
+def test_snapshots_in_a_row(heapwhy, start, runtime, tmp_path):
+    count = IN_A_ROW if runtime.major == max(MAJORS) else 12
+    snapshot_repeatedly(heapwhy, start("churn", runtime), count, tmp_path / "churn.heapwhy")
+
+
+@pytest.mark.sanitized
+def test_server_gc(heapwhy, start, runtime, tmp_path):
+    snapshot_repeatedly(heapwhy, start("churn", runtime, env=SERVER_GC), 5, tmp_path / "churn.heapwhy")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("gc", [{}, SERVER_GC, SEGMENTS_GC], ids=["workstation", "server", "segments"])
+def test_snapshots_in_a_row_with_every_gc(heapwhy, start, runtime, gc, tmp_path):
+    if gc is SEGMENTS_GC and runtime.major == 6:
+        pytest.skip(".NET 6 has only segments")
+    snapshot_repeatedly(heapwhy, start("churn", runtime, env=gc), IN_A_ROW, tmp_path / "churn.heapwhy")
