@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "cli/terminal.h"
@@ -12,6 +13,13 @@ struct error *input_load(struct input *input, const struct arguments *arguments,
 	terminal_progress(source_is_live(input->source) ? "Taking a snapshot of %s" : "Reading %s",
 			  source_argument(input->source));
 	TRY(source_load(input->source, SOURCE_LAST, parts, &input->snapshot));
+	input->subject = (struct subject){
+		.snapshot = input->snapshot,
+		.source = source_argument(input->source),
+		.sysroot = arguments->capture.sysroot,
+		.dac = arguments->capture.dac,
+		.is_live = source_is_live(input->source),
+	};
 	terminal_progress("Analysing %s objects", text_count(input->snapshot->graph.node_count).text);
 	return NULL;
 }
@@ -20,6 +28,42 @@ void input_deinit(struct input *input)
 {
 	snapshot_destroy(TAKE(input->snapshot));
 	source_destroy(TAKE(input->source));
+}
+
+struct error *error_no_identity(const char *before, const char *after, const char *type)
+{
+	AUTO(drop_memory)
+	char *command = text_command("paths", "--type", type ? type : "*", "--baseline", before, after, NULL);
+	return error_hint(
+		error_unsupported(
+			"--only needs object identity, which these snapshots do not have: a GC moves objects"),
+		"To see what holds the growth, run: %s", command);
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+	struct stat a, b;
+	return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+/** @source may be FILE:N, or NULL. */
+static bool would_replace(const char *output, const char *source)
+{
+	const char *colon = source ? strrchr(source, ':') : NULL;
+	AUTO(drop_memory) char *file = colon ? xstrndup(source, (size_t)(colon - source)) : NULL;
+	return (source && is_same_file(output, source)) || (file && is_same_file(output, file));
+}
+
+struct error *arguments_protect_sources(const struct arguments *arguments)
+{
+	bool replaces = would_replace(arguments->output, arguments->baseline);
+	VEC_FOR_EACH (operand, &arguments->operands)
+		replaces |= would_replace(arguments->output, *operand);
+	if (replaces)
+		return error_hint(error_usage("-o %s would replace the source", arguments->output),
+				  "Give the output a name of its own.");
+	return NULL;
 }
 
 static struct error *print_to(int fd, const char *name, const struct arguments *arguments, const struct answer *answer)
@@ -40,6 +84,7 @@ struct error *command_print(const struct arguments *arguments, const struct answ
 {
 	if (!arguments->output || strcmp(arguments->output, "-") == 0)
 		return print_to(STDOUT_FILENO, "standard output", arguments, answer);
+	TRY(arguments_protect_sources(arguments));
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&output, arguments->output));
 	TRY(print_to(output.fd, arguments->output, arguments, answer));

@@ -2,7 +2,7 @@
 // To add one, define its `struct command` in cmd_NAME.c and add a row to commands.c. Options are rows of options.c.
 #pragma once
 
-#include "query/answer.h"
+#include "query/subject.h"
 #include "source/source.h"
 
 #define DEFAULT_TOP 20
@@ -17,7 +17,7 @@ struct arguments {
 	bool json, csv;
 	uint64_t top; // 0 is all rows
 	const char *output, *format;
-	const char *type, *baseline, *by, *only;
+	const char *type, *baseline, *by, *sort, *only;
 	bool dead, incoming, show_values;
 	uint64_t depth;
 	int64_t duration;
@@ -55,16 +55,23 @@ static inline const char *arguments_operand(const struct arguments *arguments, s
 MUST_USE struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
 					unsigned *ret);
 
+/** A usage error if -o, which must be given, names a file that the command reads. command_print() checks this. */
+MUST_USE struct error *arguments_protect_sources(const struct arguments *arguments);
+
 /** A snapshot with the source that it came from. Zeroed, it holds nothing. */
 struct input {
 	struct source *source;
 	struct snapshot *snapshot;
+	struct subject subject; // the two, for a query
 };
 
 /** Opens the SOURCE @argument, which may be NULL, and loads its last snapshot with the graph_parts in @parts. */
 MUST_USE struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument,
 				  unsigned parts);
 void input_deinit(struct input *input);
+
+/** For --only. It suggests the question that counts alone can answer; @after and @type may be NULL. */
+NEVER_NULL struct error *error_no_identity(const char *before, const char *after, const char *type);
 
 /** Writes @answer as --json, --csv and -o ask, and its warnings to standard error. */
 MUST_USE struct error *command_print(const struct arguments *arguments, const struct answer *answer);

@@ -7,6 +7,11 @@
 	X(why_command) \
 	X(paths_command) \
 	/* questions */ \
+	X(heap_command) \
+	X(refs_command) \
+	X(objects_command) \
+	X(object_command) \
+	X(diff_command) \
 	/* capture */ \
 	/* other */ \
 	X(export_command) \

@@ -11,6 +11,7 @@
 const struct option_row option_rows[] = {
 	{ "type", "T", OPTION_TEXT, AT(type), "a full type name, a name without namespace, or a glob", 0 },
 	{ "by", "GROUP", OPTION_TEXT, AT(by), "what a row stands for", 0 },
+	{ "sort", "KEY", OPTION_TEXT, AT(sort), "order the rows by bytes (default), retained or count", 0 },
 	{ "dead", NULL, OPTION_FLAG, AT(dead), "the unreachable objects instead of the live ones", 0 },
 	{ "incoming", NULL, OPTION_FLAG, AT(incoming), "follow references backwards, towards the roots", 0 },
 	{ "depth", "N", OPTION_COUNT, AT(depth), "how many levels of the tree", 0 },

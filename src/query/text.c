@@ -1,5 +1,6 @@
 #include "query/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -107,8 +108,18 @@ static bool starts_formula(const char *text)
 	return code == '=' || code == '+' || code == '-' || code == '@';
 }
 
+static bool is_negative_number(const char *text)
+{
+	char *end = NULL;
+	return text[0] == '-' && isdigit((uint8_t)text[1]) && strtod(text, &end) <= 0 && !*end;
+}
+
 void text_append_csv_cell(struct buffer *out, const char *text)
 {
+	if (is_negative_number(text)) {
+		buffer_append_text(out, text);
+		return;
+	}
 	AUTO(buffer_deinit) struct buffer safe = { 0 };
 	text_append_safe(&safe, text);
 	const char *cell = buffer_text(&safe);

@@ -1,0 +1,271 @@
+#include "analysis/references.h"
+
+#include "analysis/holders.h"
+#include "base/big_array.h"
+#include "base/bitset.h"
+
+void branches_deinit(struct branches *branches)
+{
+	branch_vec_deinit(&branches->list);
+	drop_big_array(&branches->nodes);
+}
+
+static struct error *index_referrers(struct reference_walk *walk)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	TRY(BIG_ARRAY_CREATE(&walk->referrer_start, graph->node_count + 1));
+	TRY(BIG_ARRAY_CREATE(&walk->referrers, graph->edge_count));
+	uint32_t *start = walk->referrer_start;
+	for (uint32_t edge = 0; edge < graph->edge_count; edge++)
+		start[graph->edge_target[edge]]++;
+	for (uint32_t node = 1; node <= graph->node_count; node++)
+		start[node] += start[node - 1];
+	for (uint32_t node = 0; node < graph->node_count; node++)
+		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++)
+			walk->referrers[--start[graph->edge_target[edge]]] = node;
+	return NULL;
+}
+
+struct error *reference_walk_init(struct reference_walk *walk, const struct snapshot *snapshot,
+				  struct string_pool *names, bool incoming)
+{
+	*walk = (struct reference_walk){ .snapshot = snapshot, .names = names, .incoming = incoming };
+	walk->name_of_type = xcalloc(snapshot->types.count, sizeof(*walk->name_of_type));
+	VEC_FOR_EACH (type, &snapshot->types)
+		walk->name_of_type[type - snapshot->types.items] =
+			string_pool_id(names, type->name, strlen(type->name));
+	TRY(snapshot_mark_live(snapshot, &walk->live));
+	TRY(BIG_ARRAY_CREATE(&walk->seen, bitset_words(snapshot->graph.node_count)));
+	TRY(BIG_ARRAY_CREATE(&walk->found[0], snapshot->graph.node_count));
+	if (!incoming)
+		return NULL;
+	TRY(BIG_ARRAY_CREATE(&walk->found[1], snapshot->graph.node_count));
+	return index_referrers(walk);
+}
+
+void reference_walk_deinit(struct reference_walk *walk)
+{
+	free(walk->name_of_type);
+	big_array_destroy(walk->live);
+	big_array_destroy(walk->seen);
+	big_array_destroy(walk->found[0]);
+	big_array_destroy(walk->found[1]);
+	big_array_destroy(walk->referrer_start);
+	big_array_destroy(walk->referrers);
+	for (size_t i = 0; i < WALK_MAX_DEPTH; i++)
+		big_array_destroy(walk->levels[i].members);
+	*walk = (struct reference_walk){ 0 };
+}
+
+static inline uint32_t name_of(const struct reference_walk *walk, uint32_t node)
+{
+	return walk->name_of_type[walk->snapshot->graph.type[node]];
+}
+
+/** Empties a bitset that holds @nodes and no others. */
+static void clear_bits(uint64_t *set, const uint32_t *nodes, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		set[nodes[i] / 64] = 0;
+}
+
+/** One step from a set of objects. */
+struct step {
+	const uint32_t *start, *neighbours; // sparse rows, in either direction
+	const uint64_t *within;             // the objects that it may come to
+	uint32_t *found;
+	uint32_t count;
+};
+
+static inline void visit_neighbours(struct reference_walk *walk, struct step *step, uint32_t node, bool same_type_only)
+{
+	for (uint32_t i = step->start[node], end = step->start[node + 1]; i < end; i++) {
+		uint32_t next = step->neighbours[i];
+		if (bitset_has(walk->seen, next) || !bitset_has(step->within, next) ||
+		    (same_type_only && name_of(walk, next) != name_of(walk, node)))
+			continue;
+		bitset_add(walk->seen, next);
+		step->found[step->count++] = next;
+	}
+}
+
+static void take_step(struct reference_walk *walk, struct step *step, const uint32_t *from, size_t count,
+		      bool with_chains)
+{
+	for (size_t i = 0; i < count; i++)
+		visit_neighbours(walk, step, from[i], false);
+	for (uint32_t i = 0; with_chains && i < step->count; i++)
+		visit_neighbours(walk, step, step->found[i], true);
+	clear_bits(walk->seen, step->found, step->count);
+}
+
+static struct step forward_step(const struct reference_walk *walk, const uint64_t *within, uint32_t *found)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	return (struct step){ graph->edge_start, graph->edge_target, within, found, 0 };
+}
+
+/** Sorts @nodes into branches. @index maps a name to its branch. */
+static struct error *sort_into_branches(const struct reference_walk *walk, const uint32_t *nodes, uint32_t count,
+					struct map *index, struct branches *ret)
+{
+	branch_vec_reserve(&ret->list, 1);
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t name = name_of(walk, nodes[i]), at = map_get(index, name);
+		if (at == MAP_ABSENT) {
+			at = (uint32_t)ret->list.count;
+			map_put(index, name, at);
+			branch_vec_push(&ret->list,
+					(struct branch){ .name = name, .type = walk->snapshot->graph.type[nodes[i]] });
+		}
+		ret->list.items[at].count++;
+		ret->list.items[at].bytes += snapshot_size_of(walk->snapshot, nodes[i]);
+	}
+	uint32_t end = 0;
+	VEC_FOR_EACH (branch, &ret->list)
+		branch->start = end += branch->count;
+	TRY(BIG_ARRAY_CREATE(&ret->nodes, count));
+	while (count--)
+		ret->nodes[--ret->list.items[map_get(index, name_of(walk, nodes[count]))].start] = nodes[count];
+	return NULL;
+}
+
+struct error *reference_walk_start(struct reference_walk *walk, const bool *types, struct branches *ret)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	uint32_t count = 0;
+	for (uint32_t node = 0; node < graph->node_count; node++)
+		if (types[graph->type[node]] && bitset_has(walk->live, node))
+			walk->found[0][count++] = node;
+	AUTO(map_deinit) struct map index = { 0 };
+	TRY(sort_into_branches(walk, walk->found[0], count, &index, ret));
+	VEC_FOR_EACH (branch, &ret->list)
+		branch->referenced = branch->bytes;
+	return NULL;
+}
+
+static void note_field(struct branch *branch, const struct snapshot *snapshot, uint32_t node, uint32_t edge)
+{
+	if (branch->field_count > BRANCH_FIELDS)
+		return;
+	uint64_t field = (uint64_t)snapshot->graph.type[node] << 32 | holder_slot_of(snapshot, node, edge);
+	for (uint32_t i = 0; i < branch->field_count; i++)
+		if (branch->fields[i] == field)
+			return;
+	if (branch->field_count < BRANCH_FIELDS)
+		branch->fields[branch->field_count] = field;
+	branch->field_count++;
+}
+
+static struct error *list_referenced(struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	struct step step = forward_step(walk, walk->live, walk->found[0]);
+	take_step(walk, &step, level->nodes, level->count, true);
+	AUTO(map_deinit) struct map index = { 0 };
+	TRY(sort_into_branches(walk, step.found, step.count, &index, ret));
+	for (const uint32_t *node = level->nodes; node < level->nodes + level->count; node++) {
+		for (uint32_t edge = graph->edge_start[*node]; edge < graph->edge_start[*node + 1]; edge++) {
+			uint32_t at = map_get(&index, name_of(walk, graph->edge_target[edge]));
+			note_field(&ret->list.items[at], walk->snapshot, *node, edge);
+		}
+	}
+	return NULL;
+}
+
+/** Follows @nodes, which refer to the level below @depth, back down the walk, and sums what they come to at its start.
+ */
+static uint64_t bytes_at_start(struct reference_walk *walk, const uint32_t *nodes, uint32_t count, unsigned depth)
+{
+	while (depth--) {
+		struct step step =
+			forward_step(walk, walk->levels[depth].members, walk->found[nodes == walk->found[0]]);
+		take_step(walk, &step, nodes, count, depth > 0);
+		nodes = step.found;
+		count = step.count;
+	}
+	uint64_t bytes = 0;
+	for (uint32_t i = 0; i < count; i++)
+		bytes += snapshot_size_of(walk->snapshot, nodes[i]);
+	return bytes;
+}
+
+struct named_root {
+	uint64_t name;
+	uint32_t node;
+};
+DEFINE_VEC(named_root_vec, struct named_root);
+
+static void list_roots(struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
+{
+	AUTO(named_root_vec_deinit) struct named_root_vec roots = { 0 };
+	VEC_FOR_EACH (root, &walk->snapshot->roots)
+		if (bitset_has(level->members, root->node))
+			named_root_vec_push(&roots, (struct named_root){
+							    string_pool_id(walk->names, root->name, strlen(root->name)),
+							    root->node });
+	named_root_vec_sort(&roots, compare_leading_u64);
+	for (size_t first = 0, end = 0; first < roots.count; first = end) {
+		struct step step = forward_step(walk, level->members, walk->found[0]);
+		for (; end < roots.count && roots.items[end].name == roots.items[first].name; end++) {
+			if (!bitset_has(walk->seen, roots.items[end].node))
+				step.found[step.count++] = roots.items[end].node;
+			bitset_add(walk->seen, roots.items[end].node);
+		}
+		take_step(walk, &step, NULL, 0, walk->depth > 1);
+		struct branch branch = { .name = roots.items[first].name, .is_root = true, .count = end - first };
+		branch.referenced = bytes_at_start(walk, step.found, step.count, walk->depth - 1);
+		branch_vec_push(&ret->list, branch);
+	}
+}
+
+static struct error *list_referrers(struct reference_walk *walk, struct walk_level *level, struct branches *ret)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	if (!level->members)
+		TRY(BIG_ARRAY_CREATE(&level->members, bitset_words(graph->node_count)));
+	for (uint32_t i = 0; i < level->count; i++)
+		bitset_add(level->members, level->nodes[i]);
+	struct step step = { walk->referrer_start, walk->referrers, walk->live, walk->found[0], 0 };
+	take_step(walk, &step, level->nodes, level->count, true);
+	AUTO(map_deinit) struct map index = { 0 };
+	TRY(sort_into_branches(walk, step.found, step.count, &index, ret));
+
+	VEC_FOR_EACH (branch, &ret->list) {
+		const uint32_t *nodes = ret->nodes + branch->start;
+		branch->referenced = bytes_at_start(walk, nodes, branch->count, walk->depth);
+		for (const uint32_t *node = nodes; node < nodes + branch->count; node++)
+			for (uint32_t edge = graph->edge_start[*node]; edge < graph->edge_start[*node + 1]; edge++)
+				if (bitset_has(level->members, graph->edge_target[edge]))
+					note_field(branch, walk->snapshot, *node, edge);
+	}
+	list_roots(walk, level, ret);
+	return NULL;
+}
+
+struct error *reference_walk_enter(struct reference_walk *walk, const struct branches *from,
+				   const struct branch *branch, struct branches *ret)
+{
+	struct walk_level *level = &walk->levels[walk->depth++];
+	level->nodes = from->nodes + branch->start;
+	level->count = branch->count;
+	return walk->incoming ? list_referrers(walk, level, ret) : list_referenced(walk, level, ret);
+}
+
+void reference_walk_leave(struct reference_walk *walk)
+{
+	const struct walk_level *level = &walk->levels[--walk->depth];
+	if (level->members)
+		clear_bits(level->members, level->nodes, level->count);
+}
+
+void branch_append_fields(const struct branch *branch, const struct snapshot *snapshot, struct buffer *text)
+{
+	for (uint32_t i = 0; i < MIN(branch->field_count, BRANCH_FIELDS); i++) {
+		buffer_append_text(text, i ? ", " : "");
+		const struct type *type = &snapshot->types.items[branch->fields[i] >> 32];
+		snapshot_describe_slot(snapshot, type, (uint32_t)branch->fields[i], false, text);
+	}
+	if (branch->field_count > BRANCH_FIELDS)
+		buffer_append_text(text, ", ...");
+}

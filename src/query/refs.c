@@ -1,0 +1,336 @@
+#include "query/refs.h"
+
+#include "analysis/reach.h"
+#include "analysis/references.h"
+#include "analysis/type_name.h"
+#include "model/known_types.h"
+
+// The tree is a view of the graph, and can be far larger than it.
+#define MOST_ROWS 100000
+
+enum side_index {
+	NOW,
+	BEFORE,
+	SIDES,
+};
+
+struct measure {
+	int64_t count, bytes, referenced;
+};
+
+struct row {
+	const char *name, *fields;
+	unsigned depth;
+	bool is_root, repeats;
+	size_t omitted; // of its branches
+	struct measure sides[SIDES];
+};
+DEFINE_VEC(row_vec, struct row);
+
+struct side {
+	struct reference_walk walk;
+	struct reach reach;
+	size_t waiting[REACH_SETS]; // the row of each set in `reach`
+};
+
+struct tree {
+	const struct refs_question *question;
+	struct answer *answer;
+	struct side sides[SIDES];
+	unsigned side_count;
+	struct string_pool names;
+	uint32_t trail[WALK_MAX_DEPTH + 1]; // the names above the current row
+	struct row_vec rows;
+};
+
+static void tree_deinit(struct tree *tree)
+{
+	for (unsigned side = 0; side < SIDES; side++) {
+		reference_walk_deinit(&tree->sides[side].walk);
+		reach_deinit(&tree->sides[side].reach);
+	}
+	string_pool_deinit(&tree->names);
+	row_vec_deinit(&tree->rows);
+}
+
+/** The branches of one row, in each snapshot. */
+struct fork {
+	struct branches sides[SIDES];
+};
+
+static void fork_deinit(struct fork *fork)
+{
+	for (unsigned side = 0; side < SIDES; side++)
+		branches_deinit(&fork->sides[side]);
+}
+
+/** The branches of one name. A snapshot that lacks it has NULL. */
+struct pair {
+	const char *name;
+	const struct branch *sides[SIDES];
+	int64_t weight, change; // what it is ranked by
+};
+DEFINE_VEC(pair_vec, struct pair);
+
+static int compare_pairs(const void *left, const void *right)
+{
+	const struct pair *a = left, *b = right;
+	if (a->change != b->change)
+		return COMPARE(b->change, a->change);
+	return a->weight != b->weight ? COMPARE(b->weight, a->weight) : strcmp(a->name, b->name);
+}
+
+static struct pair_vec pair_up(const struct tree *tree, const struct fork *fork)
+{
+	struct pair_vec pairs = { 0 };
+	pair_vec_reserve(&pairs, 1);
+	AUTO(map_deinit) struct map index = { 0 };
+	for (unsigned side = 0; side < tree->side_count; side++) {
+		VEC_FOR_EACH (branch, &fork->sides[side].list) {
+			uint32_t *at = map_entry(&index, (uint64_t)branch->name << 1 | branch->is_root);
+			if (*at == MAP_ABSENT) {
+				*at = (uint32_t)pairs.count;
+				pair_vec_push(&pairs, (struct pair){ .name = tree->names.strings.items[branch->name] });
+			}
+			struct pair *pair = &pairs.items[*at];
+			int64_t weight = tree->question->incoming ? branch->referenced : branch->bytes;
+			pair->sides[side] = branch;
+			pair->change += side == NOW ? weight : -weight;
+			pair->weight = MAX(pair->weight, weight);
+		}
+	}
+	pair_vec_sort(&pairs, compare_pairs);
+	return pairs;
+}
+
+static struct error *measure_waiting(struct tree *tree, enum side_index index)
+{
+	struct side *side = &tree->sides[index];
+	unsigned count = side->reach.set_count;
+	uint64_t bytes[REACH_SETS];
+	if (count)
+		TRY(reach_measure(&side->reach, bytes));
+	for (unsigned set = 0; set < count; set++)
+		tree->rows.items[side->waiting[set]].sides[index].referenced = bytes[set];
+	return NULL;
+}
+
+static struct error *measure(struct tree *tree, struct row *row, const struct fork *fork, const struct pair *pair)
+{
+	for (unsigned index = 0; index < tree->side_count; index++) {
+		struct side *side = &tree->sides[index];
+		const struct branch *branch = pair->sides[index];
+		if (!branch)
+			continue;
+		row->sides[index] = (struct measure){ branch->count, branch->bytes, branch->referenced };
+		if (tree->question->incoming)
+			continue;
+		side->waiting[side->reach.set_count] = (size_t)(row - tree->rows.items);
+		reach_add_set(&side->reach, fork->sides[index].nodes + branch->start, branch->count);
+		if (side->reach.set_count == REACH_SETS)
+			TRY(measure_waiting(tree, index));
+	}
+	return NULL;
+}
+
+/** A tree that ended at an array or a dictionary's node would stop just short of what the reader wants to know. */
+static bool is_storage(const struct snapshot *snapshot, const struct branch *branch)
+{
+	const struct type *type = &snapshot->types.items[branch->type];
+	enum known_role role = known_type_of(&snapshot->types, type)->role;
+	return type->shape == SHAPE_ARRAY || role == KNOWN_PART ||
+	       (role == KNOWN_COLLECTION && !(type->flags & TYPE_DELEGATE));
+}
+
+static struct error *add_rows(struct tree *tree, const struct fork *fork, unsigned depth, unsigned levels_left,
+			      size_t *omitted);
+
+static struct error *expand(struct tree *tree, const struct fork *fork, const struct pair *pair, unsigned levels_left)
+{
+	size_t row = tree->rows.count - 1, omitted = 0;
+	AUTO(fork_deinit) struct fork below = { 0 };
+	for (unsigned side = 0; side < tree->side_count; side++)
+		if (pair->sides[side])
+			TRY(reference_walk_enter(&tree->sides[side].walk, &fork->sides[side], pair->sides[side],
+						 &below.sides[side]));
+	TRY(add_rows(tree, &below, tree->rows.items[row].depth + 1, levels_left, &omitted));
+	tree->rows.items[row].omitted = omitted;
+	for (unsigned side = 0; side < tree->side_count; side++)
+		if (pair->sides[side])
+			reference_walk_leave(&tree->sides[side].walk);
+	return NULL;
+}
+
+static struct error *add_row(struct tree *tree, const struct fork *fork, const struct pair *pair, unsigned depth,
+			     unsigned levels_left)
+{
+	if (tree->rows.count == MOST_ROWS)
+		return error_hint(error_unsupported("the tree has more than %s rows", text_count(MOST_ROWS).text),
+				  "Lower --depth or --top, or choose a --type.");
+	enum side_index side = pair->sides[NOW] ? NOW : BEFORE;
+	const struct snapshot *snapshot = tree->sides[side].walk.snapshot;
+	const struct branch *branch = pair->sides[side];
+	struct row *row = row_vec_push(&tree->rows, (struct row){ .depth = depth, .is_root = branch->is_root });
+	row->name = answer_keep(tree->answer, pair->name);
+	AUTO(buffer_deinit) struct buffer fields = { 0 };
+	branch_append_fields(branch, snapshot, &fields);
+	row->fields = fields.size ? answer_keep(tree->answer, buffer_text(&fields)) : NULL;
+	TRY(measure(tree, row, fork, pair));
+	if (branch->is_root)
+		return NULL;
+
+	for (unsigned above = 0; above < depth; above++)
+		row->repeats |= tree->trail[above] == branch->name;
+	tree->trail[depth] = branch->name;
+	if (depth && !(tree->question->type && is_storage(snapshot, branch)))
+		levels_left--;
+	return row->repeats || !levels_left || depth == WALK_MAX_DEPTH ? NULL : expand(tree, fork, pair, levels_left);
+}
+
+/** It recurses, through expand(), by the depth of the tree and never of the heap. */
+static struct error *add_rows(struct tree *tree, const struct fork *fork, unsigned depth, unsigned levels_left,
+			      size_t *omitted)
+{
+	AUTO(pair_vec_deinit) struct pair_vec pairs = pair_up(tree, fork);
+	size_t shown = 0;
+	VEC_FOR_EACH (pair, &pairs) {
+		// Towards the roots, what has not changed explains no change. Away from them, one collection can hold
+		// it all.
+		if (depth && tree->side_count == SIDES && tree->question->incoming && !pair->change)
+			continue;
+		if (tree->question->top && shown++ >= tree->question->top)
+			++*omitted;
+		else
+			TRY(add_row(tree, fork, pair, depth, levels_left));
+	}
+	return NULL;
+}
+
+static const char *label_of(struct answer *answer, const struct row *row, bool incoming)
+{
+	AUTO(buffer_deinit) struct buffer label = { 0 };
+	if (row->fields && !incoming)
+		buffer_printf(&label, "%s: ", row->fields);
+	buffer_append_text(&label, row->name);
+	if (row->fields && incoming)
+		buffer_printf(&label, " %s", row->fields);
+	if (row->repeats)
+		buffer_append_text(&label, " (as above)");
+	if (row->omitted)
+		buffer_printf(&label, " (%s more below it not shown)", text_count(row->omitted).text);
+	return answer_keep(answer, buffer_text(&label));
+}
+
+static struct error *add_table(const struct tree *tree, size_t omitted)
+{
+	static const struct column plain[] = {
+		{ "depth", NULL, COLUMN_DEPTH },   { "kind", NULL, COLUMN_TEXT },
+		{ "name", NULL, COLUMN_TEXT },     { "fields", NULL, COLUMN_TEXT },
+		{ NULL, "Type", COLUMN_TEXT },     { "count", "Count", COLUMN_COUNT },
+		{ "bytes", "Size", COLUMN_BYTES }, { "referenced", "Referenced", COLUMN_BYTES },
+		{ "omitted", NULL, COLUMN_COUNT },
+	};
+	static const struct column with_changes[] = {
+		{ "depth", NULL, COLUMN_DEPTH },
+		{ "kind", NULL, COLUMN_TEXT },
+		{ "name", NULL, COLUMN_TEXT },
+		{ "fields", NULL, COLUMN_TEXT },
+		{ NULL, "Type", COLUMN_TEXT },
+		{ "count", NULL, COLUMN_COUNT },
+		{ "bytes", NULL, COLUMN_BYTES },
+		{ "referenced", NULL, COLUMN_BYTES },
+		{ "omitted", NULL, COLUMN_COUNT },
+		{ "count_change", "Count", COLUMN_COUNT_CHANGE },
+		{ "bytes_change", "Size", COLUMN_BYTES_CHANGE },
+		{ "referenced_change", "Referenced", COLUMN_BYTES_CHANGE },
+	};
+	struct table_layout layout = { .key = "rows", TABLE_COLUMNS(plain) };
+	if (tree->side_count == SIDES)
+		layout = (struct table_layout){ .key = "rows", TABLE_COLUMNS(with_changes) };
+	struct table *table = NULL;
+	TRY(answer_add_table(tree->answer, &layout, tree->rows.count, 0, &table));
+	table->omitted = omitted;
+	VEC_FOR_EACH (row, &tree->rows) {
+		const struct measure *now = &row->sides[NOW], *before = &row->sides[BEFORE];
+		const union cell cells[ARRAY_LENGTH(with_changes)] = {
+			{ row->depth },
+			{ .text = row->is_root ? "root" : "type" },
+			{ .text = row->name },
+			{ .text = row->fields },
+			{ .text = label_of(tree->answer, row, tree->question->incoming) },
+			{ now->count },
+			{ now->bytes },
+			{ now->referenced },
+			{ row->omitted },
+			{ now->count - before->count },
+			{ now->bytes - before->bytes },
+			{ now->referenced - before->referenced },
+		};
+		memcpy(table_row(table, row - tree->rows.items), cells, layout.column_count * sizeof(*cells));
+	}
+	return NULL;
+}
+
+static struct error *start_side(struct tree *tree, const struct snapshot *snapshot, const bool *types,
+				struct fork *tops)
+{
+	struct branches *branches = &tops->sides[tree->side_count];
+	struct side *side = &tree->sides[tree->side_count++];
+	TRY(reference_walk_init(&side->walk, snapshot, &tree->names, tree->question->incoming));
+	if (!tree->question->incoming)
+		TRY(reach_init(&side->reach, snapshot));
+	return reference_walk_start(&side->walk, types, branches);
+}
+
+static struct error *start(struct tree *tree, const struct subject *subject, const struct subject *baseline,
+			   struct fork *tops)
+{
+	const char *pattern = tree->question->type;
+	AUTO(drop_memory) bool *types = type_pattern_match(subject->snapshot, pattern);
+	AUTO(drop_memory) bool *earlier = baseline ? type_pattern_match(baseline->snapshot, pattern) : NULL;
+	if (!earlier || !memchr(earlier, true, baseline->snapshot->types.count)) {
+		free(TAKE(types));
+		TRY(type_pattern_select(subject->snapshot, pattern, &types));
+	}
+	TRY(start_side(tree, subject->snapshot, types, tops));
+	return baseline ? start_side(tree, baseline->snapshot, earlier, tops) : NULL;
+}
+
+static void explain(const struct tree *tree, const struct subject *baseline)
+{
+	struct answer *answer = tree->answer;
+	bool incoming = tree->question->incoming;
+	answer_set(answer, "direction", json_text(incoming ? "incoming" : "outgoing"));
+	if (baseline) {
+		answer_warn_of(answer, baseline->snapshot, baseline->source);
+		answer_line(answer, STYLE_STRONG, "Changes since %s.", baseline->source);
+	}
+	if (!tree->rows.count)
+		answer_line(answer, STYLE_PLAIN, "There is no such live object.");
+	else if (incoming)
+		answer_line(
+			answer, STYLE_PLAIN,
+			"Under each type is what refers to it. Referenced is how much of the top row that leads to.");
+	else
+		answer_line(
+			answer, STYLE_PLAIN,
+			"Under each type is what it refers to. Referenced is all that a row reaches, itself included.");
+	if (tree->rows.count)
+		answer_blank_line(answer);
+}
+
+struct error *query_refs(const struct subject *subject, const struct subject *baseline,
+			 const struct refs_question *question, struct answer *answer)
+{
+	AUTO(tree_deinit) struct tree tree = { .question = question, .answer = answer };
+	AUTO(fork_deinit) struct fork tops = { 0 };
+	TRY(start(&tree, subject, baseline, &tops));
+	size_t omitted = 0;
+	TRY(add_rows(&tree, &tops, 0, question->depth ? question->depth : question->type ? 2 : 1, &omitted));
+	for (unsigned side = 0; side < tree.side_count; side++)
+		TRY(measure_waiting(&tree, side));
+
+	subject_introduce(subject, answer);
+	explain(&tree, baseline);
+	return add_table(&tree, omitted);
+}

@@ -1,0 +1,18 @@
+// `refs`: the tree of references between types.
+#pragma once
+
+#include "query/subject.h"
+
+#define REFS_PARTS PART_SLOTS
+#define REFS_MAX_DEPTH 16
+
+struct refs_question {
+	const char *type; // a pattern for the tops of the tree, or NULL
+	bool incoming;
+	unsigned depth; // levels below the top, not counting arrays and the insides of collections; 0 is the default
+	size_t top;     // for each level
+};
+
+/** @baseline may be NULL. */
+MUST_USE struct error *query_refs(const struct subject *subject, const struct subject *baseline,
+				  const struct refs_question *question, struct answer *answer);

@@ -1,0 +1,18 @@
+// What a question is asked about, and the parts that most answers share.
+#pragma once
+
+#include "query/answer.h"
+
+struct subject {
+	const struct snapshot *snapshot;
+	const char *source;        // the argument that opens it again
+	const char *sysroot, *dac; // what else that takes, or NULL
+	bool is_live;
+};
+
+/** Opens the text with a line that names the process, and takes over the snapshot's warnings. */
+void subject_introduce(const struct subject *subject, struct answer *answer);
+
+/** Suggests "heapwhy @command SOURCE", followed by @word and the others, up to NULL. */
+__attribute__((sentinel)) void subject_suggest(const struct subject *subject, struct answer *answer,
+					       const char *command, const char *word, ...);
