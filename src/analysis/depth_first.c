@@ -3,17 +3,27 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 
-// In edges. Both stay within the slack that a big array has past its end.
-#define PREFETCH_FAR 12
-#define PREFETCH_NEAR 4
+// In edges.
+#define PREFETCH_FAR 8
+#define PREFETCH_NEAR 3
+#define ITEMS_PER_LINE 16
 
-static inline void prefetch_siblings(const struct graph *graph, uint32_t edge, uint32_t end)
+/** An array's elements may lie anywhere, but what each holds usually lies just after it. */
+PREFETCHER void prefetch_siblings(const struct graph *graph, const uint64_t *seen, const uint64_t *shared,
+				  uint32_t edge, uint32_t end)
 {
-	if (end - edge > PREFETCH_FAR) {
-		__builtin_prefetch(&graph->edge_start[graph->edge_target[edge + PREFETCH_FAR]]);
-		__builtin_prefetch(&graph->edge_target[graph->edge_start[graph->edge_target[edge + PREFETCH_NEAR]]]);
-	} else {
-		__builtin_prefetch(&graph->edge_start[graph->edge_target[edge + 1]]);
+	if (end - edge <= PREFETCH_FAR) {
+		__builtin_prefetch(
+			&graph->edge_start[graph->edge_target[edge + 1]]); // a big array has slack past its end
+		return;
+	}
+	uint32_t far = graph->edge_target[edge + PREFETCH_FAR];
+	const uint32_t *near_edges = &graph->edge_target[graph->edge_start[graph->edge_target[edge + PREFETCH_NEAR]]];
+	__builtin_prefetch(&seen[far / 64]);
+	__builtin_prefetch(&shared[far / 64]);
+	for (unsigned line = 0; line < 3; line++) {
+		__builtin_prefetch(&graph->edge_start[far] + line * ITEMS_PER_LINE);
+		__builtin_prefetch(near_edges + line * ITEMS_PER_LINE);
 	}
 }
 
@@ -39,7 +49,7 @@ static void search_below(struct depth_first *search, const struct graph *shared_
 			end = graph.edge_start[nodes[current] + 1];
 			continue;
 		}
-		prefetch_siblings(&graph, edge, end);
+		prefetch_siblings(&graph, seen, search->shared, edge, end);
 		uint32_t target = graph.edge_target[edge++];
 		if (bitset_has(seen, target)) {
 			*extra++ = (struct extra_edge){ current, target };

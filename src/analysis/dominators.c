@@ -6,29 +6,35 @@
 
 #define POSITIONS_PER_TASK ((uint32_t)1 << 18)
 
-/** @search has dominators for parents. Each has a lower number than what it dominates, so two sweeps do it. */
-static struct error *lay_out_in_preorder(struct dominator_tree *tree, const struct depth_first *search)
+/**
+ * @search has dominators for parents, and is used up. Each has a lower number than what it dominates, so sweeps do it.
+ * The tree's two arrays hold scratch until then, which keeps the peak at four arrays.
+ */
+static void lay_out_in_preorder(struct dominator_tree *tree, struct depth_first *search)
 {
-	// By number: first how many others it retains, and once it is placed, where its next child goes.
-	AUTO(drop_big_array) uint32_t *tally = NULL;
-	TRY(BIG_ARRAY_CREATE(&tally, search->count));
+	// By number: first how many others it retains; once it is placed, where its next child goes; at last, its end.
+	uint32_t *tally = tree->end;
 	const uint32_t count = search->count;
+	memset(tally, 0, count * sizeof(*tally));
 	for (uint32_t number = count - 1; number; number--)
 		tally[search->parent[number]] += tally[number] + 1;
 
+	uint32_t *position_of = search->parent;
 	tree->count = count;
 	tree->node[0] = NODE_NONE;
-	tree->end[0] = count;
 	tally[0] = 1;
 	for (uint32_t number = 1; number < count; number++) {
-		uint32_t *next_child = &tally[search->parent[number]];
-		uint32_t position = *next_child, end = position + 1 + tally[number];
-		*next_child = end;
+		uint32_t *next_child = &tally[search->parent[number]], position = *next_child;
+		*next_child = position + 1 + tally[number];
 		tally[number] = position + 1;
 		tree->node[position] = search->node[number];
-		tree->end[position] = end;
+		position_of[number] = position;
 	}
-	return NULL;
+
+	tree->end = TAKE(search->node);
+	for (uint32_t number = 0; number < count; number++)
+		tree->end[position_of[number]] = tally[number];
+	big_array_destroy(tally);
 }
 
 struct sizing {
@@ -42,8 +48,11 @@ static struct error *look_up_sizes(void *context, unsigned worker, size_t task)
 	const struct sizing *sizing = context;
 	const struct dominator_tree *tree = sizing->tree;
 	size_t end = MIN((task + 1) * POSITIONS_PER_TASK, tree->count);
-	for (size_t position = MAX(task * POSITIONS_PER_TASK, 1); position < end; position++)
+	for (size_t position = MAX(task * POSITIONS_PER_TASK, 1); position < end; position++) {
+		dominator_tree_prefetch(tree, position, sizing->snapshot->graph.type);
+		dominator_tree_prefetch(tree, position, sizing->snapshot->graph.length);
 		tree->bytes_before[position + 1] = snapshot_size_of(sizing->snapshot, tree->node[position]);
+	}
 	return NULL;
 }
 
@@ -66,11 +75,10 @@ struct error *dominator_tree_init(struct dominator_tree *tree, const struct snap
 	TRY(BIG_ARRAY_CREATE(&tree->node, node_count + 1));
 	TRY(BIG_ARRAY_CREATE(&tree->end, node_count + 1));
 
-	// The tree's arrays serve as scratch space until they are filled.
 	AUTO(depth_first_deinit) struct depth_first search = { 0 };
 	TRY(depth_first_init(&search, snapshot, tree->node));
 	TRY(depth_first_find_dominators(&search, node_count, tree->node, tree->end));
-	TRY(lay_out_in_preorder(tree, &search));
+	lay_out_in_preorder(tree, &search);
 	depth_first_deinit(&search);
 	return sum_sizes(tree, snapshot);
 }

@@ -5,6 +5,7 @@
 // stands for the roots together. Read-only once built; any thread may query it.
 #pragma once
 
+#include "analysis/prefetch.h"
 #include "model/snapshot.h"
 
 struct dominator_tree {
@@ -28,6 +29,16 @@ static inline uint64_t dominator_tree_size(const struct dominator_tree *tree, ui
 static inline uint64_t dominator_tree_retained(const struct dominator_tree *tree, uint32_t position)
 {
 	return tree->bytes_before[tree->end[position]] - tree->bytes_before[position];
+}
+
+/** For a sweep over the positions that looks each node up in @by_node: the nodes of a hash table are all over it. */
+PREFETCHER void dominator_tree_prefetch(const struct dominator_tree *tree, size_t position, const uint32_t *by_node)
+{
+	enum {
+		DISTANCE = 128
+	};
+	if (position + DISTANCE < tree->count)
+		__builtin_prefetch(&by_node[tree->node[position + DISTANCE]]);
 }
 
 // These two scan the tree, and suit a question about one object.

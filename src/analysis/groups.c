@@ -148,6 +148,7 @@ static void count_with_tree(struct grouper *grouper, const struct dominator_tree
 	AUTO(drop_memory) struct retained_union *retained = xcalloc(groups->list.count, sizeof(*retained));
 	for (uint32_t position = 1; position < tree->count; position++) {
 		uint32_t node = tree->node[position];
+		dominator_tree_prefetch(tree, position, grouper->key);
 		if (!is_wanted(grouper, node))
 			continue;
 		uint32_t id = group_of(grouper, node);

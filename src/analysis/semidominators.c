@@ -13,6 +13,8 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 
+#define PREFETCH_DISTANCE 128
+
 /** Join 0 is the start of the search, so 0 also serves as "none". */
 struct join {
 	uint32_t number;
@@ -60,6 +62,12 @@ static inline uint32_t rank_of(const struct solver *solver, uint32_t node)
 	return solver->rank[node / 64] + (uint32_t)__builtin_popcountll(earlier);
 }
 
+PREFETCHER void prefetch_rank(const struct solver *solver, uint32_t node)
+{
+	__builtin_prefetch(&solver->search->shared[node / 64]);
+	__builtin_prefetch(&solver->rank[node / 64]);
+}
+
 static struct error *list_joins(struct solver *solver, uint32_t node_count)
 {
 	const struct depth_first *search = solver->search;
@@ -78,6 +86,8 @@ static struct error *list_joins(struct solver *solver, uint32_t node_count)
 	join_above[0] = 0;
 	for (uint32_t number = 1, count = search->count; number < count; number++) {
 		uint32_t parent = search->parent[number], node = search->node[number];
+		if (count - number > PREFETCH_DISTANCE)
+			prefetch_rank(solver, search->node[number + PREFETCH_DISTANCE]);
 		join_above[number] = join_above[parent];
 		if (!bitset_has(search->shared, node))
 			continue;
@@ -95,6 +105,11 @@ static void settle_simple_edges(struct solver *solver)
 	size_t kept = 0;
 	for (size_t i = 0, count = search->extra_count; i < count; i++) {
 		struct extra_edge edge = search->extras[i];
+		if (count - i > PREFETCH_DISTANCE) {
+			prefetch_rank(solver, search->extras[i + PREFETCH_DISTANCE].to);
+			__builtin_prefetch(
+				&solver->join_of_rank[rank_of(solver, search->extras[i + PREFETCH_DISTANCE / 2].to)]);
+		}
 		uint32_t from = solver->join_above[edge.from], to = solver->join_of_rank[rank_of(solver, edge.to)];
 		if (from == to) // such as from an order back to its customer
 			continue;
