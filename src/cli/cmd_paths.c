@@ -18,8 +18,8 @@ static struct error *run_paths(const struct arguments *arguments)
 		TRY(load_baseline(arguments, &search, &answer));
 	AUTO(input_deinit) struct input input = { 0 };
 	TRY(input_load(&input, arguments, arguments_operand(arguments, 0), PART_SLOTS));
-	struct paths_question question = { source_argument(input.source), arguments->type, &search, arguments->top };
-	TRY(query_paths(input.snapshot, &question, &answer));
+	struct paths_question question = { arguments->type, &search, arguments->top };
+	TRY(query_paths(&input.subject, &question, &answer));
 	return command_print(arguments, &answer);
 }
 

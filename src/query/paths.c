@@ -135,7 +135,7 @@ static void show_with_heading(struct answer *answer, const struct path_search *s
 	answer_show_path(answer, path);
 }
 
-struct error *query_paths(const struct snapshot *snapshot, const struct paths_question *question, struct answer *answer)
+struct error *query_paths(const struct subject *subject, const struct paths_question *question, struct answer *answer)
 {
 	static const struct column columns[] = {
 		{ "count", NULL, COLUMN_COUNT },
@@ -145,13 +145,13 @@ struct error *query_paths(const struct snapshot *snapshot, const struct paths_qu
 	};
 	struct path_search *search = question->search;
 	AUTO(drop_memory) bool *is_wanted = NULL;
-	TRY(type_pattern_select(snapshot, question->type, &is_wanted));
-	TRY(path_search_run(search, snapshot, is_wanted));
+	TRY(type_pattern_select(subject->snapshot, question->type, &is_wanted));
+	TRY(path_search_run(search, subject->snapshot, is_wanted));
 	struct table *csv = NULL;
 	TRY(answer_add_table(answer, &(struct table_layout){ TABLE_COLUMNS(columns), .not_in_text = true },
 			     search->end_count, question->top, &csv));
 
-	answer_warn_of(answer, snapshot, NULL);
+	subject_introduce(subject, answer);
 	summarise(answer, question);
 	json_t *paths = json_array();
 	for (uint32_t i = 0; i < csv->row_count; i++) {
@@ -167,10 +167,7 @@ struct error *query_paths(const struct snapshot *snapshot, const struct paths_qu
 		answer_line(answer, STYLE_FAINT, "... and %s more (--top 0 shows all)", text_count(csv->omitted).text);
 		answer_set(answer, "paths_omitted", json_integer((json_int_t)csv->omitted));
 	}
-	if (!search->end_count && !search->baseline.own) {
-		AUTO(drop_memory)
-		char *command = text_command("heap", question->source, "--dead", "--type", question->type, NULL);
-		answer_suggest(answer, command);
-	}
+	if (!search->end_count && !search->baseline.own)
+		subject_suggest(subject, answer, "heap", "--dead", "--type", question->type, NULL);
 	return NULL;
 }

@@ -2,16 +2,15 @@
 #pragma once
 
 #include "analysis/paths.h"
-#include "query/answer.h"
+#include "query/subject.h"
 
 struct paths_question {
-	const char *source;         // for the suggested command
 	const char *type;           // as --type takes it
 	struct path_search *search; // zeroed, or with its baseline set
 	size_t top;
 };
 
-MUST_USE struct error *query_paths(const struct snapshot *snapshot, const struct paths_question *question,
+MUST_USE struct error *query_paths(const struct subject *subject, const struct paths_question *question,
 				   struct answer *answer);
 
 /** { count, bytes, root, steps }, where a step that the text folds away has `folded`. */
