@@ -34,12 +34,28 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 	target_compile_options(heapwhy_library PUBLIC -mpopcnt)
 endif()
 
-if(EXISTS ${CMAKE_SOURCE_DIR}/src/cli/main.c)
+# dac_host has to run on any C library. So it is linked against empty ones, which name the libraries that it needs and
+# no version of any symbol, and as a shared object, which may leave symbols open. The target's loader starts it.
+find_sources(host_sources src/dac_host/*.c)
+add_library(dac_host MODULE ${host_sources})
+target_compile_options(dac_host PRIVATE -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE)
+target_link_options(dac_host PRIVATE -nostdlib -s -Wl,--entry=_start,--no-as-needed,-z,now,-z,noexecstack)
+file(CONFIGURE OUTPUT empty.c CONTENT "")
+foreach(library c.so.6 dl.so.2)
+	add_library(empty_${library} SHARED ${CMAKE_BINARY_DIR}/empty.c)
+	set_target_properties(empty_${library} PROPERTIES OUTPUT_NAME ${library} SUFFIX "" LIBRARY_OUTPUT_DIRECTORY empty)
+	target_link_options(empty_${library} PRIVATE -nostdlib)
+	target_link_libraries(dac_host PRIVATE empty_${library})
+endforeach()
+set_target_properties(dac_host PROPERTIES PREFIX "" SUFFIX "" SKIP_BUILD_RPATH ON)
+add_dependencies(heapwhy_library dac_host)
+set_source_files_properties(src/clr/dac_files.c PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/dac_host
+	COMPILE_DEFINITIONS DAC_HOST_FILE="${CMAKE_BINARY_DIR}/dac_host")
+
 add_executable(heapwhy src/cli/main.c)
 target_link_libraries(heapwhy PRIVATE heapwhy_library)
 if(HEAPWHY_STATIC AND NOT HEAPWHY_SANITIZE)
 	target_link_options(heapwhy PRIVATE -static-pie -Wl,--gc-sections)
-endif()
 endif()
 
 if(HEAPWHY_SANITIZE)

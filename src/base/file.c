@@ -14,7 +14,12 @@
 
 struct error *file_read_all(const char *path, struct buffer *contents)
 {
-	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return file_read_all_at(AT_FDCWD, path, contents);
+}
+
+struct error *file_read_all_at(int folder, const char *path, struct buffer *contents)
+{
+	AUTO(drop_fd) int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return error_os(errno, "opening %s", path);
 	contents->size = 0;
@@ -53,6 +58,11 @@ struct error *file_write_all(int fd, const void *data, size_t size, const char *
 			return error_os(errno, "writing %s", name);
 	}
 	return NULL;
+}
+
+int64_t file_modified_at(const struct stat *status)
+{
+	return status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec;
 }
 
 struct error *mapped_file_init(struct mapped_file *file, int fd, const char *name)

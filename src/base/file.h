@@ -1,17 +1,23 @@
 // Files: whole reads and writes, mappings, scratch space, and output that appears only once it is complete.
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 
 /** Replaces @contents by the whole file, which may be in /proc. */
 MUST_USE struct error *file_read_all(const char *path, struct buffer *contents);
+MUST_USE struct error *file_read_all_at(int folder, const char *path, struct buffer *contents);
 
 /** Reads until @size bytes, the end or a failure. Returns how many came. */
 size_t file_read_at(int fd, void *data, size_t size, uint64_t offset);
 
 /** @name is for the message. */
 MUST_USE struct error *file_write_all(int fd, const void *data, size_t size, const char *name);
+
+/** Nanoseconds since 1970. */
+int64_t file_modified_at(const struct stat *status);
 
 struct mapped_file {
 	const uint8_t *data; // NULL for an empty file

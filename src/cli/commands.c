@@ -13,6 +13,8 @@
 	X(object_command) \
 	X(diff_command) \
 	/* capture */ \
+	X(ps_command) \
+	X(snapshot_command) \
 	/* other */ \
 	X(export_command) \
 	X(help_command)

@@ -1,47 +1,201 @@
-// No kind of source can be opened yet.
 #include "source/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/big_array.h"
+#include "base/parallel.h"
+#include "capture/capture.h"
+#include "capture/targets.h"
+#include "formats/compressed.h"
+#include "formats/recording.h"
+#include "model/graph_builder.h"
+
+#define KINDS_HINT "A SOURCE is a pid, a process name, a container id, a .heapwhy recording or an ELF core."
+
+struct source {
+	char *argument;
+	char *file; // without any ":N"
+	struct capture_options options;
+	// One of these:
+	struct process *process;
+	struct core_file *core;
+	struct recording *recording;
+	size_t chosen; // N of FILE:N, or 0
+};
+
+static uint64_t measure_room(void)
+{
+	return cgroup_own_room().bytes;
+}
 
 void source_fit_to_machine(void)
 {
+	big_array_set_budget(measure_room);
+	parallel_limit_workers(cgroup_own_cpus());
+	// Should memory run out all the same, the kernel is to kill us and not the target.
+	AUTO(drop_fd) int preference = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+	error_discard(file_write_all(preference, "1000", strlen("1000"), "oom_score_adj"));
+}
+
+static bool is_digits(const char *text)
+{
+	return *text && !text[strspn(text, "0123456789")];
+}
+
+/** A name without a slash can also be a process's, and so a folder or program of that name does not count. */
+static bool means_file(const char *name)
+{
+	struct stat status;
+	if (stat(name, &status) < 0)
+		return strchr(name, '/') || errno != ENOENT;
+	if (strchr(name, '/'))
+		return true;
+	AUTO(drop_memory) char *process = xasprintf("/proc/%s", name);
+	if (is_digits(name) && access(process, F_OK) == 0)
+		return false;
+	AUTO(drop_fd) int fd = S_ISREG(status.st_mode) ? open(name, O_RDONLY | O_CLOEXEC) : -1;
+	return !S_ISDIR(status.st_mode) && !core_file_is_program(fd);
+}
+
+/** Sets `file` and `chosen`, if the argument means a file. */
+static struct error *parse_file_argument(struct source *source, const char *argument)
+{
+	const char *colon = strrchr(argument, ':');
+	if (colon && is_digits(colon + 1) && access(argument, F_OK) != 0) {
+		AUTO(drop_memory) char *file = xstrndup(argument, (size_t)(colon - argument));
+		if (!means_file(file))
+			return NULL;
+		source->chosen = strtoul(colon + 1, NULL, 10);
+		if (!source->chosen)
+			return error_hint(error_usage("%s: snapshots are counted from 1", argument), "Try %s:1.", file);
+		source->file = TAKE(file);
+	} else if (means_file(argument)) {
+		source->file = xstrdup(argument);
+	}
+	return NULL;
+}
+
+/** Every reader needs to seek, so what comes down a pipe is stored first. */
+static struct error *store_stream(int *fd, const char *name)
+{
+	AUTO(drop_fd) int copy = -1;
+	AUTO(drop_memory) uint8_t *window = xcalloc(1, MIB);
+	TRY(scratch_file_create(&copy));
+	for (ssize_t got; (got = read(*fd, window, MIB));) {
+		if (got < 0)
+			return error_os(errno, "reading %s", name);
+		TRY(file_write_all(copy, window, (size_t)got, "a temporary file"));
+	}
+	drop_fd(fd);
+	*fd = take_fd(&copy);
+	return NULL;
+}
+
+static struct error *open_file(struct source *source)
+{
+	const char *name = source->file;
+	AUTO(drop_fd) int fd = open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return error_hint(error_os(errno, "opening %s", name),
+				  errno == EACCES ? "Run heapwhy as the file's owner, or as root."
+						  : "Check the file's name.");
+	if (S_ISFIFO(status.st_mode))
+		TRY(store_stream(&fd, name));
+	else if (!S_ISREG(status.st_mode))
+		return error_unsupported("%s is a %s, not a file", name, S_ISDIR(status.st_mode) ? "folder" : "device");
+	TRY(compressed_unpack(&fd, name));
+	if (core_file_recognise(fd))
+		return core_file_open(fd, name, file_modified_at(&status), source->options.sysroot, &source->core);
+	if (recording_recognise(fd))
+		return recording_open(fd, name, &source->recording);
+	char first;
+	if (!file_read_at(fd, &first, 1, 0))
+		return error_hint(error_corrupt("%s is empty", name), "Copy or write it again.");
+	return error_unsupported("%s is neither a recording nor an ELF core", name);
+}
+
+static size_t stored_count(const struct source *source)
+{
+	return source->recording ? recording_snapshot_count(source->recording) : 1;
 }
 
 struct error *source_open(const char *argument, const struct capture_options *options, struct source **ret)
 {
-	(void)options, (void)ret;
-	return error_unsupported("this build cannot open %s", argument ? argument : "a process");
+	AUTO(drop_source) struct source *source = xcalloc(1, sizeof(*source));
+	source->options = *options;
+	if (argument)
+		TRY(parse_file_argument(source, argument));
+	if (argument && source->file) {
+		TRY(error_hint(open_file(source), KINDS_HINT));
+		source->argument = xstrdup(argument);
+	} else {
+		TRY(target_find(argument, &source->process));
+		source->argument = xasprintf("%d", source->process->pid);
+	}
+	size_t count = stored_count(source);
+	if (source->chosen > count)
+		return error_hint(error_not_found("%s has %zu snapshot%s, not %zu", source->file, count,
+						  count == 1 ? "" : "s", source->chosen),
+				  "Leave out the number for the last one.");
+	*ret = TAKE(source);
+	return NULL;
 }
 
 void source_destroy(struct source *source)
 {
-	(void)source;
+	if (!source)
+		return;
+	process_destroy(source->process);
+	core_file_destroy(source->core);
+	recording_destroy(source->recording);
+	free(source->argument);
+	free(source->file);
+	free(source);
 }
 
 const char *source_argument(const struct source *source)
 {
-	(void)source;
-	return "";
+	return source->argument;
 }
 
 bool source_is_live(const struct source *source)
 {
-	(void)source;
-	return false;
+	return source->process;
+}
+
+bool source_is_file_at(const struct source *source, const char *path)
+{
+	struct stat own;
+	struct stat other;
+	return source->file && stat(source->file, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
+	       own.st_ino == other.st_ino;
 }
 
 size_t source_snapshot_count(const struct source *source)
 {
-	(void)source;
-	return 0;
-}
-
-struct error *source_load(struct source *source, size_t index, unsigned parts, struct snapshot **ret)
-{
-	(void)source, (void)index, (void)parts, (void)ret;
-	return error_unsupported("this build cannot load a snapshot");
+	return source->chosen ? 1 : stored_count(source);
 }
 
 struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret)
 {
-	(void)sink;
-	return source_load(source, index, 0, ret);
+	if (source->process)
+		return capture_live(source->process, &source->options, sink, ret);
+	if (source->core)
+		return capture_core(source->core, source->file, &source->options, sink, ret);
+	index = source->chosen ? source->chosen - 1 : MIN(index, stored_count(source) - 1);
+	return recording_send(source->recording, index, sink, ret);
+}
+
+struct error *source_load(struct source *source, size_t index, unsigned parts, struct snapshot **ret)
+{
+	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(parts);
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	TRY(source_send(source, index, &builder.sink, &snapshot));
+	TRY(error_hint(error_wrap(graph_builder_finish(&builder), "reading %s", source->argument),
+		       "Take another snapshot."));
+	*ret = TAKE(snapshot);
+	return NULL;
 }

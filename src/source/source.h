@@ -24,6 +24,9 @@ const char *source_argument(const struct source *source);
 
 bool source_is_live(const struct source *source);
 
+/** Whether @path is the very file that it reads. */
+bool source_is_file_at(const struct source *source, const char *path);
+
 /** How many snapshots it stands for: all of a recording's, or 1 for FILE:N, a core or a live process. */
 size_t source_snapshot_count(const struct source *source);
 

@@ -1,0 +1,80 @@
+#include "capture/capture.h"
+#include "capture/freeze.h"
+#include "clr/heap_reader.h"
+#include "process/cgroup.h"
+
+#define MOST_TAKES 5
+
+static struct error *check_room(void)
+{
+	struct memory_room room = cgroup_own_room();
+	if (room.bytes || !room.shared_oom)
+		return NULL;
+	return error_hint(error_create(ERROR_NOMEM,
+				       "this cgroup is close to its memory limit, and if heapwhy were killed "
+				       "for that, every process in it would be (memory.oom.group)"),
+			  "Run heapwhy from the host or from another container, such as one of `kubectl debug`.");
+}
+
+static struct snapshot *describe(const struct freeze *freeze, const struct runtime *runtime)
+{
+	const struct process *process = freeze->process;
+	struct snapshot *snapshot = snapshot_create();
+	snapshot->process = (struct process_identity){ (uint32_t)process->pid, process->started_at,
+						       string_pool_add(&snapshot->strings, process->name),
+						       string_pool_add(&snapshot->strings, runtime->version) };
+	snapshot->taken_at = freeze->taken_at;
+	snapshot->pause = freeze->longest_stop;
+	snapshot->mode = freeze->copy.mode;
+	snapshot->redacted = freeze->options->redact;
+	snapshot->resident_bytes = process_resident_bytes(process);
+	snapshot->limit_bytes = cgroup_facts_of(process).memory_limit;
+	if (freeze->threads_off_stack)
+		snapshot_warn(
+			snapshot,
+			"%zu threads were handling a signal, so objects that only their locals hold may look dead",
+			freeze->threads_off_stack);
+	return snapshot;
+}
+
+static struct error *take(struct process *process, const struct capture_options *options, struct block_sink *sink,
+			  struct snapshot **ret)
+{
+	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
+	struct runtime runtime;
+	TRY(process_refresh_mappings(process));
+	TRY(live_memory_init(&memory, process));
+	if (!runtime_identify(&process->mappings, &memory.memory, &runtime))
+		return error_hint(error_not_found("process %d no longer runs .NET", process->pid),
+				  "Run `heapwhy ps` to see the .NET processes.");
+	TRY(heap_check_runtime(&runtime));
+	TRY(check_room());
+	const struct dac_search search = { &runtime, &process->mappings, process->root, false, options->dac };
+	AUTO(drop_dac) struct dac *dac = NULL;
+	TRY(dac_create(&search, &memory.memory, &dac));
+
+	// Dangling references show a moment that only looked good, such as the start of a GC on another heap.
+	AUTO(freeze_deinit) struct freeze freeze = { process, &memory, dac, options, .copy = HEAP_COPY_NONE };
+	for (unsigned takes = 1;; takes++) {
+		TRY(freeze_take(&freeze));
+		AUTO(drop_snapshot) struct snapshot *snapshot = describe(&freeze, &runtime);
+		TRY(heap_read(&runtime, &freeze.state, dac, &freeze.image, sink, snapshot));
+		if (!snapshot->dangling_references || takes == MOST_TAKES) {
+			*ret = TAKE(snapshot);
+			return NULL;
+		}
+		TRY(check_room());
+	}
+}
+
+struct error *capture_live(struct process *process, const struct capture_options *options, struct block_sink *sink,
+			   struct snapshot **ret)
+{
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	AUTO(drop_error) struct error *error = take(process, options, sink, &snapshot);
+	// Types and names are read from the running process, so its exit spoils even what seemed to work.
+	if (process_has_exited(process))
+		return process_error(process, 0, "reading");
+	*ret = TAKE(snapshot);
+	return error_hint(TAKE(error), "Try again. A process that is starting or ending cannot be read.");
+}

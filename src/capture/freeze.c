@@ -1,0 +1,272 @@
+#include "capture/freeze.h"
+
+#include "base/clock.h"
+#include "process/pause.h"
+
+#define DEFAULT_MAX_PAUSE (5 * SECOND)
+#define QUICK_REHEARSAL (10 * MILLISECOND)
+#define GC_PATIENCE (120 * SECOND)
+#define GC_POLL_INTERVAL MILLISECOND
+// A heap can be walked while a GC marks it, but we would rather not rely on that.
+#define CHOOSY_TIME (200 * MILLISECOND)
+#define MOST_SETBACKS 8
+#define MOST_REHEARSALS 50
+#define USUAL_STACK (16 * KIB)
+
+/** Memory that notes which of its pages were read. */
+struct page_log {
+	struct memory memory;
+	struct memory *inner;
+	struct map seen;
+	struct range_vec pages;
+};
+
+struct attempts {
+	struct freeze *freeze;
+	struct page_log log;
+	struct map inner_ids; // by outer thread id
+	int64_t started_at;
+	unsigned setbacks;
+	uint64_t needed;     // bytes of copy
+	bool roots_in_pause; // whatever the rehearsal says
+	bool deferred;       // in this attempt
+};
+
+enum outcome {
+	OUTCOME_DONE,
+	OUTCOME_GC_BUSY,
+	OUTCOME_SETBACK,
+};
+
+static size_t read_and_log(struct memory *memory, uint64_t address, void *data, size_t size)
+{
+	struct page_log *log = CONTAINER_OF(memory, struct page_log, memory);
+	size_t got = log->inner->read(log->inner, address, data, size);
+	for (uint64_t page = align_down(address, MEMORY_PAGE); got && page < address + got; page += MEMORY_PAGE)
+		if (map_add(&log->seen, page))
+			range_vec_push(&log->pages, (struct dac_range){ page, page + MEMORY_PAGE, 0 });
+	return got;
+}
+
+static void attempts_deinit(struct attempts *attempts)
+{
+	map_deinit(&attempts->log.seen);
+	range_vec_deinit(&attempts->log.pages);
+	map_deinit(&attempts->inner_ids);
+}
+
+/** Makes the DAC look at the process as it is now, and tells whether its heap can be walked. */
+static struct error *look_afresh(struct attempts *attempts, bool *walkable)
+{
+	struct dac_gc_state gc;
+	TRY(dac_look_at(attempts->freeze->dac, &attempts->log.memory, NULL));
+	TRY(runtime_read_gc_state(attempts->freeze->dac, &gc));
+	*walkable = gc.walkable && (!gc.collecting || clock_now() - attempts->started_at > CHOOSY_TIME);
+	return NULL;
+}
+
+/** Watching from outside costs the target nothing, unlike stopping it to look. */
+static struct error *await_walkable(struct attempts *attempts)
+{
+	for (bool walkable = false;; clock_sleep(GC_POLL_INTERVAL)) {
+		if (clock_now() - attempts->started_at > GC_PATIENCE)
+			return error_hint(error_create(ERROR_TIMEOUT,
+						       "process %d was moving its objects at every look in %d s",
+						       attempts->freeze->process->pid, (int)(GC_PATIENCE / SECOND)),
+					  "Try again. If it is stopped or in a debugger, let it run first.");
+		TRY(look_afresh(attempts, &walkable));
+		if (walkable)
+			return NULL;
+	}
+}
+
+static struct error *rehearse_once(struct attempts *attempts)
+{
+	struct freeze *freeze = attempts->freeze;
+	map_deinit(&attempts->log.seen);
+	attempts->log.pages.count = 0;
+	TRY(await_walkable(attempts));
+	TRY(runtime_state_read_layout(&freeze->state, freeze->dac));
+	int64_t start = clock_now();
+	TRY(runtime_state_read_roots(&freeze->state, freeze->dac, &attempts->log.memory));
+	attempts->deferred = !attempts->roots_in_pause && clock_now() - start > QUICK_REHEARSAL;
+	uint64_t expected = runtime_state_heap_bytes(&freeze->state) + attempts->log.pages.count * MEMORY_PAGE +
+			    freeze->state.threads.count * USUAL_STACK;
+	attempts->needed = MAX(attempts->needed, expected);
+	return NULL;
+}
+
+/** The process is running, so the DAC can meet lists that are being changed. */
+static struct error *rehearse(struct attempts *attempts)
+{
+	for (unsigned tries = 1;; tries++) {
+		struct error *error = rehearse_once(attempts);
+		if (!error || error->kind == ERROR_TIMEOUT || tries == MOST_REHEARSALS ||
+		    process_has_exited(attempts->freeze->process))
+			return error;
+		error_destroy(error);
+		clock_sleep(GC_POLL_INTERVAL);
+	}
+}
+
+static uint32_t inner_id(struct attempts *attempts, uint32_t outer_id)
+{
+	uint32_t *id = map_entry(&attempts->inner_ids, outer_id);
+	if (*id == MAP_ABSENT)
+		*id = process_inner_thread_id(attempts->freeze->process, (pid_t)outer_id);
+	return *id;
+}
+
+/** Does all that can be done while the process runs. */
+static struct error *get_ready(struct attempts *attempts)
+{
+	struct freeze *freeze = attempts->freeze;
+	TRY(process_refresh_mappings(freeze->process));
+	TRY(rehearse(attempts));
+	if (attempts->needed > freeze->copy.capacity) {
+		TRY(heap_copy_prepare(&freeze->copy, freeze->options->mode, attempts->needed));
+		TRY(rehearse(attempts));
+	}
+	AUTO(u32_vec_deinit) struct u32_vec threads = { 0 };
+	proc_list_ids(freeze->process->folder, "task", &threads);
+	map_deinit(&attempts->inner_ids);
+	VEC_FOR_EACH (thread, &threads)
+		inner_id(attempts, *thread);
+	return await_walkable(attempts);
+}
+
+static void append_ranges(struct range_vec *to, const struct range_vec *from)
+{
+	VEC_FOR_EACH (range, from)
+		range_vec_push(to, *range);
+}
+
+/** Appends the stacks in use, and returns how many threads are on some other. */
+static size_t list_stacks(const struct freeze *freeze, struct range_vec *stacks)
+{
+	size_t elsewhere = 0;
+	VEC_FOR_EACH (managed, &freeze->state.threads) {
+		const struct thread *thread = thread_find(&freeze->image.threads, managed->id);
+		if (!managed->id || !managed->stack_high || !thread)
+			continue;
+		elsewhere += !range_vec_push(stacks, runtime_stack_in_use(managed, thread))->start;
+	}
+	return elsewhere;
+}
+
+static struct error *work_in_pause(struct attempts *attempts, int64_t deadline, enum outcome *outcome)
+{
+	struct freeze *freeze = attempts->freeze;
+	bool walkable = false;
+	TRY(look_afresh(attempts, &walkable));
+	*outcome = OUTCOME_GC_BUSY;
+	if (!walkable)
+		return NULL;
+	*outcome = OUTCOME_SETBACK;
+	TRY(runtime_state_read_layout(&freeze->state, freeze->dac));
+	if (!attempts->deferred)
+		TRY(runtime_state_read_roots(&freeze->state, freeze->dac, &attempts->log.memory));
+	VEC_FOR_EACH (thread, &freeze->image.threads)
+		thread->id = inner_id(attempts, thread->outer_id);
+
+	AUTO(range_vec_deinit) struct range_vec ranges = { 0 };
+	append_ranges(&ranges, &freeze->state.segments);
+	append_ranges(&ranges, &freeze->state.finalization);
+	append_ranges(&ranges, &attempts->log.pages);
+	if (list_stacks(freeze, &ranges) && attempts->setbacks < MOST_SETBACKS / 2)
+		return NULL;
+	uint64_t size = heap_copy_plan(&freeze->copy, &ranges);
+	attempts->needed = MAX(attempts->needed, size);
+	if (size > freeze->copy.capacity)
+		return NULL;
+	TRY(heap_copy_take(&freeze->copy, freeze->memory, deadline));
+	*outcome = OUTCOME_DONE;
+	return NULL;
+}
+
+static struct error *pause_and_copy(struct attempts *attempts, enum outcome *outcome)
+{
+	struct freeze *freeze = attempts->freeze;
+	int64_t limit = freeze->options->max_pause ? freeze->options->max_pause : DEFAULT_MAX_PAUSE;
+	AUTO(pause_deinit) struct pause pause = PAUSE_NONE;
+	TRY(pause_begin(&pause, freeze->process, limit, &freeze->image.threads));
+	freeze->taken_at = clock_wall();
+	dac_set_deadline(freeze->dac, pause.deadline);
+	AUTO(drop_error) struct error *error = work_in_pause(attempts, pause.deadline, outcome);
+	dac_set_deadline(freeze->dac, 0);
+	bool held = false;
+	TRY(pause_end(&pause, &held));
+	freeze->longest_stop = MAX(freeze->longest_stop, pause.duration);
+	if (!held) {
+		// We were suspended. That is no fault of the target's, and may happen any number of times.
+		attempts->started_at = clock_now();
+		*outcome = OUTCOME_GC_BUSY;
+		return NULL;
+	}
+	if (error && error->kind == ERROR_TIMEOUT && clock_now() > pause.deadline)
+		return pause_overrun_error(&pause);
+	// A thread can be stopped half way through changing a list.
+	return error && error->kind == ERROR_CORRUPT && attempts->setbacks + 1 < MOST_SETBACKS ? NULL : TAKE(error);
+}
+
+static bool all_copied(const struct image *image, const struct range_vec *ranges)
+{
+	VEC_FOR_EACH (range, ranges)
+		if (image_own_size(image, range->start, range->end - range->start) < range->end - range->start)
+			return false;
+	return true;
+}
+
+static struct error *finish(struct attempts *attempts, enum outcome *outcome)
+{
+	struct freeze *freeze = attempts->freeze;
+	struct image *image = &freeze->image;
+	TRY(heap_copy_show(&freeze->copy, image));
+	TRY(dac_look_at(freeze->dac, &image->memory, &image->threads));
+	bool of_one_moment = true;
+	if (attempts->deferred) {
+		image->reads_of_rest = 0;
+		of_one_moment = !error_discard(runtime_state_read_roots(&freeze->state, freeze->dac, &image->memory)) &&
+				!image->reads_of_rest;
+	}
+	AUTO(range_vec_deinit) struct range_vec stacks = { 0 };
+	freeze->threads_off_stack = list_stacks(freeze, &stacks);
+	if (!of_one_moment || !all_copied(image, &stacks) || !all_copied(image, &freeze->state.segments)) {
+		attempts->roots_in_pause = true;
+		*outcome = OUTCOME_SETBACK;
+	}
+	return NULL;
+}
+
+struct error *freeze_take(struct freeze *freeze)
+{
+	AUTO(attempts_deinit)
+	struct attempts attempts = {
+		.freeze = freeze,
+		.log = { .memory = { read_and_log }, .inner = &freeze->memory->memory },
+		.started_at = clock_now(),
+	};
+	while (attempts.setbacks < MOST_SETBACKS) {
+		image_deinit(&freeze->image);
+		freeze->image = image_make(&freeze->memory->memory);
+		enum outcome outcome = OUTCOME_SETBACK;
+		TRY(get_ready(&attempts));
+		TRY(pause_and_copy(&attempts, &outcome));
+		if (outcome == OUTCOME_DONE)
+			TRY(finish(&attempts, &outcome));
+		if (outcome == OUTCOME_DONE)
+			return NULL;
+		attempts.setbacks += outcome == OUTCOME_SETBACK;
+	}
+	return error_hint(
+		error_corrupt("process %d changed too fast, or some of its memory cannot be read: %d tries failed",
+			      freeze->process->pid, MOST_SETBACKS),
+		"Try again, or on a core from `createdump --full %d`.", freeze->process->pid);
+}
+
+void freeze_deinit(struct freeze *freeze)
+{
+	runtime_state_deinit(&freeze->state);
+	image_deinit(&freeze->image);
+	heap_copy_deinit(&freeze->copy);
+}

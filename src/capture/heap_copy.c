@@ -1,0 +1,198 @@
+#include "capture/heap_copy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+#include "base/clock.h"
+#include "base/parallel.h"
+#include "process/cgroup.h"
+
+#define CHUNK MIB
+#define CHUNK_PAGES (CHUNK / MEMORY_PAGE)
+#define PREFAULT_STEP (32 * MIB)
+#define LEAST_SLACK (16 * MIB)
+
+struct copied_range {
+	uint64_t position; // in the copy
+	uint64_t address, size;
+};
+
+struct prefault {
+	uint8_t *memory;
+	uint64_t size;
+};
+
+static struct error *no_room(uint64_t needed)
+{
+	return error_hint(error_create(ERROR_NOMEM,
+				       "a copy of the heap takes %" PRIu64
+				       " MiB, and there is not that much memory to spare",
+				       needed / MIB + 1),
+			  "Use --mode stream, which copies it to a temporary file.");
+}
+
+/** Page faults would otherwise take up most of the pause. The target may be growing too, so the room is watched. */
+static struct error *prefault_step(void *context, unsigned worker, size_t index)
+{
+	(void)worker;
+	const struct prefault *prefault = context;
+	uint64_t start = index * PREFAULT_STEP;
+	uint64_t end = MIN(start + PREFAULT_STEP, prefault->size);
+	if (cgroup_own_room().bytes < end - start)
+		return no_room(prefault->size);
+	for (uint64_t offset = start; offset < end; offset += MEMORY_PAGE)
+		((volatile uint8_t *)prefault->memory)[offset] = 0;
+	return NULL;
+}
+
+static struct error *prepare_memory(struct heap_copy *copy, uint64_t expected, uint64_t capacity)
+{
+	if (capacity + MIB > big_array_room())
+		return no_room(capacity);
+	TRY(BIG_ARRAY_CREATE(&copy->memory, capacity));
+	struct prefault prefault = { copy->memory, MIN(expected + LEAST_SLACK, capacity) };
+	struct error *error =
+		parallel_for((prefault.size + PREFAULT_STEP - 1) / PREFAULT_STEP, prefault_step, &prefault);
+	if (error)
+		drop_big_array(&copy->memory);
+	copy->mode = SNAPSHOT_COPY;
+	return error;
+}
+
+static struct error *prepare_file(struct heap_copy *copy, uint64_t capacity)
+{
+	TRY(scratch_file_create(&copy->file));
+	int code = posix_fallocate(copy->file, 0, (off_t)capacity);
+	if (code)
+		return error_os(code, "reserving %" PRIu64 " MiB for a copy of the heap in a temporary file",
+				capacity / MIB + 1);
+	copy->cacheable_bytes = big_array_room() / 2;
+	copy->windows = xcalloc(parallel_workers(), CHUNK);
+	copy->mode = SNAPSHOT_STREAM;
+	return NULL;
+}
+
+struct error *heap_copy_prepare(struct heap_copy *copy, enum capture_mode mode, uint64_t expected)
+{
+	heap_copy_deinit(copy);
+	uint64_t capacity = align_up(expected + expected / 8 + LEAST_SLACK, CHUNK);
+	if (mode == CAPTURE_COPY)
+		TRY(prepare_memory(copy, expected, capacity));
+	else if (mode == CAPTURE_STREAM || error_discard(prepare_memory(copy, expected, capacity)))
+		TRY(prepare_file(copy, capacity));
+	copy->capacity = capacity;
+	return NULL;
+}
+
+uint64_t heap_copy_plan(struct heap_copy *copy, struct range_vec *ranges)
+{
+	range_vec_sort(ranges, compare_leading_u64);
+	copy->ranges = xreallocarray(copy->ranges, ranges->count + 1, sizeof(*copy->ranges));
+	copy->range_count = 0;
+	copy->size = 0;
+	uint64_t covered = 0;
+	VEC_FOR_EACH (range, ranges) {
+		uint64_t start = MAX(align_down(range->start, MEMORY_PAGE), covered);
+		uint64_t end = align_up(range->end, MEMORY_PAGE);
+		if (end <= start || !looks_like_pointer(end))
+			continue;
+		if (start != covered || !copy->range_count)
+			copy->ranges[copy->range_count++] = (struct copied_range){ copy->size, start, 0 };
+		copy->ranges[copy->range_count - 1].size += end - start;
+		copy->size += end - start;
+		covered = end;
+	}
+	return copy->size;
+}
+
+struct transfer {
+	struct heap_copy *copy;
+	const struct live_memory *from;
+	int64_t deadline;
+};
+
+/** Copies the part of the plan from @position to @end, or up to a page that is no longer mapped. */
+static size_t gather(const struct transfer *transfer, uint64_t position, uint64_t end, uint8_t *to)
+{
+	const struct heap_copy *copy = transfer->copy;
+	struct iovec pieces[CHUNK_PAGES];
+	size_t count = 0;
+	size_t index = count_at_or_below(copy->ranges, copy->range_count, sizeof(*copy->ranges), position) - 1;
+	for (; position < end; index++) {
+		const struct copied_range *range = &copy->ranges[index];
+		uint64_t size = MIN(range->position + range->size, end) - position;
+		// NOLINTNEXTLINE(performance-no-int-to-ptr): the target's address
+		pieces[count++] = (struct iovec){ (void *)(range->address + (position - range->position)), size };
+		position += size;
+	}
+	return live_memory_gather(transfer->from, pieces, count, to);
+}
+
+static struct error *write_chunk(const struct heap_copy *copy, const uint8_t *window, uint64_t start, uint64_t size)
+{
+	for (uint64_t done = 0; done < size;) {
+		ssize_t put = pwrite(copy->file, window + done, size - done, (off_t)(start + done));
+		if (put < 0)
+			return error_os(errno, "copying the heap to a temporary file");
+		done += (uint64_t)put;
+	}
+	// Cached pages count against our cgroup, and dirty ones cannot be dropped when the target needs the memory.
+	if (start >= copy->cacheable_bytes) {
+		sync_file_range(copy->file, (off_t)start, (off_t)size,
+				SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
+		posix_fadvise(copy->file, (off_t)start, (off_t)size, POSIX_FADV_DONTNEED);
+	}
+	return NULL;
+}
+
+static struct error *copy_chunk(void *context, unsigned worker, size_t index)
+{
+	const struct transfer *transfer = context;
+	struct heap_copy *copy = transfer->copy;
+	if (clock_now() > transfer->deadline)
+		return error_create(ERROR_TIMEOUT, "the copy took too long");
+	uint64_t start = index * CHUNK;
+	uint64_t end = MIN(start + CHUNK, copy->size);
+	uint8_t *to = copy->memory ? copy->memory + start : copy->windows + worker * CHUNK;
+	for (uint64_t position = start; position < end; position += MEMORY_PAGE) {
+		position += align_down(gather(transfer, position, end, to + (position - start)), MEMORY_PAGE);
+		if (position < end)
+			bitset_add(copy->unreadable, position / MEMORY_PAGE);
+	}
+	return copy->memory ? NULL : write_chunk(copy, to, start, end - start);
+}
+
+struct error *heap_copy_take(struct heap_copy *copy, const struct live_memory *from, int64_t deadline)
+{
+	free(copy->unreadable);
+	copy->unreadable = xcalloc(bitset_words(copy->size / MEMORY_PAGE), sizeof(uint64_t));
+	struct transfer transfer = { copy, from, deadline };
+	return parallel_for((copy->size + CHUNK - 1) / CHUNK, copy_chunk, &transfer);
+}
+
+struct error *heap_copy_show(struct heap_copy *copy, struct image *image)
+{
+	if (!copy->memory && !copy->mapped.data)
+		TRY(mapped_file_init(&copy->mapped, copy->file, "the copy of the heap"));
+	const uint8_t *data = copy->memory ? copy->memory : copy->mapped.data;
+	for (const struct copied_range *range = copy->ranges; range < copy->ranges + copy->range_count; range++)
+		for (uint64_t offset = 0; offset < range->size; offset += MEMORY_PAGE)
+			if (!bitset_has(copy->unreadable, (range->position + offset) / MEMORY_PAGE))
+				image_add(image, (struct extent){ range->address + offset, MEMORY_PAGE,
+								  data + range->position + offset });
+	return NULL;
+}
+
+void heap_copy_deinit(struct heap_copy *copy)
+{
+	big_array_destroy(copy->memory);
+	mapped_file_deinit(&copy->mapped);
+	drop_fd(&copy->file);
+	free(copy->windows);
+	free(copy->ranges);
+	free(copy->unreadable);
+	*copy = HEAP_COPY_NONE;
+}

@@ -1,0 +1,137 @@
+#include "capture/targets.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/file.h"
+#include "process/live_memory.h"
+
+#define SHORTEST_CONTAINER_PREFIX 3
+#define MOST_LISTED 10
+
+/** The names of threads are open to all, unlike the memory map. */
+static bool has_runtime_thread(uint32_t pid)
+{
+	AUTO(drop_memory) char *tasks = xasprintf("/proc/%u/task", pid);
+	AUTO(u32_vec_deinit) struct u32_vec threads = { 0 };
+	AUTO(buffer_deinit) struct buffer name = { 0 };
+	proc_list_ids(AT_FDCWD, tasks, &threads);
+	VEC_FOR_EACH (thread, &threads) {
+		AUTO(drop_memory) char *path = xasprintf("%s/%u/comm", tasks, *thread);
+		if (!error_discard(file_read_all(path, &name)) && strncmp(buffer_text(&name), ".NET ", 5) == 0)
+			return true;
+	}
+	return false;
+}
+
+static struct target describe(struct process *process)
+{
+	struct target target = { .process = process, .cgroup = cgroup_facts_of(process) };
+	runtime_identify(&process->mappings, NULL, &target.runtime);
+	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
+	if (!*target.runtime.version && !error_discard(live_memory_init(&memory, process)))
+		runtime_identify(&process->mappings, &memory.memory, &target.runtime);
+	return target;
+}
+
+void target_list_init(struct target_list *list)
+{
+	*list = (struct target_list){ 0 };
+	AUTO(u32_vec_deinit) struct u32_vec pids = { 0 };
+	proc_list_ids(AT_FDCWD, "/proc", &pids);
+	VEC_FOR_EACH (pid, &pids) {
+		AUTO(drop_process) struct process *process = NULL;
+		if (error_discard(process_open((pid_t)*pid, &process)))
+			list->hidden += has_runtime_thread(*pid);
+		else if (runtime_is_loaded(&process->mappings))
+			target_vec_push(&list->targets, describe(TAKE(process)));
+	}
+}
+
+void target_list_deinit(struct target_list *list)
+{
+	VEC_FOR_EACH (target, &list->targets)
+		process_destroy(target->process);
+	target_vec_deinit(&list->targets);
+}
+
+static struct error *open_by_pid(pid_t pid, struct process **ret)
+{
+	AUTO(drop_process) struct process *process = NULL;
+	TRY(process_open(pid, &process));
+	if (runtime_is_loaded(&process->mappings)) {
+		*ret = TAKE(process);
+		return NULL;
+	}
+	if (process_has_exited(process))
+		return process_error(process, 0, "opening");
+	struct error *error = error_unsupported(
+		"process %d (%s) is not a .NET process: it has not loaded libcoreclr.so", process->pid, process->name);
+	if (has_runtime_thread((uint32_t)process->pid))
+		return error_hint(error,
+				  "heapwhy cannot read single-file or Native AOT programs yet. Publish it without "
+				  "PublishSingleFile and PublishAot.");
+	return error_hint(error, "Run `heapwhy ps` to see the .NET processes.");
+}
+
+static bool matches(const struct target *target, const char *argument)
+{
+	size_t length = argument ? strlen(argument) : 0;
+	size_t name_length = strlen(target->process->name);
+	return !argument ||
+	       (strncmp(argument, target->process->name, name_length) == 0 &&
+		(!argument[name_length] || strcmp(argument + name_length, ".dll") == 0)) ||
+	       (length >= SHORTEST_CONTAINER_PREFIX && strncmp(target->cgroup.container, argument, length) == 0);
+}
+
+static struct error *none_found(const struct target_list *list, const char *argument)
+{
+	struct error *error =
+		argument ? error_not_found("there is no file, .NET process or container called %s", argument)
+			 : error_not_found("no .NET process is running");
+	if (list->hidden)
+		return error_hint(error, "Another user runs %zu, which only that user or root can see. Try sudo.",
+				  list->hidden);
+	return error_hint(error, "Run `heapwhy ps` to see the .NET processes. In a container, heapwhy sees only those "
+				 "of its own pid namespace.");
+}
+
+static struct error *open_by_name(const char *argument, struct process **ret)
+{
+	AUTO(target_list_deinit) struct target_list list;
+	target_list_init(&list);
+	AUTO(buffer_deinit) struct buffer listing = { 0 };
+	struct target *found = NULL;
+	size_t count = 0;
+	VEC_FOR_EACH (target, &list.targets) {
+		if (!matches(target, argument))
+			continue;
+		found = target;
+		if (++count <= MOST_LISTED)
+			buffer_printf(&listing, "%s%d (%s)", count > 1 ? ", " : "", target->process->pid,
+				      target->process->name);
+	}
+	if (!found)
+		return none_found(&list, argument);
+	if (count > 1)
+		return error_hint(error_not_found("%zu .NET processes %s%s: %s%s", count,
+						  argument ? "match " : "are running", argument ? argument : "",
+						  buffer_text(&listing), count > MOST_LISTED ? ", ..." : ""),
+				  "Name one by its pid. `heapwhy ps` tells more about each.");
+	*ret = TAKE(found->process);
+	return NULL;
+}
+
+struct error *target_find(const char *argument, struct process **ret)
+{
+	bool is_number = argument && *argument && !argument[strspn(argument, "0123456789")];
+	unsigned long pid = is_number ? strtoul(argument, NULL, 10) : 0;
+	if (!pid || pid > INT_MAX)
+		return open_by_name(argument, ret);
+	struct error *error = open_by_pid((pid_t)pid, ret);
+	// The start of a container's id can be all digits, but one that short is more likely a mistyped pid.
+	if (error && error->kind == ERROR_NOT_FOUND && strlen(argument) > 7 &&
+	    !error_discard(open_by_name(argument, ret)))
+		error_destroy(TAKE(error));
+	return error;
+}

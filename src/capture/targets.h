@@ -1,0 +1,23 @@
+// Finds the .NET processes of this machine, also inside containers, and the one that a TARGET argument means.
+#pragma once
+
+#include "clr/runtime.h"
+#include "process/cgroup.h"
+
+struct target {
+	struct process *process;
+	struct runtime runtime;
+	struct cgroup_facts cgroup;
+};
+DEFINE_VEC(target_vec, struct target);
+
+struct target_list {
+	struct target_vec targets; // by pid
+	size_t hidden;             // processes that we may not look at, and that have a thread named as .NET's are
+};
+
+void target_list_init(struct target_list *list);
+void target_list_deinit(struct target_list *list);
+
+/** @argument is a pid, a process name, or a container id or its start. NULL is the only .NET process. */
+MUST_USE struct error *target_find(const char *argument, struct process **ret);

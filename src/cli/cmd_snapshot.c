@@ -1,0 +1,91 @@
+#include <ctype.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "formats/recording.h"
+#include "formats/recording_writer.h"
+#include "process/mappings.h"
+
+/** "4242-20261225-093000.heapwhy", and never the name of an existing file. */
+static char *default_name(const struct source *source)
+{
+	AUTO(drop_memory) char *stem = xstrndup(path_file_name(source_argument(source)), 100);
+	for (char *at = stem; *at; at++)
+		if (!isalnum((unsigned char)*at) && (at == stem || !strchr(".-", *at)))
+			*at = '_';
+	char when[32];
+	struct tm parts;
+	time_t now = time(NULL);
+	strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
+	char *name = xasprintf("%s-%s.heapwhy", stem, when);
+	for (unsigned copy = 2; access(name, F_OK) == 0; copy++) {
+		free(name);
+		name = xasprintf("%s-%s-%u.heapwhy", stem, when, copy);
+	}
+	return name;
+}
+
+static struct error *report(const struct arguments *arguments, const struct source *source,
+			    const struct snapshot *snapshot, const char *path, bool can_reopen)
+{
+	AUTO(answer_deinit) struct answer answer = { 0 };
+	answer_line(&answer, STYLE_PLAIN, "Wrote %s objects (%s, live and dead) of %s to %s.",
+		    text_count(snapshot->object_count).text, text_bytes(snapshot->object_bytes).text,
+		    snapshot->process.name, strcmp(path, "-") == 0 ? "standard output" : path);
+	if (source_is_live(source))
+		answer_line(&answer, STYLE_PLAIN, "The process stood still for %s (%s mode).",
+			    text_duration(snapshot->pause).text, snapshot_mode_name(snapshot->mode));
+	answer_set(&answer, "file", json_text(path));
+	answer_set(&answer, "objects", json_integer((json_int_t)snapshot->object_count));
+	answer_set(&answer, "bytes", json_integer((json_int_t)snapshot->object_bytes));
+	answer_set(&answer, "pause_ms", json_real((double)snapshot->pause / MILLISECOND));
+	answer_set(&answer, "mode", json_text(snapshot_mode_name(snapshot->mode)));
+	answer_set(&answer, "dangling_references", json_integer((json_int_t)snapshot->dangling_references));
+	answer_warn_of(&answer, snapshot, NULL);
+	AUTO(drop_memory) char *next = text_command("why", path, NULL);
+	if (can_reopen)
+		answer_suggest(&answer, next);
+	return command_report(arguments, &answer);
+}
+
+static struct error *run(const struct arguments *arguments)
+{
+	AUTO(input_deinit) struct input input = { 0 };
+	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &input.source));
+	AUTO(drop_memory) char *path = arguments->output ? xstrdup(arguments->output) : default_name(input.source);
+	if (source_is_file_at(input.source, path))
+		return error_hint(error_usage("-o %s would replace the source", path),
+				  "Give the snapshot a name of its own.");
+
+	// The output comes first, so that a mistake there costs a live target no pause.
+	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
+	TRY(output_file_init(&output, path));
+	if (isatty(output.fd))
+		return error_hint(error_usage("a recording is binary, and would go to the terminal"),
+				  "Name a file with -o, or redirect the output.");
+	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(output.fd, path);
+	terminal_progress("Taking a snapshot of %s", source_argument(input.source));
+	TRY(source_send(input.source, SOURCE_LAST, recording_writer_sink(writer), &input.snapshot));
+	if (arguments->capture.redact && !input.snapshot->redacted)
+		return error_hint(error_unsupported("--redact works while a snapshot is taken, not on a recording"),
+				  "Take a new one from the process or its core, with --redact.");
+	TRY(recording_writer_commit(writer));
+	if (!output.is_stream)
+		TRY(recording_verify(output.fd, path));
+	TRY(output_file_publish(&output));
+	return report(arguments, input.source, input.snapshot, path, !output.is_stream);
+}
+
+const struct command snapshot_command = {
+	.name = "snapshot",
+	.usage = "[SOURCE] [-o FILE]",
+	.summary = "store one heap snapshot of a process or a core",
+	.details =
+		"The process stands still while its heap is copied. No GC is forced, and nothing is loaded into it.\n"
+		"The file holds field values and the start of every string, unless you give --redact.\n",
+	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
+	.most_operands = 1,
+	.run = run,
+};

@@ -1,0 +1,324 @@
+#include "clr/graph_walk.h"
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+#include "base/parallel.h"
+#include "clr/object_values.h"
+#include "model/known_types.h"
+
+/** A block has the objects that start within this many bytes, or this many bytes of one long array. */
+#define WINDOW MIB
+#define WINDOW_GROUPS (WINDOW / GROUP_BYTES)
+#define WINDOW_NODES (WINDOW / (3 * WORD_SIZE) + 1)
+_Static_assert(WINDOW_NODES <= BLOCK_MAX_NODES, "");
+
+/** All that the walk needs of one type, side by side. */
+struct type_plan {
+	const uint32_t *references;
+	uint32_t reference_count;
+	uint32_t elements_per_block; // 0, unless it is an array with references
+	uint32_t loader;             // the node that its instances keep alive, or NODE_NONE
+	uint32_t code_pointers[2];   // their offsets in a delegate, or 0
+	struct values_plan values;
+};
+
+struct job {
+	const struct segment *segment;
+	uint64_t offset;        // of the window; or of the array that this block continues
+	uint32_t first_element; // in that array; 0 for a window
+};
+DEFINE_VEC(job_vec, struct job);
+
+struct worker {
+	struct method_table_cache cache;
+	uint32_t type[WINDOW_NODES], length[WINDOW_NODES], degree[WINDOW_NODES], word_offset[WINDOW_NODES];
+	struct u32_vec targets, slots; // of the same length
+	struct buffer values;
+	struct map code_pointers;
+	bool dangling; // in the object at hand
+};
+
+struct walk {
+	struct heap *heap;
+	struct block_sink *sink;
+	struct graph_walk_result *result;
+	struct type_plan *plans;
+	struct job_vec jobs;
+	struct worker *workers;
+};
+
+static void plan_type(struct walk *walk, const struct method_table *table)
+{
+	struct heap *heap = walk->heap;
+	const struct type *type = &heap->snapshot->types.items[table->type];
+	struct type_plan *plan = &walk->plans[table->type];
+	plan->references = type->references.items;
+	plan->reference_count = (uint32_t)type->references.count;
+	if (type->shape == SHAPE_ARRAY && plan->reference_count)
+		plan->elements_per_block = (uint32_t)(WINDOW / type->component_size);
+	uint64_t loader = table->loader_handle ? memory_u64(&heap->image->memory, table->loader_handle) : 0;
+	plan->loader = object_index_node(&heap->index, loader);
+	size_t found = 0;
+	VEC_FOR_EACH (field, &type->fields)
+		if (found < ARRAY_LENGTH(plan->code_pointers) && field->kind == VALUE_POINTER &&
+		    known_field_is_code_pointer(type, field))
+			plan->code_pointers[found++] = field->offset;
+	values_plan_init(&plan->values, heap->snapshot, type);
+}
+
+static uint32_t objects_before(const struct segment *segment, uint64_t offset)
+{
+	return offset < segment->size ? segment->groups[offset / GROUP_BYTES].before : segment->node_count;
+}
+
+/** Only the last object of a window can be longer than one. */
+static void plan_window(struct walk *walk, const struct segment *segment, uint64_t offset)
+{
+	if (objects_before(segment, offset) == objects_before(segment, offset + WINDOW))
+		return;
+	job_vec_push(&walk->jobs, (struct job){ segment, offset, 0 });
+	struct heap_object last;
+	if (!object_index_find(&walk->heap->index, segment->start + MIN(offset + WINDOW, segment->size) - 1, &last))
+		return;
+	uint64_t step = walk->plans[last.table->type].elements_per_block;
+	for (uint64_t element = step; step && element < last.length; element += step)
+		job_vec_push(&walk->jobs, (struct job){ segment, last.address - segment->start, (uint32_t)element });
+}
+
+static inline void reserve_edges(struct worker *worker, size_t extra)
+{
+	u32_vec_reserve(&worker->targets, extra);
+	u32_vec_reserve(&worker->slots, extra);
+}
+
+static void add_edge(struct worker *worker, uint32_t target, uint32_t slot)
+{
+	u32_vec_push(&worker->targets, target);
+	u32_vec_push(&worker->slots, slot);
+}
+
+/** Adds the references of @count instances or elements, which are @stride apart from @offset on. */
+static inline void scan(const struct object_index *index, struct worker *worker, const struct type_plan *plan,
+			const uint8_t *object, uint64_t offset, uint64_t stride, uint64_t count)
+{
+	const uint32_t *references = plan->references;
+	const uint32_t reference_count = plan->reference_count;
+	reserve_edges(worker, count * reference_count);
+	uint32_t *targets = worker->targets.items;
+	uint32_t *slots = worker->slots.items;
+	size_t edge = worker->targets.count;
+	for (; count; count--, offset += stride) {
+		for (uint32_t i = 0; i < reference_count; i++) {
+			uint64_t place = offset + references[i];
+			uint64_t address = load_u64(object + place);
+			if (!address)
+				continue;
+			uint32_t target = object_index_node(index, address);
+			if (UNLIKELY(target == NODE_NONE)) {
+				worker->dangling = true;
+				continue;
+			}
+			targets[edge] = target;
+			slots[edge++] = (uint32_t)MIN(place / WORD_SIZE, SLOT_FIRST_LABEL - 1);
+		}
+	}
+	worker->targets.count = worker->slots.count = edge;
+}
+
+static inline void scan_elements(const struct object_index *index, struct worker *worker, const struct type_plan *plan,
+				 const uint8_t *array, uint32_t first)
+{
+	uint32_t count = MIN(load_u32(array + OBJECT_LENGTH_AT) - first, plan->elements_per_block);
+	uint64_t stride = plan->values.component_size;
+	scan(index, worker, plan, array, plan->values.data_offset + first * stride, stride, count);
+}
+
+static void note_dangling(struct walk *walk, struct worker *worker, uint32_t node)
+{
+	__atomic_fetch_or(&walk->result->dangling[node / 64], (uint64_t)1 << (node % 64), __ATOMIC_RELAXED);
+	__atomic_store_n(&walk->result->any_dangling, true, __ATOMIC_RELAXED);
+	worker->dangling = false;
+}
+
+static const struct edge_edit *apply_edits(const struct walk *walk, struct worker *worker, const struct edge_edit *edit,
+					   size_t first_edge)
+{
+	const struct edge_edit *end = walk->heap->edits.items + walk->heap->edits.count;
+	for (uint64_t node = edit->node; edit < end && edit->node == node; edit++) {
+		if (edit->kind == EDIT_DROP_ALL)
+			worker->targets.count = worker->slots.count = first_edge;
+		if (edit->kind == EDIT_ADD)
+			add_edge(worker, edit->value, edit->slot);
+		for (size_t i = first_edge; edit->kind == EDIT_LABEL && i < worker->slots.count; i++)
+			if (worker->slots.items[i] == edit->slot)
+				worker->slots.items[i] = edit->value;
+	}
+	return edit;
+}
+
+static void note_code_pointers(struct worker *worker, const struct type_plan *plan, const uint8_t *delegate)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(plan->code_pointers) && plan->code_pointers[i]; i++)
+		map_add(&worker->code_pointers, load_u64(delegate + plan->code_pointers[i]));
+}
+
+/** Does all for the object at @position in its block, but for its degree and its edits. */
+static inline void walk_object(struct walk *walk, struct worker *worker, const uint8_t *object, uint32_t position)
+{
+	struct heap *heap = walk->heap;
+	const struct cached_method_table *cached =
+		method_table_cache_get(&worker->cache, &heap->tables, load_u64(object));
+	uint32_t type = cached->table->type;
+	uint32_t length = cached->component_size ? load_u32(object + OBJECT_LENGTH_AT) : 0;
+	const struct type_plan *plan = &walk->plans[type];
+	worker->type[position] = type;
+	worker->length[position] = length;
+	if (plan->elements_per_block)
+		scan_elements(&heap->index, worker, plan, object, 0);
+	else if (plan->reference_count)
+		scan(&heap->index, worker, plan, object, 0, 0, 1);
+	if (UNLIKELY(plan->loader != NODE_NONE))
+		add_edge(worker, plan->loader, SLOT_COLLECTIBLE_TYPE);
+	if (UNLIKELY(plan->code_pointers[0]))
+		note_code_pointers(worker, plan, object);
+	if (walk->sink->parts & PART_VALUES)
+		values_extract(&plan->values, object, length, &worker->values);
+}
+
+static uint32_t walk_window(struct walk *walk, struct worker *worker, const struct job *job, uint32_t first_node)
+{
+	const struct edge_edit_vec *edits = &walk->heap->edits;
+	size_t earlier =
+		first_node ? count_at_or_below(edits->items, edits->count, sizeof(*edits->items), first_node - 1) : 0;
+	const struct edge_edit *edit = &edits->items[earlier];
+	const struct start_group *groups = job->segment->groups + job->offset / GROUP_BYTES;
+	const uint8_t *data = job->segment->data + job->offset;
+	uint32_t group_count = (uint32_t)MIN(WINDOW_GROUPS, (job->segment->size - job->offset) / GROUP_BYTES + 1);
+	uint32_t count = 0;
+	for (uint32_t group = 0; group < group_count; group++) {
+		for (uint32_t starts = groups[group].starts; starts; starts &= starts - 1, count++) {
+			uint32_t word = group * GROUP_WORDS + (uint32_t)__builtin_ctz(starts);
+			size_t first_edge = worker->targets.count;
+			__builtin_prefetch(data + (size_t)word * WORD_SIZE + 1024);
+			walk_object(walk, worker, data + (size_t)word * WORD_SIZE, count);
+			if (UNLIKELY(worker->dangling))
+				note_dangling(walk, worker, first_node + count);
+			if (UNLIKELY(edit->node == first_node + count))
+				edit = apply_edits(walk, worker, edit, first_edge);
+			worker->word_offset[count] = word;
+			worker->degree[count] = (uint32_t)(worker->targets.count - first_edge);
+		}
+	}
+	return count;
+}
+
+static struct error *run_job(void *context, unsigned worker_number, size_t index)
+{
+	struct walk *walk = context;
+	struct heap *heap = walk->heap;
+	struct worker *worker = &walk->workers[worker_number];
+	const struct job *job = &walk->jobs.items[index];
+	struct block block = { .index = (uint32_t)index,
+			       .address = job->segment->start + job->offset,
+			       .generation = job->segment->generation };
+	worker->targets.count = worker->slots.count = worker->values.size = 0;
+	struct heap_object array;
+	if (!job->first_element) {
+		block.first_node = job->segment->first_node + objects_before(job->segment, job->offset);
+		block.node_count = walk_window(walk, worker, job, block.first_node);
+	} else if (heap_object_at(heap, block.address, &array)) {
+		block.first_node = array.node + 1;
+		scan_elements(&heap->index, worker, &walk->plans[array.table->type], array.data, job->first_element);
+		if (worker->dangling)
+			note_dangling(walk, worker, array.node);
+	}
+	block.edge_count = (uint32_t)worker->targets.count;
+	block.type = worker->type;
+	block.length = worker->length;
+	block.degree = worker->degree;
+	block.word_offset = worker->word_offset;
+	block.edge_target = worker->targets.items;
+	block.edge_slot = worker->slots.items;
+	block.values = worker->values.data;
+	block.values_size = worker->values.size;
+	return walk->sink->put(walk->sink, worker_number, &block);
+}
+
+static int compare_edits(const void *a, const void *b)
+{
+	const struct edge_edit *left = a;
+	const struct edge_edit *right = b;
+	if (left->node != right->node)
+		return COMPARE(left->node, right->node);
+	return left->kind != right->kind ? COMPARE(left->kind, right->kind) : COMPARE(left->value, right->value);
+}
+
+static struct graph_extent prepare(struct walk *walk)
+{
+	struct heap *heap = walk->heap;
+	// An edit of no node stands past the end, so that the walk can always look at the next.
+	edge_edit_vec_sort(&heap->edits, compare_edits);
+	edge_edit_vec_push(&heap->edits, (struct edge_edit){ .node = UINT64_MAX });
+	heap->edits.count--;
+
+	bool any_collectible = false;
+	VEC_FOR_EACH (table, &heap->tables.all) {
+		if ((*table)->type != TYPE_NONE)
+			plan_type(walk, *table);
+		any_collectible |= (*table)->loader_handle != 0;
+	}
+	VEC_FOR_EACH (segment, &heap->index.segments)
+		for (uint64_t offset = 0; offset < segment->size; offset += WINDOW)
+			plan_window(walk, segment, offset);
+	uint64_t extra_edges = heap->edits.count + (any_collectible ? heap->index.node_count : 0);
+	return (struct graph_extent){ (uint32_t)walk->jobs.count, heap->index.node_count,
+				      heap->index.reference_count + extra_edges, heap->index.most_value_bytes };
+}
+
+static void collect_code_pointers(const struct walk *walk)
+{
+	AUTO(map_deinit) struct map seen = { 0 };
+	for (const struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++) {
+		for (size_t i = 0; i < worker->code_pointers.capacity; i++) {
+			const struct map_slot *slot = &worker->code_pointers.slots[i];
+			if (slot->used && slot->key && map_add(&seen, slot->key))
+				u64_vec_push(&walk->result->code_pointers, slot->key);
+		}
+	}
+	u64_vec_sort(&walk->result->code_pointers, compare_leading_u64);
+}
+
+static void walk_deinit(struct walk *walk)
+{
+	for (struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++) {
+		u32_vec_deinit(&worker->targets);
+		u32_vec_deinit(&worker->slots);
+		buffer_deinit(&worker->values);
+		map_deinit(&worker->code_pointers);
+	}
+	for (size_t i = 0; i < walk->heap->snapshot->types.count; i++)
+		values_plan_deinit(&walk->plans[i].values);
+	job_vec_deinit(&walk->jobs);
+	free(walk->workers);
+	free(walk->plans);
+}
+
+struct error *graph_walk(struct heap *heap, struct snapshot *snapshot, struct block_sink *sink,
+			 struct graph_walk_result *result)
+{
+	AUTO(walk_deinit) struct walk walk = { .heap = heap, .sink = sink, .result = result };
+	walk.plans = xcalloc(heap->snapshot->types.count + 1, sizeof(*walk.plans));
+	walk.workers = xcalloc(parallel_workers(), sizeof(*walk.workers));
+	TRY(BIG_ARRAY_CREATE(&result->dangling, bitset_words(heap->index.node_count)));
+	struct graph_extent extent = prepare(&walk);
+	TRY(sink->begin(sink, snapshot, &extent));
+	TRY(parallel_for(walk.jobs.count, run_job, &walk));
+	collect_code_pointers(&walk);
+	return NULL;
+}
+
+void graph_walk_result_deinit(struct graph_walk_result *result)
+{
+	drop_big_array(&result->dangling);
+	u64_vec_deinit(&result->code_pointers);
+}

@@ -1,0 +1,96 @@
+// One heap being read: what the parts of clr/ share while they turn a stopped process into a snapshot.
+// heap_reader.h is the way in for others.
+#pragma once
+
+#include "clr/object_index.h"
+#include "clr/runtime.h"
+#include "model/block.h"
+
+struct module {
+	uint64_t address, index;
+	const char *name; // in the snapshot's strings
+	bool in_framework;
+};
+DEFINE_VEC(module_vec, struct module);
+
+/** A change to the edges that an object's own references give. */
+struct edge_edit {
+	uint64_t node;
+	enum edge_edit_kind {
+		EDIT_DROP_ALL, // it is one of the runtime's arrays of statics, whose elements have become roots
+		EDIT_LABEL,    // the edge at `slot` gets the label `value`
+		EDIT_ADD,      // one more edge, at `slot`, to the node `value`
+	} kind;
+	uint32_t slot, value;
+};
+DEFINE_VEC(edge_edit_vec, struct edge_edit);
+
+struct heap {
+	const struct runtime *runtime;
+	const struct runtime_state *state;
+	struct dac *dac;
+	struct image *image;
+	struct snapshot *snapshot;
+
+	struct method_tables tables;
+	struct object_index index;
+	struct module_vec modules; // by address
+	struct edge_edit_vec edits;
+	struct map runtime_arrays; // the nodes that have an EDIT_DROP_ALL
+	uint64_t dangling_roots;
+};
+
+/** Never NULL: one that is not listed has a name that says so. */
+const struct module *heap_module(const struct heap *heap, uint64_t address);
+
+/** The object that starts exactly at @address. */
+static inline bool heap_object_at(const struct heap *heap, uint64_t address, struct heap_object *ret)
+{
+	return object_index_find(&heap->index, address, ret) && ret->address == address;
+}
+
+// The steps, in order, each in the file of its name.
+
+MUST_USE struct error *modules_read(struct heap *heap);
+
+/** Fills the snapshot's types with those that have instances, and their base classes. */
+MUST_USE struct error *types_read(struct heap *heap);
+
+/** Makes roots of statics, and labels of those of collectible types. */
+MUST_USE struct error *statics_read(struct heap *heap);
+
+/** Handles and the finalization queue. */
+void handles_read(struct heap *heap);
+
+MUST_USE struct error *stacks_read(struct heap *heap);
+
+// Shared by those.
+
+/** Appends the method tables of the generic instantiations that @module has loaded. The DAC has no list of them. */
+void modules_list_instantiations(struct memory *memory, const struct module *module, struct u64_vec *method_tables);
+
+/** The name of a type in the snapshot's strings, made up if the runtime has none. */
+const char *types_name(struct heap *heap, const struct dac_type *type, const char *runtime_name);
+
+/** Appends the name of a field, made up if the runtime has none. */
+void types_append_field_name(struct buffer *text, const struct dac_field *field, const char *runtime_name);
+
+struct method {
+	const char *name; // in the snapshot's strings; NULL if there is no method
+	bool in_framework;
+};
+
+/** Fills @methods, one for each of @questions, which are those of DAC_METHOD. */
+MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct method *methods);
+
+/** Fills the snapshot's code names. */
+MUST_USE struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers);
+
+/** A root with @address as its node. Nothing for 0; anything else that is no object counts as dangling. */
+void heap_add_root(struct heap *heap, uint64_t address, struct root root);
+
+/** The root of what the runtime holds for itself. */
+struct root heap_runtime_root(struct heap *heap);
+
+/** Stops showing @array as a holder. Its elements become the runtime's roots, but for the addresses in @named. */
+void heap_dissolve_array(struct heap *heap, const struct heap_object *array, const struct map *named);

@@ -1,0 +1,92 @@
+#include "clr/heap_reader.h"
+
+#include <inttypes.h>
+
+#include "base/big_array.h"
+#include "base/bitset.h"
+#include "clr/graph_walk.h"
+#include "model/graph_builder.h"
+
+// Less than this can be put down to threads in the middle of an allocation.
+#define NOTABLE_UNKNOWN_BYTES MIB
+
+static void heap_deinit(struct heap *heap)
+{
+	object_index_deinit(&heap->index);
+	method_tables_deinit(&heap->tables);
+	module_vec_deinit(&heap->modules);
+	edge_edit_vec_deinit(&heap->edits);
+	map_deinit(&heap->runtime_arrays);
+}
+
+static void drop_graph(struct snapshot *borrowed)
+{
+	graph_deinit(&borrowed->graph);
+}
+
+/** Dead objects may point anywhere, live ones may not. The sink need not have kept the graph, so it is built again. */
+static struct error *count_live_dangling(struct heap *heap, uint64_t *ret)
+{
+	AUTO(drop_graph) struct snapshot borrowed = { .types = heap->snapshot->types, .roots = heap->snapshot->roots };
+	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(0);
+	AUTO(graph_walk_result_deinit) struct graph_walk_result result = { 0 };
+	AUTO(drop_big_array) uint64_t *live = NULL;
+	TRY(graph_walk(heap, &borrowed, &builder.sink, &result));
+	TRY(graph_builder_finish(&builder));
+	TRY(snapshot_mark_live(&borrowed, &live));
+	for (size_t i = 0; i < bitset_words(heap->index.node_count); i++)
+		*ret += (uint64_t)__builtin_popcountll(live[i] & result.dangling[i]);
+	return NULL;
+}
+
+static void warn_of_gaps(const struct heap *heap)
+{
+	struct snapshot *snapshot = heap->snapshot;
+	if (heap->runtime->major > RUNTIME_NEWEST_MAJOR)
+		snapshot_warn(snapshot, "this heapwhy was tested up to .NET %d, and the target runs %s",
+			      RUNTIME_NEWEST_MAJOR, heap->runtime->version);
+	if (snapshot->dangling_references)
+		snapshot_warn(snapshot,
+			      "the heap was not consistent: %" PRIu64
+			      " live objects or roots refer to something that is "
+			      "no object, so some live objects are missing or look dead",
+			      snapshot->dangling_references);
+	if (heap->index.unknown_bytes >= NOTABLE_UNKNOWN_BYTES)
+		snapshot_warn(snapshot,
+			      "%" PRIu64 " bytes of the heap hold no recognisable object, and are not counted",
+			      heap->index.unknown_bytes);
+}
+
+struct error *heap_read(const struct runtime *runtime, const struct runtime_state *state, struct dac *dac,
+			struct image *image, struct block_sink *sink, struct snapshot *snapshot)
+{
+	AUTO(heap_deinit)
+	struct heap heap = { runtime, state,    dac,
+			     image,   snapshot, .tables = method_tables_make(&image->memory, &state->types) };
+	TRY(object_index_init(&heap.index, state, image, &heap.tables));
+	snapshot->object_count = heap.index.node_count;
+	snapshot->object_bytes = heap.index.object_bytes;
+	TRY(modules_read(&heap));
+	TRY(types_read(&heap));
+	TRY(statics_read(&heap));
+	handles_read(&heap);
+	TRY(stacks_read(&heap));
+
+	AUTO(graph_walk_result_deinit) struct graph_walk_result result = { 0 };
+	TRY(graph_walk(&heap, snapshot, sink, &result));
+	TRY(methods_name_code(&heap, &result.code_pointers));
+	snapshot->dangling_references = heap.dangling_roots;
+	if (result.any_dangling)
+		TRY(count_live_dangling(&heap, &snapshot->dangling_references));
+	warn_of_gaps(&heap);
+	return NULL;
+}
+
+struct error *heap_check_runtime(const struct runtime *runtime)
+{
+	if (!runtime->major || runtime->major >= RUNTIME_OLDEST_MAJOR)
+		return NULL;
+	return error_hint(error_unsupported("the target runs .NET %s, and heapwhy reads %d and later", runtime->version,
+					    RUNTIME_OLDEST_MAJOR),
+			  "Run it on a newer runtime, for example with DOTNET_ROLL_FORWARD=LatestMajor.");
+}

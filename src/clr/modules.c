@@ -1,0 +1,77 @@
+#include "clr/heap.h"
+#include "clr/names.h"
+
+// Within a Module, and within its DacEnumerableHashTable (NgenHashTable on .NET 6) of instantiated types.
+#define MODULE_SIZE_SEARCHED 2048
+#define TABLE_BUCKETS_AT 16
+#define TABLE_BUCKET_COUNT_AT 24
+#define ENTRY_NEXT_AT 8
+#define SPECIAL_BUCKETS 3
+#define MOST_BUCKETS ((uint64_t)1 << 22)
+#define MOST_CHAIN 1024
+#define TYPE_HANDLE_IS_NO_METHOD_TABLE 2
+
+struct error *modules_read(struct heap *heap)
+{
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	TRY(dac_ask(heap->dac, DAC_MODULES, "the list of assemblies", &bytes));
+	struct reader answer = reader_over(bytes.data, bytes.size);
+	struct snapshot *snapshot = heap->snapshot;
+	for (struct dac_module record; DAC_NEXT(&answer, &record);) {
+		const char *name = dac_read_name(&answer, &text);
+		name = string_pool_add(&snapshot->strings, *name ? name : "(unnamed assembly)");
+		bool in_framework = names_is_framework(name);
+		module_vec_push(&heap->modules, (struct module){ record.address, record.index, name, in_framework });
+		// A core does not say which program `dotnet` was running, but that is the first to be loaded.
+		if (!in_framework && strcmp(snapshot->process.name, "dotnet") == 0)
+			snapshot->process.name = name;
+	}
+	module_vec_sort(&heap->modules, compare_leading_u64);
+	return NULL;
+}
+
+/** Gives false, and adds nothing, if the entries are something other than types. */
+static bool list_entries(struct memory *memory, uint64_t buckets, uint64_t count, struct u64_vec *method_tables)
+{
+	size_t before = method_tables->count;
+	size_t strangers = 0;
+	for (uint64_t i = 0; i < count; i++) {
+		// A chain ends in 0, or in a number with its lowest bit set.
+		uint64_t entry = memory_u64(memory, buckets + i * WORD_SIZE);
+		for (unsigned links = 0; looks_like_pointer(entry) && links < MOST_CHAIN; links++) {
+			uint64_t type = memory_u64(memory, entry) & ~(uint64_t)1;
+			if (method_table_is_plausible(memory, type))
+				u64_vec_push(method_tables, type);
+			else
+				strangers += !(type & TYPE_HANDLE_IS_NO_METHOD_TABLE);
+			entry = memory_u64(memory, entry + ENTRY_NEXT_AT);
+		}
+		if (strangers > method_tables->count - before + 2) {
+			method_tables->count = before;
+			return false;
+		}
+	}
+	return method_tables->count > before;
+}
+
+void modules_list_instantiations(struct memory *memory, const struct module *module, struct u64_vec *method_tables)
+{
+	// The table's place in a Module differs between builds, but it begins with a pointer back to the module.
+	for (uint64_t offset = 0; offset < MODULE_SIZE_SEARCHED; offset += WORD_SIZE) {
+		uint64_t table = memory_u64(memory, module->address + offset);
+		if (!looks_like_pointer(table) || memory_u64(memory, table) != module->address)
+			continue;
+		uint64_t buckets = memory_u64(memory, table + TABLE_BUCKETS_AT);
+		if (!looks_like_pointer(buckets))
+			continue;
+		// From .NET 7 on, the buckets begin with their own count.
+		uint64_t count = memory_u64(memory, buckets);
+		if (count && count < MOST_BUCKETS)
+			buckets += SPECIAL_BUCKETS * WORD_SIZE;
+		else
+			count = memory_u32(memory, table + TABLE_BUCKET_COUNT_AT);
+		if (count < MOST_BUCKETS && list_entries(memory, buckets, count, method_tables))
+			return;
+	}
+}

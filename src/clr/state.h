@@ -1,0 +1,40 @@
+// All that changes while the target runs, and so has to be read from one moment: where objects lie, the threads, the
+// handles. Types, statics and stack frames are worked out from it afterwards.
+#pragma once
+
+#include "clr/dac.h"
+
+DEFINE_VEC(range_vec, struct dac_range);
+DEFINE_VEC(dac_thread_vec, struct dac_thread);
+DEFINE_VEC(dac_handle_vec, struct dac_handle);
+
+/** Zeroed, it is empty and ready. */
+struct runtime_state {
+	struct dac_known_types types;
+	struct range_vec segments;     // by address; the kind is an enum generation
+	struct range_vec finalization; // arrays of pointers to the objects that await their finalizer
+
+	struct range_vec allocations; // by address: the gaps from which threads allocate
+	struct dac_thread_vec threads;
+	struct dac_handle_vec handles;
+	struct u64_vec thread_storage;  // from .NET 9 on, the arrays of thread statics, which no handle holds
+	uint64_t thread_storage_offset; // in a Thread; 0 until found
+};
+
+MUST_USE struct error *runtime_read_gc_state(struct dac *dac, struct dac_gc_state *ret);
+
+/** Replaces the first three. */
+MUST_USE struct error *runtime_state_read_layout(struct runtime_state *state, struct dac *dac);
+
+/** Replaces the rest, after the layout. @memory is what the DAC is looking at. */
+MUST_USE struct error *runtime_state_read_roots(struct runtime_state *state, struct dac *dac, struct memory *memory);
+
+/** No stack is taken to be larger than this. */
+#define MOST_STACK (2 * GIB)
+
+/** The part of a thread's stack that holds its frames. Zeroed, if the thread is on some other stack. */
+struct dac_range runtime_stack_in_use(const struct dac_thread *managed, const struct thread *thread);
+
+uint64_t runtime_state_heap_bytes(const struct runtime_state *state);
+
+void runtime_state_deinit(struct runtime_state *state);

@@ -1,0 +1,227 @@
+#include "process/cgroup.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/file.h"
+
+#define UNLIMITED UINT64_MAX
+// Version 1 writes "no limit" as a huge number.
+#define HUGE_LIMIT ((uint64_t)1 << 60)
+// What is left alone is for the target's growth, and for our own small allocations.
+#define LEAST_MARGIN (32 * MIB)
+#define MOST_MARGIN GIB
+
+/** The folder of one controller's group. cgroup_step_up() moves it to each ancestor in turn. */
+struct cgroup {
+	char *path; // NULL if it is not mounted here
+	size_t mount_length;
+	bool is_v1;
+	struct buffer text;
+};
+
+static void cgroup_deinit(struct cgroup *group)
+{
+	free(group->path);
+	buffer_deinit(&group->text);
+}
+
+static bool list_has(const char *list, const char *item)
+{
+	AUTO(drop_memory) char *padded_list = xasprintf(",%s,", list);
+	AUTO(drop_memory) char *padded_item = xasprintf(",%s,", item);
+	return strstr(padded_list, padded_item);
+}
+
+static char *read_text(int folder, const char *name)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	return error_discard(file_read_all_at(folder, name, &text)) ? xstrdup("") : buffer_take_text(&text);
+}
+
+/** Finds the line "id:controllers:path" of @controller. Version 2 has no list of controllers. */
+static const char *find_membership(char *lines, const char *controller, bool *is_v1)
+{
+	const char *unified = NULL;
+	for (char *line; (line = strsep(&lines, "\n"));) {
+		strsep(&line, ":");
+		const char *controllers = strsep(&line, ":");
+		*is_v1 = line && list_has(controllers, controller);
+		if (*is_v1)
+			return line;
+		if (line && !*controllers)
+			unified = line;
+	}
+	return unified;
+}
+
+/** A line of mountinfo is "id parent device root point options... - type source options". */
+static void try_mount(struct cgroup *group, char *line, const char *controller, const char *membership)
+{
+	char *tail = strstr(line, " - ");
+	if (!tail)
+		return;
+	*tail = 0;
+	tail += strlen(" - ");
+	const char *type = strsep(&tail, " ");
+	strsep(&tail, " ");
+	if (!tail || strcmp(type, group->is_v1 ? "cgroup" : "cgroup2") != 0 ||
+	    (group->is_v1 && !list_has(tail, controller)))
+		return;
+	for (int column = 0; column < 3; column++)
+		strsep(&line, " ");
+	const char *root = strsep(&line, " ");
+	const char *point = strsep(&line, " ");
+	if (!point)
+		return;
+	size_t root_length = strcmp(root, "/") == 0 ? 0 : strlen(root);
+	if (strncmp(membership, root, root_length) != 0 || strstr(membership + root_length, "/.."))
+		return;
+	const char *below = membership + root_length;
+	if (*below && *below != '/')
+		return;
+	group->path = xasprintf("%s%s", point, strcmp(below, "/") == 0 ? "" : below);
+	group->mount_length = strlen(point);
+}
+
+/** @memberships is the text of a /proc/PID/cgroup, and @mounts that of a mountinfo in the same cgroup namespace. */
+static struct cgroup cgroup_find(const char *memberships, const char *mounts, const char *controller)
+{
+	struct cgroup group = { 0 };
+	AUTO(drop_memory) char *membership_lines = xstrdup(memberships);
+	AUTO(drop_memory) char *mount_lines = xstrdup(mounts);
+	const char *membership = find_membership(membership_lines, controller, &group.is_v1);
+	char *rest = mount_lines;
+	for (char *line; membership && !group.path && (line = strsep(&rest, "\n"));)
+		try_mount(&group, line, controller, membership);
+	return group;
+}
+
+static struct cgroup cgroup_find_own(const char *controller)
+{
+	AUTO(drop_memory) char *memberships = read_text(AT_FDCWD, "/proc/self/cgroup");
+	AUTO(drop_memory) char *mounts = read_text(AT_FDCWD, "/proc/self/mountinfo");
+	return cgroup_find(memberships, mounts, controller);
+}
+
+static void cgroup_step_up(struct cgroup *group)
+{
+	if (strlen(group->path) > group->mount_length)
+		*strrchr(group->path, '/') = 0;
+	else
+		free(TAKE(group->path));
+}
+
+/** The text of a file of the group, until the next call; "" if there is none. */
+static const char *cgroup_text(struct cgroup *group, const char *name)
+{
+	AUTO(drop_memory) char *path = xasprintf("%s/%s", group->path, name);
+	return error_discard(file_read_all(path, &group->text)) ? "" : buffer_text(&group->text);
+}
+
+static uint64_t cgroup_limit(struct cgroup *group, const char *name)
+{
+	const char *text = cgroup_text(group, name);
+	uint64_t value = strtoull(text, NULL, 10);
+	return *text < '0' || *text > '9' || value >= HUGE_LIMIT ? UNLIMITED : value;
+}
+
+static uint64_t memory_limit(struct cgroup *group)
+{
+	return cgroup_limit(group, group->is_v1 ? "memory.limit_in_bytes" : "memory.max");
+}
+
+/** Every container runtime puts the container's id in the name of its group. The last is the innermost. */
+static void find_container(const char *memberships, char id[CONTAINER_ID_LENGTH + 1])
+{
+	for (const char *at = memberships; *at;) {
+		size_t length = strspn(at, "0123456789abcdef");
+		if (length == CONTAINER_ID_LENGTH)
+			memcpy(id, at, length);
+		at += MAX(length, 1);
+	}
+}
+
+struct cgroup_facts cgroup_facts_of(const struct process *process)
+{
+	struct cgroup_facts facts = { 0 };
+	AUTO(drop_memory) char *memberships = read_text(process->folder, "cgroup");
+	AUTO(drop_memory) char *mounts = read_text(AT_FDCWD, "/proc/self/mountinfo");
+	find_container(memberships, facts.container);
+
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_find(memberships, mounts, "memory");
+	if (!group.path) {
+		// From a sidecar, the target's group lies outside what we have mounted, but inside what it has.
+		AUTO(drop_memory) char *its_mounts = read_text(process->folder, "mountinfo");
+		group = cgroup_find(memberships, its_mounts, "memory");
+		if (group.path) {
+			AUTO(drop_memory) char *inside = group.path;
+			group.path = xasprintf("/proc/%d/root%s", process->pid, inside);
+			group.mount_length += strlen(group.path) - strlen(inside);
+		}
+	}
+	uint64_t least = UNLIMITED;
+	for (; group.path; cgroup_step_up(&group)) {
+		uint64_t limit = memory_limit(&group);
+		least = MIN(least, limit);
+	}
+	facts.memory_limit = least == UNLIMITED ? 0 : least;
+	return facts;
+}
+
+static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)
+{
+	uint64_t margin = MIN(MAX(limit / 16, LEAST_MARGIN), MOST_MARGIN) * (shared_oom ? 2 : 1);
+	return headroom - MIN(margin, headroom);
+}
+
+/** What the group holds that the kernel cannot drop without cost: all but its idle, clean page cache. */
+static uint64_t working_set(struct cgroup *group)
+{
+	uint64_t used =
+		strtoull(cgroup_text(group, group->is_v1 ? "memory.usage_in_bytes" : "memory.current"), NULL, 10);
+	const char *stat = cgroup_text(group, "memory.stat");
+	uint64_t idle = keyed_number(stat, group->is_v1 ? "total_inactive_file " : "inactive_file ");
+	uint64_t dirty = keyed_number(stat, group->is_v1 ? "total_dirty " : "file_dirty ");
+	uint64_t droppable = idle - MIN(dirty, idle);
+	return used - MIN(droppable, used);
+}
+
+struct memory_room cgroup_own_room(void)
+{
+	struct memory_room room = { .bytes = UNLIMITED };
+	AUTO(drop_memory) char *machine = read_text(AT_FDCWD, "/proc/meminfo");
+	if (keyed_text(machine, "MemAvailable:"))
+		room.bytes = less_margin(keyed_number(machine, "MemAvailable:") * KIB,
+					 keyed_number(machine, "MemTotal:") * KIB, false);
+
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_own("memory");
+	for (; group.path; cgroup_step_up(&group)) {
+		room.shared_oom |= *cgroup_text(&group, "memory.oom.group") == '1';
+		// Past memory.high nobody is killed, but everybody is slowed down.
+		uint64_t hard = memory_limit(&group);
+		uint64_t soft = cgroup_limit(&group, "memory.high");
+		uint64_t limit = MIN(hard, soft);
+		if (limit == UNLIMITED)
+			continue;
+		uint64_t used = working_set(&group);
+		uint64_t here = less_margin(limit - MIN(used, limit), limit, room.shared_oom);
+		room.bytes = MIN(room.bytes, here);
+	}
+	return room;
+}
+
+unsigned cgroup_own_cpus(void)
+{
+	uint64_t least = UINT_MAX;
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_own("cpu");
+	for (; group.path; cgroup_step_up(&group)) {
+		// cpu.max is "quota period".
+		uint64_t quota = cgroup_limit(&group, group.is_v1 ? "cpu.cfs_quota_us" : "cpu.max");
+		const char *text = cgroup_text(&group, group.is_v1 ? "cpu.cfs_period_us" : "cpu.max");
+		uint64_t period = strtoull(group.is_v1 ? text : strchrnul(text, ' '), NULL, 10);
+		if (quota != UNLIMITED && period)
+			least = MIN(least, (quota + period - 1) / period);
+	}
+	return (unsigned)least;
+}

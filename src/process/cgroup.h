@@ -1,0 +1,24 @@
+// Control groups, versions 1 and 2: a target's limit and container, and how much heapwhy itself may use.
+#pragma once
+
+#include "process/process.h"
+
+#define CONTAINER_ID_LENGTH 64
+
+struct cgroup_facts {
+	uint64_t memory_limit;                   // the tightest over the group and its ancestors; 0 if there is none
+	char container[CONTAINER_ID_LENGTH + 1]; // "" outside a container
+};
+
+struct cgroup_facts cgroup_facts_of(const struct process *process);
+
+struct memory_room {
+	uint64_t bytes;  // the least headroom over our cgroup, its ancestors and the machine, less a margin
+	bool shared_oom; // memory.oom.group is set: if we are killed, so is everything beside us
+};
+
+/** Measured afresh at each call. */
+struct memory_room cgroup_own_room(void);
+
+/** The CPUs that our quota amounts to, rounded up; UINT_MAX without a quota. */
+unsigned cgroup_own_cpus(void);

@@ -1,0 +1,74 @@
+#include "process/file_root.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/vec.h"
+
+#define MAX_LINKS 40
+
+DEFINE_VEC(fd_vec, int);
+
+static void close_down_to(struct fd_vec *folders, size_t count)
+{
+	while (folders->count > count)
+		close(folders->items[--folders->count]);
+}
+
+static void drop_folders(struct fd_vec *folders)
+{
+	close_down_to(folders, 0);
+	fd_vec_deinit(folders);
+}
+
+/** What openat2() does with RESOLVE_IN_ROOT, which old kernels and many seccomp profiles lack. */
+static int locate_in_root(int root, const char *path)
+{
+	AUTO(drop_folders) struct fd_vec walked = { 0 };
+	AUTO(drop_memory) char *text = xstrdup(path);
+	char *rest = text;
+	for (unsigned links = 0; rest;) {
+		const char *name = strsep(&rest, "/");
+		if (strcmp(name, "..") == 0 && walked.count)
+			close_down_to(&walked, walked.count - 1);
+		if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+			continue;
+		int folder = walked.count ? walked.items[walked.count - 1] : root;
+		AUTO(drop_fd) int fd = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		if (fd < 0)
+			return -1;
+		char link[PATH_MAX];
+		ssize_t length = readlinkat(fd, "", link, sizeof(link));
+		if (length <= 0) {
+			fd_vec_push(&walked, take_fd(&fd));
+			continue;
+		}
+		if (++links > MAX_LINKS) {
+			errno = ELOOP;
+			return -1;
+		}
+		if (link[0] == '/')
+			close_down_to(&walked, 0);
+		rest = xasprintf("%.*s/%s", (int)length, link, rest ? rest : "");
+		free(text);
+		text = rest;
+	}
+	errno = EISDIR;
+	return walked.count ? walked.items[--walked.count] : -1;
+}
+
+int file_root_open(int root, const char *path)
+{
+	AUTO(drop_fd) int place = root == FILE_ROOT_OWN ? open(path, O_PATH | O_CLOEXEC) : locate_in_root(root, path);
+	struct stat status;
+	if (place < 0 || fstat(place, &status) < 0)
+		return -1;
+	if (!S_ISREG(status.st_mode)) {
+		errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+		return -1;
+	}
+	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", place);
+	return open(handle, O_RDONLY | O_CLOEXEC);
+}

@@ -1,0 +1,13 @@
+// Opens files by the names that a target has for them. A root is a descriptor of the target's "/".
+#pragma once
+
+#include "base/common.h"
+
+/** Stands for this machine's own root. */
+#define FILE_ROOT_OWN (-1)
+
+/**
+ * Opens a regular file to read, or gives -1 and errno. Symbolic links cannot lead out of @root, and a device or pipe
+ * that the target put at @path is never opened.
+ */
+int file_root_open(int root, const char *path);

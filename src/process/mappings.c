@@ -1,0 +1,69 @@
+#include "process/mappings.h"
+
+#include <fnmatch.h>
+
+#define DELETED_SUFFIX " (deleted)"
+
+const char *path_file_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+char *path_folder(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return xstrndup(path, slash ? (size_t)(slash - path) : 0);
+}
+
+void mappings_add(struct mappings *mappings, struct mapping mapping, const char *path)
+{
+	size_t length = strlen(path);
+	size_t suffix = strlen(DELETED_SUFFIX);
+	mapping.deleted = length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
+	uint32_t id = string_pool_id(&mappings->paths, path, mapping.deleted ? length - suffix : length);
+	mapping.path = mappings->paths.strings.items[id];
+	mapping_vec_push(&mappings->list, mapping);
+}
+
+static char *skip_column(char *text)
+{
+	text += strspn(text, " ");
+	return text + strcspn(text, " ");
+}
+
+void mappings_parse(struct mappings *mappings, char *text)
+{
+	// The paths stay, since others point into the pool.
+	mappings->list.count = 0;
+	for (char *line; (line = strsep(&text, "\n"));) {
+		// start-end permissions offset device inode path
+		struct mapping mapping = { .start = strtoull(line, &line, 16) };
+		if (*line != '-')
+			continue;
+		mapping.end = strtoull(line + 1, &line, 16);
+		mapping.offset = strtoull(skip_column(line), &line, 16);
+		mapping.inode = strtoull(skip_column(line), &line, 10);
+		mappings_add(mappings, mapping, line + strspn(line, " "));
+	}
+}
+
+const struct mapping *mappings_at(const struct mappings *mappings, uint64_t address)
+{
+	const struct mapping *mapping = VEC_FLOOR(&mappings->list, address);
+	return mapping && address < mapping->end ? mapping : NULL;
+}
+
+const struct mapping *mappings_find_file(const struct mappings *mappings, const char *pattern)
+{
+	VEC_FOR_EACH (mapping, &mappings->list)
+		if (*mapping->path == '/' && fnmatch(pattern, path_file_name(mapping->path), 0) == 0)
+			return mapping;
+	return NULL;
+}
+
+void mappings_deinit(struct mappings *mappings)
+{
+	mapping_vec_deinit(&mappings->list);
+	string_pool_deinit(&mappings->paths);
+}

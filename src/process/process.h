@@ -1,0 +1,54 @@
+// A running process, as /proc shows it.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "process/mappings.h"
+
+struct process {
+	pid_t pid;
+	int folder;         // /proc/PID: stays with this process even if its pid is used again
+	int root;           // its "/", for file_root_open()
+	char *name;         // "Shop.Api", also when started as "dotnet Shop.Api.dll"
+	int64_t started_at; // nanoseconds since 1970
+	bool in_pid_namespace;
+	struct mappings mappings;
+};
+
+MUST_USE struct error *process_open(pid_t pid, struct process **ret);
+/** Accepts NULL. */
+void process_destroy(struct process *process);
+
+static inline void drop_process(struct process **process)
+{
+	process_destroy(*process);
+}
+
+/** Replaces @text by the file @name of /proc/PID. */
+MUST_USE struct error *process_read_file(const struct process *process, const char *name, struct buffer *text);
+
+MUST_USE struct error *process_refresh_mappings(struct process *process);
+
+/** 0 if unknown. */
+uint64_t process_resident_bytes(const struct process *process);
+
+/** Appends the names of a /proc folder that are numbers: pids, or the thread ids in PID/task. */
+void proc_list_ids(int folder, const char *name, struct u32_vec *ids);
+
+/** The id that thread @tid has in the process's own pid namespace, or 0 if it is gone. */
+uint32_t process_inner_thread_id(const struct process *process, pid_t tid);
+
+/** The state letter, such as 'R', 'T' or 'Z', in the stat file @name below @folder; 0 if it cannot be read. */
+char process_state(int folder, const char *name);
+
+bool process_has_exited(const struct process *process);
+
+/** The error for a failure, with errno @code, of @doing ("reading the memory of") to the process. */
+NEVER_NULL struct error *process_error(const struct process *process, int code, const char *doing);
+
+/** What follows @key at the start of a line of @text, as in /proc/PID/status or memory.stat; or NULL. */
+const char *keyed_text(const char *text, const char *key);
+/** The same as a number, or 0. */
+uint64_t keyed_number(const char *text, const char *key);

@@ -1,0 +1,33 @@
+// A thread at the moment of a stop or a core dump.
+#pragma once
+
+#include <sys/user.h>
+
+#include "base/vec.h"
+
+struct thread {
+	uint32_t id;       // in the target's pid namespace, as its runtime knows it
+	uint32_t outer_id; // in ours
+	struct user_regs_struct registers;
+};
+DEFINE_VEC(thread_vec, struct thread);
+
+/** How far below the stack pointer a function may keep its data. */
+#define THREAD_RED_ZONE 128
+
+uint64_t thread_stack_pointer(const struct thread *thread);
+uint64_t thread_instruction_pointer(const struct thread *thread);
+
+/** Appends the registers that can hold a reference. */
+void thread_list_registers(const struct thread *thread, struct u64_vec *values);
+
+/** The e_machine of the cores that this build can read. */
+unsigned thread_elf_machine(void);
+
+static inline const struct thread *thread_find(const struct thread_vec *threads, uint32_t id)
+{
+	VEC_FOR_EACH (thread, threads)
+		if (thread->id == id)
+			return thread;
+	return NULL;
+}
