@@ -7,6 +7,8 @@
 // ThreadLocalData in the runtime's threadstatics.h. The DAC tells nothing of it.
 #define THREAD_SIZE_SEARCHED 2048
 #define STORAGE_ARRAY_AT 8
+#define STORAGE_COLLECTIBLE_COUNT_AT 4
+#define STORAGE_COLLECTIBLE_AT 16
 #define STORAGE_THREAD_AT 24
 
 _Static_assert((int)DAC_RANGE_FROZEN == (int)GENERATION_FROZEN, "a range's kind is its generation");
@@ -72,6 +74,18 @@ static uint64_t find_thread_storage(const struct runtime_state *state, struct me
 		}
 	}
 	return 0;
+}
+
+uint64_t runtime_collectible_thread_storage(const struct runtime_state *state, struct memory *memory,
+					    const struct dac_thread *thread, uint32_t index)
+{
+	uint64_t data =
+		state->thread_storage_offset ? memory_u64(memory, thread->address + state->thread_storage_offset) : 0;
+	if (!data || index >= memory_u32(memory, data + STORAGE_COLLECTIBLE_COUNT_AT))
+		return 0;
+	uint64_t handle =
+		memory_u64(memory, memory_u64(memory, data + STORAGE_COLLECTIBLE_AT) + index * sizeof(handle));
+	return memory_u64(memory, handle);
 }
 
 static struct error *read_threads(struct runtime_state *state, struct dac *dac, struct memory *memory)

@@ -29,6 +29,10 @@ MUST_USE struct error *runtime_state_read_layout(struct runtime_state *state, st
 /** Replaces the rest, after the layout. @memory is what the DAC is looking at. */
 MUST_USE struct error *runtime_state_read_roots(struct runtime_state *state, struct dac *dac, struct memory *memory);
 
+/** From .NET 9 on: the array with a collectible type's thread statics, by the type's @index; or 0. */
+uint64_t runtime_collectible_thread_storage(const struct runtime_state *state, struct memory *memory,
+					    const struct dac_thread *thread, uint32_t index);
+
 /** No stack is taken to be larger than this. */
 #define MOST_STACK (2 * GIB)
 

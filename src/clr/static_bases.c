@@ -19,13 +19,35 @@ static void take_type_statics(void *context, size_t index, struct reader *answer
 		bases->items[index].address = statics.references;
 }
 
+/** The DAC does not find these. Their index is in the ThreadStaticsInfo that lies before the type's auxiliary data. */
+static uint64_t collectible_thread_statics(struct heap *heap, const struct static_base *base)
+{
+	enum {
+		AUXILIARY_AT = 32,
+		INDEX_BELOW = 36,
+		KIND_SHIFT = 24,
+		KIND_COLLECTIBLE = 1
+	};
+	struct memory *memory = &heap->image->memory;
+	uint32_t index = memory_u32(memory, memory_u64(memory, base->method_table + AUXILIARY_AT) - INDEX_BELOW);
+	if (index >> KIND_SHIFT != KIND_COLLECTIBLE)
+		return 0;
+	uint64_t array =
+		runtime_collectible_thread_storage(heap->state, memory, base->thread, index % (1 << KIND_SHIFT));
+	return array ? array + OBJECT_ARRAY_DATA_AT : 0;
+}
+
 static struct error *locate_by_type(struct heap *heap, struct static_base_vec *bases)
 {
 	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
 	VEC_FOR_EACH (base, bases)
 		question_vec_push(&questions, (struct dac_question){ base->method_table,
 								     base->thread ? base->thread->address : 0 });
-	return dac_ask_each(heap->dac, DAC_TYPE_STATICS, &questions, take_type_statics, bases);
+	TRY(dac_ask_each(heap->dac, DAC_TYPE_STATICS, &questions, take_type_statics, bases));
+	VEC_FOR_EACH (base, bases)
+		if (base->thread && base->type.loader_handle)
+			base->address = collectible_thread_statics(heap, base);
+	return NULL;
 }
 
 static uint64_t statics_id(struct memory *memory, uint64_t method_table)

@@ -13,6 +13,7 @@ struct description {
 	struct dac_type type;
 	const char *name; // NULL if the DAC could not say
 	size_t first_field, field_count;
+	bool name_is_made_up;
 	bool being_added;
 };
 DEFINE_VEC(description_vec, struct description);
@@ -44,7 +45,7 @@ static void catalog_deinit(struct catalog *catalog)
 const char *types_name(struct heap *heap, const struct dac_type *type, const char *runtime_name)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (*runtime_name && strncmp(runtime_name, "<Unloaded Type>", strlen("<Unloaded Type>")) != 0)
+	if (*runtime_name)
 		names_append_type(&text, runtime_name);
 	else
 		buffer_printf(&text, "(type %u of %s)", type->token & TOKEN_ROW_MASK,
@@ -81,6 +82,7 @@ static void take_description(void *context, size_t index, struct reader *answer,
 	if (!succeeded || !DAC_NEXT(answer, &description->type))
 		return;
 	description->name = types_name(catalog->heap, &description->type, dac_read_name(answer, &catalog->raw));
+	description->name_is_made_up = !catalog->raw.size;
 	description->first_field = catalog->fields.count;
 	for (struct described_field field; DAC_NEXT(answer, &field.field); description->field_count++) {
 		catalog->text.size = 0;
@@ -199,6 +201,25 @@ static int compare_fields(const void *a, const void *b)
 	return left->offset != right->offset ? COMPARE(left->offset, right->offset) : strcmp(left->name, right->name);
 }
 
+/** The DAC names no array of an emitted type, so such a name is put together from the element's. */
+static const char *name_of(const struct catalog *catalog, const struct description *description)
+{
+	struct heap *heap = catalog->heap;
+	AUTO(buffer_deinit) struct buffer ranks = { 0 };
+	while (description->name_is_made_up && ranks.size < DAC_MAX_NAME) {
+		const struct method_table *table = method_tables_get(&heap->tables, description->address);
+		const struct description *element = table->shape == SHAPE_ARRAY ? find(catalog, table->element) : NULL;
+		if (!element)
+			break;
+		// An array of several dimensions has a length and a lower bound for each, before its elements.
+		int dimensions = (int)(table->base_size / WORD_SIZE) - 3;
+		buffer_printf(&ranks, "[%.*s]", MAX(dimensions - 1, 0), ",,,,,,,,,,,,,,,,,,,,,,,,,,,,,,,");
+		description = element;
+	}
+	return string_pool_format(&heap->snapshot->strings, "%s%s",
+				  description->name ? description->name : "(unknown type)", buffer_text(&ranks));
+}
+
 static void add_type(struct catalog *catalog, const struct description *description, struct method_table *table)
 {
 	struct heap *heap = catalog->heap;
@@ -206,7 +227,7 @@ static void add_type(struct catalog *catalog, const struct description *descript
 	const struct module *module = heap_module(heap, description->type.module);
 	const struct method_table *base = method_tables_get(&heap->tables, description->type.parent);
 	struct type type = {
-		.name = description->name ? description->name : string_pool_add(&snapshot->strings, "(unknown type)"),
+		.name = name_of(catalog, description),
 		.assembly = string_pool_add(&snapshot->strings, module->name),
 		.parent = base ? base->type : TYPE_NONE,
 		.shape = table->shape,

@@ -109,7 +109,9 @@ bool answer_layout(struct dac_question question)
 
 static void emit_handle(const struct handle_data *data)
 {
-	if (!data->strong && data->type != DAC_HANDLE_DEPENDENT && data->type != DAC_HANDLE_WEAK_INTERIOR)
+	// On Linux the DAC calls every ref-counted handle weak, also while native code holds a reference.
+	bool strong = data->strong || data->type == DAC_HANDLE_REF_COUNTED;
+	if (!strong && data->type != DAC_HANDLE_DEPENDENT && data->type != DAC_HANDLE_WEAK_INTERIOR)
 		return;
 	const struct dac_handle handle = { target_u64(data->handle), data->secondary, data->type };
 	if (handle.object)

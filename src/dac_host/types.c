@@ -1,12 +1,18 @@
 // Answers about modules, types, fields and statics.
+#include <string.h>
+
 #include "dac_host/host.h"
 
 #define MOST_ASSEMBLIES (1 << 20)
+// What the DAC calls every type of Reflection.Emit, although their metadata is there.
+#define NAME_OF_EMITTED u"<Unloaded Type>"
 #define TYPE_DEFINITIONS 0
 #define ELEMENT_TYPE_VALUETYPE 0x11
 #define ELEMENT_TYPE_CLASS 0x12
 
 static const struct guid metadata_import_id = { 0x7dac8207, 0xd3ae, 0x4c75, "\x9b\x67\x92\x80\x1a\x49\x7d\x44" };
+
+static uint64_t unused[8];
 
 static void emit_module(uint64_t address)
 {
@@ -71,11 +77,18 @@ static void emit_type(struct type *type)
 		.has_own_statics = type->data.has_own_statics != 0,
 	};
 	EMIT(record);
-	uint32_t count;
-	emit_name(CALL(dac.sos, SOS_TYPE_NAME, type->method_table, DAC_MAX_NAME, OUT(name_buffer), OUT(&count)));
 	RELEASED void *module = NULL;
-	if (type->fields.first && CALL(dac.sos, SOS_MODULE, type->data.module, OUT(&module)) >= 0 && module)
+	hresult named = CALL(dac.sos, SOS_TYPE_NAME, type->method_table, DAC_MAX_NAME, OUT(name_buffer), OUT(unused));
+	bool is_emitted = named >= 0 && memcmp(name_buffer, NAME_OF_EMITTED, sizeof(NAME_OF_EMITTED)) == 0;
+	if ((type->fields.first || is_emitted) && CALL(dac.sos, SOS_MODULE, type->data.module, OUT(&module)) >= 0 &&
+	    module)
 		type->metadata = com_query(module, &metadata_import_id);
+	if (is_emitted && (!type->metadata || type->data.component_size))
+		named = E_FAIL;
+	else if (is_emitted)
+		named = CALL(type->metadata, METADATA_TYPE_PROPERTIES, type->data.token, OUT(name_buffer), DAC_MAX_NAME,
+			     OUT(unused), OUT(unused + 1), OUT(unused + 2));
+	emit_name(named);
 	type->emitted = true;
 }
 
@@ -86,7 +99,6 @@ static void emit_field(struct type *type, const struct field_data *data)
 	const struct dac_field field = { data->method_table, data->offset, data->element_type, data->token,
 					 data->per_thread != 0 };
 	EMIT(field);
-	uint64_t unused[8];
 	emit_name(!type->metadata
 			  ? E_FAIL
 			  : CALL(type->metadata, METADATA_FIELD_PROPERTIES, data->token, OUT(unused), OUT(name_buffer),
