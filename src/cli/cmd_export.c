@@ -1,23 +1,7 @@
-#include <sys/stat.h>
-
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "export/gcdump.h"
-
-static bool is_same_file(const char *first, const char *second)
-{
-	struct stat a, b;
-	return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/** @source may be FILE:N, or NULL. */
-static bool would_replace(const char *output, const char *source)
-{
-	const char *colon = source ? strrchr(source, ':') : NULL;
-	AUTO(drop_memory) char *file = colon ? xstrndup(source, (size_t)(colon - source)) : NULL;
-	return (source && is_same_file(output, source)) || (file && is_same_file(output, file));
-}
 
 static struct error *report(const struct arguments *arguments, const struct snapshot *snapshot,
 			    const struct gcdump_totals *totals)
@@ -42,10 +26,7 @@ static struct error *run(const struct arguments *arguments)
 	static const char *const formats[] = { "gcdump" };
 	unsigned format = 0;
 	TRY(arguments_choose("--format", arguments->format, formats, ARRAY_LENGTH(formats), &format));
-	const char *source = arguments_operand(arguments, 0);
-	if (would_replace(arguments->output, source))
-		return error_hint(error_usage("-o %s would replace the source", arguments->output),
-				  "A .gcdump holds less than its source: give it a name of its own.");
+	TRY(arguments_protect_sources(arguments));
 
 	// The output comes first, so that a mistake there costs a live target no pause.
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
@@ -54,7 +35,7 @@ static struct error *run(const struct arguments *arguments)
 		return error_hint(error_usage("a .gcdump is binary, and would go to the terminal"),
 				  "Name a file with -o, or redirect the output.");
 	AUTO(input_deinit) struct input input = { 0 };
-	TRY(input_load(&input, arguments, source, GCDUMP_PARTS));
+	TRY(input_load(&input, arguments, arguments_operand(arguments, 0), GCDUMP_PARTS));
 	terminal_progress("Writing %s", arguments->output);
 	struct gcdump_totals totals = { 0 };
 	TRY(gcdump_write(input.snapshot, output.fd, arguments->output, &totals));
@@ -65,7 +46,7 @@ static struct error *run(const struct arguments *arguments)
 const struct command export_command = {
 	.name = "export",
 	.usage = "[SOURCE] --format gcdump -o FILE",
-	.summary = "write a snapshot in another tool's format",
+	.summary = "Write a snapshot in another tool's format",
 	.details = "gcdump is for PerfView and dotnet-gcdump: all live objects, with roots by name. The format has no\n"
 		   "place for field names or values.\n",
 	.options = "format" OPTIONS_ANSWER OPTIONS_CAPTURE,
