@@ -7,7 +7,7 @@ static class Core
     public static object Describe(string core)
     {
         using DataTarget target = Open(core, mapped: true);
-        ClrHeap heap = target.ClrVersions.Single().CreateRuntime().Heap;
+        ClrHeap heap = HeapOf(target);
         var types = new Dictionary<ulong, int>();
         var typeNames = new List<string>();
         var objects = new List<object>();
@@ -15,7 +15,7 @@ static class Core
         {
             if (types.TryAdd(found.Type.MethodTable, types.Count))
                 typeNames.Add(found.Type.Name);
-            ulong[] references = [.. found.EnumerateReferences(considerDependantHandles: true).Select(to => to.Address)];
+            ulong[] references = [.. found.EnumerateReferences(considerDependantHandles: true).Where(to => !to.IsNull).Select(to => to.Address)];
             objects.Add(new { address = found.Address, type = types[found.Type.MethodTable], size = found.Size, references });
         }
 
@@ -31,7 +31,7 @@ static class Core
     public static object TimeMarking(string core, bool mapped)
     {
         using DataTarget target = Open(core, mapped);
-        ClrHeap heap = target.ClrVersions.Single().CreateRuntime().Heap;
+        ClrHeap heap = HeapOf(target);
         var watch = Stopwatch.StartNew();
         var marked = new AddressSet();
         var pending = new Stack<ClrObject>(heap.EnumerateRoots().Select(root => root.Object).Where(held => held.IsValid && marked.Add(held.Address)));
@@ -45,6 +45,14 @@ static class Core
         }
 
         return new { objects = marked.Count, seconds = watch.Elapsed.TotalSeconds };
+    }
+
+    static ClrHeap HeapOf(DataTarget target)
+    {
+        ClrInfo runtime = target.ClrVersions.Single();
+        string dac = Path.Combine(Path.GetDirectoryName(runtime.ModuleInfo.FileName), "libmscordaccore.so");
+        // It is the runtime's own, but ClrMD cannot tell: a core with only the heap lacks the version.
+        return runtime.CreateRuntime(dac, ignoreMismatch: true).Heap;
     }
 
     // The runtime's files are on this machine, so no symbol server is asked.
