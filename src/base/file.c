@@ -129,7 +129,8 @@ struct error *output_file_init(struct output_file *output, const char *path)
 	bool is_stdout = strcmp(path, "-") == 0;
 	output->is_stream = is_stdout || (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode));
 	// A symbolic link keeps pointing at the new file.
-	output->path = output->is_stream ? NULL : realpath(path, NULL);
+	bool is_link = !output->is_stream && lstat(path, &existing) == 0 && S_ISLNK(existing.st_mode);
+	output->path = is_link ? realpath(path, NULL) : NULL;
 	if (!output->path)
 		output->path = xstrdup(path);
 

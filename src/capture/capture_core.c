@@ -70,7 +70,6 @@ struct error *capture_core(struct core_file *core, const char *name, const struc
 	snapshot->process.name = string_pool_add(&snapshot->strings, core->command);
 	snapshot->taken_at = core->written_at;
 	snapshot->mode = SNAPSHOT_CORE;
-	snapshot->redacted = options->redact;
 	TRY(error_hint(error_wrap(read_core(core, options, sink, snapshot), "reading %s", name), NEW_CORE_HINT));
 	warn_of_files(snapshot, &core->missing,
 		      "names or roots may be missing, since files of the target are absent or different");

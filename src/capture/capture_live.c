@@ -26,7 +26,6 @@ static struct snapshot *describe(const struct freeze *freeze, const struct runti
 	snapshot->taken_at = freeze->taken_at;
 	snapshot->pause = freeze->longest_stop;
 	snapshot->mode = freeze->copy.mode;
-	snapshot->redacted = freeze->options->redact;
 	snapshot->resident_bytes = process_resident_bytes(process);
 	snapshot->limit_bytes = cgroup_facts_of(process).memory_limit;
 	if (freeze->threads_off_stack)

@@ -24,7 +24,7 @@ static struct error *run(const struct arguments *arguments)
 					     TABLE_COLUMNS(columns),
 					     .not_in_text = !list.targets.count };
 	struct table *table = NULL;
-	TRY(answer_add_table(&answer, &layout, list.targets.count, 0, &table));
+	TRY(answer_add_table(&answer, &layout, list.targets.count, arguments->top, &table));
 	for (size_t row = 0; row < table->row_count; row++) {
 		const struct target *target = &list.targets.items[row];
 		const struct cgroup_facts *cgroup = &target->cgroup;
@@ -47,6 +47,6 @@ const struct command ps_command = {
 	.name = "ps",
 	.usage = "",
 	.summary = "list the .NET processes, also those in containers",
-	.options = " csv" OPTIONS_ANSWER,
+	.options = OPTIONS_TABLE,
 	.run = run,
 };

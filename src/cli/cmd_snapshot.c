@@ -68,9 +68,6 @@ static struct error *run(const struct arguments *arguments)
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(output.fd, path);
 	terminal_progress("Taking a snapshot of %s", source_argument(input.source));
 	TRY(source_send(input.source, SOURCE_LAST, recording_writer_sink(writer), &input.snapshot));
-	if (arguments->capture.redact && !input.snapshot->redacted)
-		return error_hint(error_unsupported("--redact works while a snapshot is taken, not on a recording"),
-				  "Take a new one from the process or its core, with --redact.");
 	TRY(recording_writer_commit(writer));
 	if (!output.is_stream)
 		TRY(recording_verify(output.fd, path));

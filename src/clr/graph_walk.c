@@ -63,7 +63,7 @@ static void plan_type(struct walk *walk, const struct method_table *table)
 		if (found < ARRAY_LENGTH(plan->code_pointers) && field->kind == VALUE_POINTER &&
 		    known_field_is_code_pointer(type, field))
 			plan->code_pointers[found++] = field->offset;
-	values_plan_init(&plan->values, heap->snapshot, type);
+	values_plan_init(&plan->values, type);
 }
 
 static uint32_t objects_before(const struct segment *segment, uint64_t offset)

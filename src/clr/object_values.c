@@ -1,17 +1,5 @@
 #include "clr/object_values.h"
 
-#include "model/known_types.h"
-
-static void list_safe_fields(struct values_plan *plan, const struct snapshot *snapshot, const struct type *type)
-{
-	VEC_FOR_EACH (field, &type->fields) {
-		struct safe_field safe = { .offset = field->offset, .size = value_kind_size(field->kind) };
-		if (known_field_is_safe(&snapshot->types, type, field) &&
-		    values_locate_field(type, field, &safe.position))
-			safe_field_vec_push(&plan->safe, safe);
-	}
-}
-
 static void list_words(struct values_plan *plan, const struct type *type, uint32_t start, uint32_t end)
 {
 	size_t reference = 0;
@@ -23,7 +11,7 @@ static void list_words(struct values_plan *plan, const struct type *type, uint32
 	}
 }
 
-void values_plan_init(struct values_plan *plan, const struct snapshot *snapshot, const struct type *type)
+void values_plan_init(struct values_plan *plan, const struct type *type)
 {
 	*plan = (struct values_plan){
 		.layout = values_layout_of(type),
@@ -31,11 +19,7 @@ void values_plan_init(struct values_plan *plan, const struct snapshot *snapshot,
 		.component_size = type->component_size,
 		.method = VALUES_HASHED,
 	};
-	if (snapshot->redacted) {
-		plan->method = VALUES_REDACTED;
-		if (type->shape == SHAPE_OBJECT)
-			list_safe_fields(plan, snapshot, type);
-	} else if (type->shape == SHAPE_OBJECT) {
+	if (type->shape == SHAPE_OBJECT) {
 		plan->method = VALUES_OF_OBJECT;
 		list_words(plan, type, WORD_SIZE, type->base_size - WORD_SIZE);
 	} else if (type->references.count) {
@@ -47,5 +31,4 @@ void values_plan_init(struct values_plan *plan, const struct snapshot *snapshot,
 void values_plan_deinit(struct values_plan *plan)
 {
 	u32_vec_deinit(&plan->words);
-	safe_field_vec_deinit(&plan->safe);
 }

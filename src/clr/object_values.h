@@ -7,12 +7,6 @@
 
 #define STRING_CHARACTERS_AT 12
 
-/** A field that survives redaction. */
-struct safe_field {
-	uint32_t offset, position, size; // in the object, and in its values
-};
-DEFINE_VEC(safe_field_vec, struct safe_field);
-
 /** How to extract the values of one type. */
 struct values_plan {
 	struct values_layout layout;
@@ -21,13 +15,11 @@ struct values_plan {
 		VALUES_OF_OBJECT,
 		VALUES_OF_ELEMENTS, // structs with references
 		VALUES_HASHED,
-		VALUES_REDACTED,
 	} method;
 	struct u32_vec words; // the offsets of those that are no references, in the object or an element
-	struct safe_field_vec safe;
 };
 
-void values_plan_init(struct values_plan *plan, const struct snapshot *snapshot, const struct type *type);
+void values_plan_init(struct values_plan *plan, const struct type *type);
 void values_plan_deinit(struct values_plan *plan);
 
 static inline uint8_t *values_copy_words(const struct values_plan *plan, const uint8_t *from, uint8_t *to)
@@ -50,12 +42,8 @@ static inline void values_extract(const struct values_plan *plan, const uint8_t 
 		uint64_t hash = hash_bytes(elements, (uint64_t)length * plan->component_size);
 		memcpy(to, &hash, VALUES_HASH_SIZE);
 		memcpy(to + VALUES_HASH_SIZE, elements, size - VALUES_HASH_SIZE);
-	} else if (plan->method == VALUES_OF_ELEMENTS) {
+	} else {
 		for (const uint8_t *end = to + size; to < end; elements += plan->component_size)
 			to = values_copy_words(plan, elements, to);
-	} else {
-		memset(to, 0, size);
-		VEC_FOR_EACH (field, &plan->safe)
-			memcpy(to + field->position, object + field->offset, field->size);
 	}
 }

@@ -32,9 +32,8 @@ static uint64_t collectible_thread_statics(struct heap *heap, const struct stati
 	uint32_t index = memory_u32(memory, memory_u64(memory, base->method_table + AUXILIARY_AT) - INDEX_BELOW);
 	if (index >> KIND_SHIFT != KIND_COLLECTIBLE)
 		return 0;
-	uint64_t array =
-		runtime_collectible_thread_storage(heap->state, memory, base->thread, index % (1 << KIND_SHIFT));
-	return array ? array + OBJECT_ARRAY_DATA_AT : 0;
+	// On these runtimes, the offset of a thread static counts from the start of its array, not of the elements.
+	return runtime_collectible_thread_storage(heap->state, memory, base->thread, index % (1 << KIND_SHIFT));
 }
 
 static struct error *locate_by_type(struct heap *heap, struct static_base_vec *bases)

@@ -13,17 +13,12 @@ static struct graph_builder *builder_of(struct block_sink *sink)
 	return CONTAINER_OF(sink, struct graph_builder, sink);
 }
 
-static struct error *check_types(struct graph_builder *builder)
+static void plan_values(struct graph_builder *builder)
 {
 	const struct type_vec *types = &builder->snapshot->types;
 	builder->layouts = xreallocarray(builder->layouts, types->count, sizeof(*builder->layouts));
-	for (size_t i = 0; i < types->count; i++) {
-		const struct type *type = &types->items[i];
-		if (!type_is_sound(type) || (type->parent != TYPE_NONE && type->parent >= i))
-			return error_corrupt("type %s has an impossible layout", type->name);
-		builder->layouts[i] = values_layout_of(type);
-	}
-	return NULL;
+	for (size_t i = 0; i < types->count; i++)
+		builder->layouts[i] = values_layout_of(&types->items[i]);
 }
 
 static struct error *create_arrays(struct graph *graph, const struct graph_extent *extent)
@@ -54,7 +49,8 @@ static struct error *begin(struct block_sink *sink, struct snapshot *snapshot, c
 	builder->cancelled = false;
 	if (extent->node_count > GRAPH_MAX_COUNT)
 		return error_unsupported("the heap has more than %u objects", GRAPH_MAX_COUNT);
-	TRY(check_types(builder));
+	TRY(snapshot_check_types(snapshot));
+	plan_values(builder);
 	graph_deinit(&snapshot->graph);
 	snapshot->graph.parts = sink->parts;
 	snapshot->graph.node_count = extent->node_count;

@@ -41,6 +41,16 @@ void snapshot_warn(struct snapshot *snapshot, const char *format, ...)
 	text_vec_push(&snapshot->warnings, string_pool_add(&snapshot->strings, text));
 }
 
+struct error *snapshot_check_types(const struct snapshot *snapshot)
+{
+	for (size_t i = 0; i < snapshot->types.count; i++) {
+		const struct type *type = &snapshot->types.items[i];
+		if (!type_is_sound(type) || (type->parent != TYPE_NONE && type->parent >= i))
+			return error_corrupt("type %s has an impossible layout", type->name);
+	}
+	return NULL;
+}
+
 const char *snapshot_slot_label(const struct snapshot *snapshot, uint32_t slot)
 {
 	if (slot < SLOT_FIRST_LABEL)

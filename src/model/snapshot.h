@@ -83,6 +83,9 @@ static inline void drop_snapshot(struct snapshot **snapshot)
 
 PRINTF_LIKE(2) void snapshot_warn(struct snapshot *snapshot, const char *format, ...);
 
+/** Fails unless every type is sound and comes after its base class. */
+MUST_USE struct error *snapshot_check_types(const struct snapshot *snapshot);
+
 static inline const struct type *snapshot_type_of(const struct snapshot *snapshot, uint32_t node)
 {
 	return &snapshot->types.items[snapshot->graph.type[node]];

@@ -11,6 +11,7 @@
 #include "formats/compressed.h"
 #include "formats/recording.h"
 #include "model/graph_builder.h"
+#include "model/redaction.h"
 
 #define KINDS_HINT "A SOURCE is a pid, a process name, a container id, a .heapwhy recording or an ELF core."
 
@@ -93,6 +94,20 @@ static struct error *store_stream(int *fd, const char *name)
 	return NULL;
 }
 
+static struct error *unknown_file(int fd, const char *name)
+{
+	char start[5] = "";
+	if (!file_read_at(fd, start, sizeof(start) - 1, 0))
+		return error_hint(error_corrupt("%s is empty", name), "Copy or write it again.");
+	if (strcmp(start, "MDMP") == 0)
+		return error_hint(
+			error_unsupported("%s is a Windows minidump, and heapwhy reads the cores of Linux", name),
+			"Open it with dotnet-dump, PerfView or Visual Studio.");
+	if (strcmp(start, "PK\3\4") == 0)
+		return error_hint(error_unsupported("%s is a zip archive", name), "Unpack it first.");
+	return error_unsupported("%s is neither a recording nor an ELF core", name);
+}
+
 static struct error *open_file(struct source *source)
 {
 	const char *name = source->file;
@@ -111,10 +126,7 @@ static struct error *open_file(struct source *source)
 		return core_file_open(fd, name, file_modified_at(&status), source->options.sysroot, &source->core);
 	if (recording_recognise(fd))
 		return recording_open(fd, name, &source->recording);
-	char first;
-	if (!file_read_at(fd, &first, 1, 0))
-		return error_hint(error_corrupt("%s is empty", name), "Copy or write it again.");
-	return error_unsupported("%s is neither a recording nor an ELF core", name);
+	return unknown_file(fd, name);
 }
 
 static size_t stored_count(const struct source *source)
@@ -181,6 +193,9 @@ size_t source_snapshot_count(const struct source *source)
 
 struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret)
 {
+	AUTO(redaction_deinit) struct redaction redaction = redaction_make(sink);
+	if (source->options.redact)
+		sink = &redaction.sink;
 	if (source->process)
 		return capture_live(source->process, &source->options, sink, ret);
 	if (source->core)
