@@ -52,23 +52,29 @@ static struct trend trend_of(const struct blame *blame, uint32_t holder)
 	return trend;
 }
 
-/** The used bytes at and below a holder. */
 struct extent {
-	uint64_t first, last;
+	uint64_t first, last; // the used bytes at and below a holder
+	int64_t in_pairs;     // the growth of those children that gain about one object for each that it gains
 };
 
+static int64_t count_change(const struct blame *blame, uint32_t holder)
+{
+	return (int64_t)(blame->pending[blame->count - 1].own[holder].count - blame->pending[0].own[holder].count);
+}
+
+/** New objects explain a holder's growth if they would at the average size, or if they bring what else is new. */
 static bool count_explains_growth(const struct blame *blame, uint32_t holder, struct extent extent)
 {
-	uint64_t first = blame->pending[0].own[holder].count, last = blame->pending[blame->count - 1].own[holder].count;
-	if (last <= first || last < 2)
+	uint64_t count = blame->pending[blame->count - 1].own[holder].count;
+	if (count_change(blame, holder) <= 0 || count < 2)
 		return false;
 	unsigned rises = 0;
 	for (unsigned i = 1; i < blame->count; i++)
 		rises += blame->pending[i].own[holder].count > blame->pending[i - 1].own[holder].count;
 	if (blame->test == GROWTH_STEADY && 2 * rises < blame->count - 1)
 		return false;
-	double explained = (double)(last - first) * (double)extent.last / (double)last;
-	return 4 * explained >= (double)extent.last - (double)extent.first;
+	double at_average = (double)count_change(blame, holder) * (double)extent.last / (double)count;
+	return 4 * MAX(at_average, (double)extent.in_pairs) >= (double)extent.last - (double)extent.first;
 }
 
 static struct error *mark_multiplying(struct blame *blame)
@@ -85,10 +91,14 @@ static struct error *mark_multiplying(struct blame *blame)
 			live_bytes += extent->last;
 			continue;
 		}
-		if (count_explains_growth(blame, holder, *extent))
-			bitset_add(blame->growth->multiplies, holder);
-		extents[tree->holders[holder].parent].first += extent->first;
-		extents[tree->holders[holder].parent].last += extent->last;
+		uint32_t parent = tree->holders[holder].parent;
+		extents[parent].first += extent->first;
+		extents[parent].last += extent->last;
+		if (!count_explains_growth(blame, holder, *extent))
+			continue;
+		bitset_add(blame->growth->multiplies, holder);
+		if (count_change(blame, holder) <= 2 * count_change(blame, parent))
+			extents[parent].in_pairs += (int64_t)(extent->last - extent->first);
 	}
 	blame->least_growth = blame->test == GROWTH_SIZE ? (int64_t)(live_bytes / SIZE_FRACTION) : LEAST_NET_GROWTH;
 	return NULL;

@@ -26,8 +26,11 @@ static void write_detour(struct path_writer *writer, const struct holder_link *l
 	do {
 		if (is_new_step(writer, holder, field)) {
 			bool inside = tree->holders[holder].inside || tree->holders[next].inside;
-			struct path_step step = { holder_type_of(tree, holder)->name, tree->names.strings.items[field],
-						  inside ? STEP_INSIDE_DETOUR : STEP_LOOP };
+			struct path_step step = {
+				.type = holder_type_of(tree, holder)->name,
+				.field = tree->names.strings.items[field],
+				.kind = inside ? STEP_INSIDE_DETOUR : STEP_LOOP,
+			};
 			path_step_vec_push(steps, step);
 			if (tree->holders[holder].inside && holder > anchor)
 				u32_vec_push(&writer->to_scan, holder);
@@ -73,6 +76,7 @@ struct path path_to_holder(const struct holder_tree *tree, uint32_t holder)
 			.type = holder_type_of(tree, chain[i])->name,
 			.field = i < depth ? holder_field_of(tree, chain[i + 1]) : NULL,
 			.kind = tree->holders[chain[i]].inside && i < depth ? STEP_INSIDE : STEP_PLAIN,
+			.is_users = holder_type_of(tree, chain[i])->rank == RANK_USER,
 		};
 		path_step_vec_push(&path.steps, step);
 	}

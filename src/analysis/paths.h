@@ -15,6 +15,7 @@ struct path_step {
 	const char *type;
 	const char *field; // leads on from this step; NULL in the last
 	enum step_kind kind;
+	bool is_users; // of a plain step: its type is
 };
 DEFINE_VEC(path_step_vec, struct path_step);
 

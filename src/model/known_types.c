@@ -216,7 +216,7 @@ bool known_describe_variable(const char *type_name, const char *field, struct bu
 	field += *field == '<';
 	int length = (int)strcspn(field, ">");
 	AUTO(buffer_deinit) struct buffer method = { 0 };
-	if (!length || !known_describe_call(type_name, &method))
+	if (!length || strcmp(field, "this") == 0 || !known_describe_call(type_name, &method))
 		return false;
 	buffer_printf(text, "local %.*s in %s", length, field, buffer_text(&method));
 	return true;

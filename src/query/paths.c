@@ -3,6 +3,7 @@
 #include "analysis/type_name.h"
 
 #define MOST_LOOP_FIELDS 3
+#define MOST_FRAMEWORK_LINES 5
 
 json_t *path_as_json(const struct path *path)
 {
@@ -81,10 +82,28 @@ static bool read_line(const struct path *path, struct path_line *line)
 	return true;
 }
 
-void answer_show_path(struct answer *answer, const struct path *path)
+/** How many lines come before that of the first of the user's objects, or 0 if there is none. */
+static size_t count_framework_lines(const struct path *path)
+{
+	size_t lines = 0;
+	VEC_FOR_EACH (step, &path->steps) {
+		if (step->is_users)
+			return lines;
+		lines += step->kind == STEP_PLAIN;
+	}
+	return 0;
+}
+
+void answer_show_path(struct answer *answer, const struct path *path, bool brief)
 {
 	answer_line(answer, STYLE_PLAIN, "  %s", path->root);
 	AUTO(path_line_deinit) struct path_line line = { 0 };
+	size_t framework_lines = brief ? count_framework_lines(path) : 0;
+	if (framework_lines > MOST_FRAMEWORK_LINES) {
+		answer_line(answer, STYLE_FAINT, "  -> (%zu steps in the framework)", framework_lines - 1);
+		while (--framework_lines)
+			read_line(path, &line);
+	}
 	while (read_line(path, &line)) {
 		answer_say(answer, STYLE_PLAIN, "  -> %s", buffer_text(&line.step));
 		answer_line(answer, STYLE_FAINT, "%s", buffer_text(&line.loops));
@@ -132,7 +151,7 @@ static void show_with_heading(struct answer *answer, const struct path_search *s
 		    is_growth ? text_bytes_change(path->bytes).text : text_bytes(path->bytes).text,
 		    is_growth ? text_count_change(path->count).text : text_count(path->count).text,
 		    text_plural(path->count), 100.0 * (double)path->bytes / (double)search->bytes);
-	answer_show_path(answer, path);
+	answer_show_path(answer, path, false);
 }
 
 struct error *query_paths(const struct subject *subject, const struct paths_question *question, struct answer *answer)

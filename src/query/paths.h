@@ -16,5 +16,8 @@ MUST_USE struct error *query_paths(const struct subject *subject, const struct p
 /** { count, bytes, root, steps }, where a step that the text folds away has `folded`. */
 json_t *path_as_json(const struct path *path);
 
-/** Adds @path to the text, indented, with a line for the root and one for each step that is not folded. */
-void answer_show_path(struct answer *answer, const struct path *path);
+/**
+ * Adds @path to the text, indented, with a line for the root and one for each step that is not folded. If @brief, a
+ * long way through the framework to the first of the user's objects takes one line.
+ */
+void answer_show_path(struct answer *answer, const struct path *path, bool brief);

@@ -146,7 +146,7 @@ static void say_in_full(const struct why_question *question, const struct findin
 			    finding->holders.items[i].holder);
 	answer_blank_line(answer);
 	const struct path *path = &finding->holders.items[0].path;
-	answer_show_path(answer, path);
+	answer_show_path(answer, path, true);
 	answer_line(answer, STYLE_FAINT, "     (%s object%s)", text_count(path->count).text, text_plural(path->count));
 	answer_blank_line(answer);
 }

@@ -187,6 +187,24 @@ static void the_innermost_collection_that_fills_is_blamed(void **state)
 	assert_diagnosis(growing_tenants, 5, INTERVAL, "leak; App.Tenant.Orders");
 }
 
+static void large_newcomers(struct synthetic *heap, unsigned step)
+{
+	uint32_t type = synthetic_class(heap, "App.Entry", "Order"), first = synthetic_new(heap, type);
+	uint32_t added = 20 + 20 * step, count = 5000 + added;
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_new(heap, type);
+	uint32_t orders = new_orders(heap, added);
+	for (uint32_t i = 0; i < added; i++)
+		synthetic_link(heap, first + i, "Order", orders + i);
+	synthetic_root(heap, ROOT_STATIC, "static App.Entries", new_list_of(heap, first, count));
+}
+
+static void new_elements_may_be_unlike_the_old(void **state)
+{
+	(void)state;
+	assert_diagnosis(large_newcomers, 4, INTERVAL, "leak; static App.Entries");
+}
+
 static void shared_orders(struct synthetic *heap, unsigned step)
 {
 	uint32_t count = 100 + 50 * step, first = new_orders(heap, count);
@@ -252,6 +270,7 @@ int main(void)
 		cmocka_unit_test(no_leak_needs_ten_seconds),
 		cmocka_unit_test(a_change_of_path_breaks_no_trend),
 		cmocka_unit_test(the_innermost_collection_that_fills_is_blamed),
+		cmocka_unit_test(new_elements_may_be_unlike_the_old),
 		cmocka_unit_test(the_users_holder_leads_and_the_other_is_listed),
 		cmocka_unit_test(a_list_leaks_between_its_doublings),
 		cmocka_unit_test(only_a_series_of_one_process_has_a_verdict),
