@@ -4,15 +4,21 @@
 #include "process/cgroup.h"
 
 #define MOST_TAKES 5
+#define LEAST_MEMORY (24 * MIB)
 
+/** Short of this, we would only make the target thrash and then be killed. */
 static struct error *check_room(void)
 {
 	struct memory_room room = cgroup_own_room();
-	if (room.bytes || !room.shared_oom)
-		return NULL;
-	return error_hint(error_create(ERROR_NOMEM,
-				       "this cgroup is close to its memory limit, and if heapwhy were killed "
-				       "for that, every process in it would be (memory.oom.group)"),
+	struct error *error = NULL;
+	if (room.shared_oom && !room.bytes)
+		error = error_create(ERROR_NOMEM,
+				     "this cgroup is close to its memory limit, and if heapwhy were killed "
+				     "for that, every process in it would be (memory.oom.group)");
+	else if (room.to_brink < LEAST_MEMORY)
+		error = error_create(ERROR_NOMEM, "only %d MiB of memory are left here, and a snapshot needs %d",
+				     (int)(room.to_brink / MIB), (int)(LEAST_MEMORY / MIB));
+	return error_hint(error,
 			  "Run heapwhy from the host or from another container, such as one of `kubectl debug`.");
 }
 

@@ -124,6 +124,7 @@ static struct error *open_by_name(const char *argument, struct process **ret)
 
 struct error *target_find(const char *argument, struct process **ret)
 {
+	TRY(proc_check());
 	bool is_number = argument && *argument && !argument[strspn(argument, "0123456789")];
 	unsigned long pid = is_number ? strtoul(argument, NULL, 10) : 0;
 	if (!pid || pid > INT_MAX)

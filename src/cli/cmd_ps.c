@@ -17,6 +17,7 @@ static const char *unless_empty(const char *text)
 
 static struct error *run(const struct arguments *arguments)
 {
+	TRY(proc_check());
 	AUTO(target_list_deinit) struct target_list list;
 	target_list_init(&list);
 	AUTO(answer_deinit) struct answer answer = { 0 };

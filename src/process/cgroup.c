@@ -169,31 +169,40 @@ struct cgroup_facts cgroup_facts_of(const struct process *process)
 	return facts;
 }
 
+static uint64_t less(uint64_t amount, uint64_t taken)
+{
+	return amount - MIN(taken, amount);
+}
+
 static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)
 {
 	uint64_t margin = MIN(MAX(limit / 16, LEAST_MARGIN), MOST_MARGIN) * (shared_oom ? 2 : 1);
-	return headroom - MIN(margin, headroom);
+	return less(headroom, margin);
 }
 
-/** What the group holds that the kernel cannot drop without cost: all but its idle, clean page cache. */
-static uint64_t working_set(struct cgroup *group)
+/** Page cache counts as used, but the kernel can drop what is clean: at no cost if it is idle. */
+static void limit_room(struct memory_room *room, struct cgroup *group, uint64_t limit)
 {
 	uint64_t used =
 		strtoull(cgroup_text(group, group->is_v1 ? "memory.usage_in_bytes" : "memory.current"), NULL, 10);
 	const char *stat = cgroup_text(group, "memory.stat");
 	uint64_t idle = keyed_number(stat, group->is_v1 ? "total_inactive_file " : "inactive_file ");
+	uint64_t active = keyed_number(stat, group->is_v1 ? "total_active_file " : "active_file ");
+	uint64_t mapped = keyed_number(stat, group->is_v1 ? "total_mapped_file " : "file_mapped ");
 	uint64_t dirty = keyed_number(stat, group->is_v1 ? "total_dirty " : "file_dirty ");
-	uint64_t droppable = idle - MIN(dirty, idle);
-	return used - MIN(droppable, used);
+	uint64_t bytes = less_margin(less(limit + less(idle, dirty), used), limit, room->shared_oom);
+	uint64_t to_brink = less(limit + less(idle + less(active, mapped), dirty), used);
+	room->bytes = MIN(room->bytes, bytes);
+	room->to_brink = MIN(room->to_brink, to_brink);
 }
 
 struct memory_room cgroup_own_room(void)
 {
-	struct memory_room room = { .bytes = UNLIMITED };
 	AUTO(drop_memory) char *machine = read_text(AT_FDCWD, "/proc/meminfo");
+	struct memory_room room = { .to_brink = UNLIMITED };
 	if (keyed_text(machine, "MemAvailable:"))
-		room.bytes = less_margin(keyed_number(machine, "MemAvailable:") * KIB,
-					 keyed_number(machine, "MemTotal:") * KIB, false);
+		room.to_brink = keyed_number(machine, "MemAvailable:") * KIB;
+	room.bytes = less_margin(room.to_brink, keyed_number(machine, "MemTotal:") * KIB, false);
 
 	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_own("memory");
 	for (; group.path; cgroup_step_up(&group)) {
@@ -202,11 +211,8 @@ struct memory_room cgroup_own_room(void)
 		uint64_t hard = memory_limit(&group);
 		uint64_t soft = cgroup_limit(&group, "memory.high");
 		uint64_t limit = MIN(hard, soft);
-		if (limit == UNLIMITED)
-			continue;
-		uint64_t used = working_set(&group);
-		uint64_t here = less_margin(limit - MIN(used, limit), limit, room.shared_oom);
-		room.bytes = MIN(room.bytes, here);
+		if (limit != UNLIMITED)
+			limit_room(&room, &group, limit);
 	}
 	return room;
 }

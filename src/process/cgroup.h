@@ -13,8 +13,9 @@ struct cgroup_facts {
 struct cgroup_facts cgroup_facts_of(const struct process *process);
 
 struct memory_room {
-	uint64_t bytes;  // the least headroom over our cgroup, its ancestors and the machine, less a margin
-	bool shared_oom; // memory.oom.group is set: if we are killed, so is everything beside us
+	uint64_t bytes;    // the least headroom over our cgroup, its ancestors and the machine, less a margin
+	uint64_t to_brink; // the same without a margin, and at the cost of page cache that is in use
+	bool shared_oom;   // memory.oom.group is set: if we are killed, so is everything beside us
 };
 
 /** Measured afresh at each call. */

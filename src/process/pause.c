@@ -54,6 +54,17 @@ static int end_tracer(struct pause *pause)
 	return status;
 }
 
+/** The tracer is killed at the limit, but could also have been by someone else. */
+static struct error *killed_error(const struct pause *pause)
+{
+	if (clock_now() - pause->started_at >= pause->limit)
+		return pause_overrun_error(pause);
+	return error_hint(error_create(ERROR_OS,
+				       "the helper that held process %d still was killed; the process is running again",
+				       pause->process->pid),
+			  "Try again. If memory is short, run heapwhy from outside the container.");
+}
+
 static bool receive_report(const struct pause *pause, struct tracer_report *report)
 {
 	// A stop signal to our process group can catch the tracer as it leaves, and then the group's SIGCONT misses it.
@@ -85,8 +96,8 @@ static struct error *try_to_stop(struct pause *pause, struct thread_vec *threads
 	struct tracer_report report;
 	if (!receive_report(pause, &report)) {
 		int status = end_tracer(pause);
-		return WIFEXITED(status) && WEXITSTATUS(status) == TRACER_PARENT_SUSPENDED ? NULL
-											   : pause_overrun_error(pause);
+		bool suspended = WIFEXITED(status) && WEXITSTATUS(status) == TRACER_PARENT_SUSPENDED;
+		return suspended ? NULL : killed_error(pause);
 	}
 	if (report.os_code) {
 		end_tracer(pause);
@@ -117,7 +128,7 @@ struct error *pause_end(struct pause *pause, bool *held)
 	// How long we slept through says nothing about how long the target stood still.
 	if (!*held)
 		pause->duration = 0;
-	return WIFSIGNALED(status) ? pause_overrun_error(pause) : NULL;
+	return WIFSIGNALED(status) ? killed_error(pause) : NULL;
 }
 
 void pause_deinit(struct pause *pause)

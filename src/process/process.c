@@ -166,6 +166,16 @@ static int64_t read_start_time(const struct process *process)
 	return (int64_t)keyed_number(buffer_text(&text), "btime ") * SECOND + since_boot;
 }
 
+struct error *proc_check(void)
+{
+	char own[16] = "";
+	if (readlink("/proc/self", own, sizeof(own) - 1) > 0 && strtol(own, NULL, 10) == getpid())
+		return NULL;
+	return error_hint(
+		error_unsupported("/proc is not mounted, or shows another pid namespace than heapwhy's"),
+		"Mount the one that fits: mount -t proc proc /proc. With nsenter, give --mount as well as --pid.");
+}
+
 /** /proc also answers to the id of any thread. */
 static pid_t leader_of(pid_t pid)
 {

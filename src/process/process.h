@@ -17,6 +17,9 @@ struct process {
 	struct mappings mappings;
 };
 
+/** Fails unless /proc shows our own pid namespace. In any other, its pids would mean other processes to ptrace(). */
+MUST_USE struct error *proc_check(void);
+
 MUST_USE struct error *process_open(pid_t pid, struct process **ret);
 /** Accepts NULL. */
 void process_destroy(struct process *process);
