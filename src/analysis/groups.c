@@ -26,20 +26,18 @@ static void grouper_deinit(struct grouper *grouper)
 	u32_vec_deinit(&grouper->group_of_key);
 }
 
-/** Adds the next key, and returns it. */
-static uint32_t add_key_of_length(struct grouper *grouper, const char *name, size_t length)
+static void add_key_of_length(struct grouper *grouper, const char *name, size_t length)
 {
 	struct groups *groups = grouper->groups;
 	uint32_t id = string_pool_id(&groups->names, name, length);
 	if (id == groups->list.count)
 		group_vec_push(&groups->list, (struct group){ .name = groups->names.strings.items[id] });
 	u32_vec_push(&grouper->group_of_key, id);
-	return (uint32_t)grouper->group_of_key.count - 1;
 }
 
-static uint32_t add_key(struct grouper *grouper, const char *name)
+static void add_key(struct grouper *grouper, const char *name)
 {
-	return add_key_of_length(grouper, name, strlen(name));
+	add_key_of_length(grouper, name, strlen(name));
 }
 
 static inline bool is_wanted(const struct grouper *grouper, uint32_t node)
@@ -67,36 +65,16 @@ static void key_by_type(struct grouper *grouper, enum group_by by)
 	}
 }
 
-static struct error *create_keys(struct grouper *grouper)
-{
-	TRY(BIG_ARRAY_CREATE(&grouper->own_key, grouper->snapshot->graph.node_count));
-	grouper->key = grouper->own_key;
-	return NULL;
-}
-
 static struct error *key_by_generation(struct grouper *grouper)
 {
 	for (unsigned generation = 0; generation < GENERATION_COUNT; generation++)
 		add_key(grouper, generation_name(generation));
-	TRY(create_keys(grouper));
+	TRY(BIG_ARRAY_CREATE(&grouper->own_key, grouper->snapshot->graph.node_count));
+	grouper->key = grouper->own_key;
 	VEC_FOR_EACH (span, &grouper->snapshot->graph.spans)
 		for (uint32_t i = 0; i < span->node_count; i++)
 			grouper->own_key[span->first_node + i] = span->generation;
 	return NULL;
-}
-
-/** For each object that roots point at: the index of the most telling of them. */
-static struct map best_roots(const struct snapshot *snapshot)
-{
-	struct map best = { 0 };
-	const struct root *roots = snapshot->roots.items;
-	for (uint32_t i = 0; i < snapshot->roots.count; i++) {
-		uint32_t *entry = map_entry(&best, roots[i].node);
-		int order = *entry == MAP_ABSENT ? -1 : COMPARE(root_rank(&roots[i]), root_rank(&roots[*entry]));
-		if (order < 0 || (!order && strcmp(roots[i].name, roots[*entry].name) < 0))
-			*entry = i;
-	}
-	return best;
 }
 
 /** A dominator whose subtree the sweep is in. */
@@ -123,22 +101,28 @@ static void key_subtree(struct grouper *grouper, const struct dominator_tree *tr
 	}
 }
 
+/** Keeps only the root of each object, so that the two trees are never in memory together. */
+static struct error *find_roots(struct grouper *grouper)
+{
+	AUTO(spanning_tree_deinit) struct spanning_tree tree = { 0 };
+	TRY(spanning_tree_init(&tree, grouper->snapshot));
+	grouper->own_key = TAKE(tree.root);
+	return NULL;
+}
+
+/** Turns the roots from find_roots() into keys. */
 static struct error *key_by_dominator(struct grouper *grouper, const struct dominator_tree *tree)
 {
-	const struct snapshot *snapshot = grouper->snapshot;
 	key_by_type(grouper, GROUP_BY_TYPE);
-	uint32_t several_roots = add_key(grouper, "(several roots)"), first_root = several_roots + 1;
-	VEC_FOR_EACH (root, &snapshot->roots)
+	uint32_t first_root = (uint32_t)grouper->group_of_key.count;
+	VEC_FOR_EACH (root, &grouper->snapshot->roots)
 		add_key(grouper, root->name);
 
 	AUTO(drop_big_array) struct owner *owners = NULL;
 	TRY(BIG_ARRAY_CREATE(&owners, tree->count));
-	TRY(create_keys(grouper));
-	AUTO(map_deinit) struct map roots = best_roots(snapshot);
-	for (uint32_t top = 1; top < tree->count; top = tree->end[top]) {
-		uint32_t root = map_get(&roots, tree->node[top]);
-		key_subtree(grouper, tree, top, root == MAP_ABSENT ? several_roots : first_root + root, owners);
-	}
+	grouper->key = grouper->own_key;
+	for (uint32_t top = 1; top < tree->count; top = tree->end[top])
+		key_subtree(grouper, tree, top, first_root + grouper->own_key[tree->node[top]], owners);
 	return NULL;
 }
 
@@ -245,6 +229,8 @@ static struct error *count_groups(struct grouper *grouper)
 	const struct group_request *request = grouper->request;
 	if (request->by == GROUP_BY_ROOT)
 		return count_by_root(grouper);
+	if (request->by == GROUP_BY_DOMINATOR)
+		TRY(find_roots(grouper));
 
 	AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
 	AUTO(drop_big_array) uint64_t *live = NULL;

@@ -9,7 +9,7 @@ enum group_by {
 	GROUP_BY_ASSEMBLY,
 	GROUP_BY_GENERATION,
 	// The type of the nearest dominator that the user's code defines, passing over arrays and objects of the same
-	// type. Where there is none, the root of the outermost dominator.
+	// type. Where there is none, the root that explains the outermost dominator best.
 	GROUP_BY_DOMINATOR,
 	GROUP_BY_ROOT, // the name of the root that explains it best: see spanning_tree.h
 	GROUP_BY_COUNT,
@@ -31,7 +31,7 @@ MUST_USE struct error *group_request_check(const struct group_request *request);
 /** The graph_parts that grouping @by needs. */
 static inline unsigned group_by_parts(enum group_by by)
 {
-	return by == GROUP_BY_ROOT ? PART_SLOTS : 0;
+	return by == GROUP_BY_ROOT || by == GROUP_BY_DOMINATOR ? PART_SLOTS : 0;
 }
 
 struct group {

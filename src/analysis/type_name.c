@@ -32,6 +32,18 @@ void type_name_append_short(struct buffer *text, const char *name)
 		buffer_append_u8(text, (uint8_t)*name);
 }
 
+void type_name_append_readable(struct buffer *text, const char *name, const char *field)
+{
+	if (strchr(name, '<'))
+		type_name_append_short(text, name);
+	else
+		buffer_append_text(text, name);
+	if (field && strcmp(field, "[]") != 0) {
+		bool is_label = *field == '[' || *field == '(' || strncmp(field, "static ", strlen("static ")) == 0;
+		buffer_printf(text, "%s%s", is_label ? " " : ".", field);
+	}
+}
+
 size_t name_distance(const char *a, const char *b)
 {
 	size_t a_length = strnlen(a, LONGEST_COMPARED), b_length = strnlen(b, LONGEST_COMPARED);

@@ -9,6 +9,9 @@ size_t type_name_namespace_length(const char *name);
 /** Appends @name without any namespace: "Dictionary<Int32, Order>+Entry[]". */
 void type_name_append_short(struct buffer *text, const char *name);
 
+/** For people: a generic type's name is short, since it would fill the line. Then ".@field", unless that is NULL. */
+void type_name_append_readable(struct buffer *text, const char *name, const char *field);
+
 /** How many characters must be added, removed, changed or swapped to turn one into the other, ignoring case. */
 size_t name_distance(const char *a, const char *b);
 

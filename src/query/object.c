@@ -2,6 +2,7 @@
 
 #include "analysis/dominators.h"
 #include "analysis/spanning_tree.h"
+#include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 
@@ -44,6 +45,13 @@ static struct error *no_object_at(const struct subject *subject, uint64_t addres
 				  snapshot_type_of(snapshot, around)->name,
 				  text_address(graph_address(&snapshot->graph, around)).text);
 	return error_hint(error, "An address holds for one snapshot only. `heapwhy objects` lists those of this one.");
+}
+
+static const char *readable(struct answer *answer, const char *type, const char *field)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	type_name_append_readable(&text, type, field);
+	return answer_keep(answer, buffer_text(&text));
 }
 
 static void describe(const struct inspection *inspection)
@@ -96,7 +104,8 @@ static struct error *describe_retention(const struct inspection *inspection)
 	const char *type = snapshot_type_of(snapshot, dominator)->name;
 	struct short_text address = text_address(graph_address(&snapshot->graph, dominator));
 	answer_set(answer, "dominator", json_pack("{s:s, s:o}", "address", address.text, "type", json_text(type)));
-	answer_line(answer, STYLE_PLAIN, "Every path to it goes through the %s at %s.", type, address.text);
+	answer_line(answer, STYLE_PLAIN, "Every path to it goes through the %s at %s.", readable(answer, type, NULL),
+		    address.text);
 	return NULL;
 }
 
@@ -130,7 +139,7 @@ static size_t list_referrers(const struct inspection *inspection, struct table *
 		if (bitset_has(inspection->tree.live, from) != is_live || count++ >= room)
 			continue;
 		const char *type = snapshot_type_of(snapshot, from)->name, *field = field_name(inspection, from, edge);
-		const char *label = string_pool_format(&inspection->answer->strings, "%s %s", type, field);
+		const char *label = readable(inspection->answer, type, field);
 		TABLE_SET_ROW(table, count - 1, { graph_address(graph, from) }, { .text = type }, { .text = field },
 			      { .text = NULL }, { .text = label });
 	}
@@ -185,7 +194,7 @@ static void fill_step(const struct inspection *inspection, const struct step *st
 	const char *type = snapshot_type_of(inspection->snapshot, step->node)->name;
 	const char *field = step->edge == EDGE_NONE ? NULL : field_name(inspection, step->node, step->edge);
 	AUTO(buffer_deinit) struct buffer label = { 0 };
-	buffer_printf(&label, "%s%s%s", type, field ? " " : "", field ? field : "");
+	type_name_append_readable(&label, type, field);
 	if (step->repeat > 1)
 		buffer_printf(&label, " (%s in a row)", text_count(step->repeat).text);
 	TABLE_SET_ROW(table, row, { graph_address(&inspection->snapshot->graph, step->node) }, { .text = type },

@@ -1,4 +1,5 @@
 #include "analysis/spanning_tree.h"
+#include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "model/values.h"
 #include "query/object.h"
@@ -98,7 +99,8 @@ static void fill_reference(struct lister *lister, uint32_t edge, union cell *row
 	snapshot_describe_slot(snapshot, lister->type, snapshot->graph.edge_slot[edge], true, name);
 	row[AT_TYPE].text = snapshot_type_of(snapshot, target)->name;
 	row[AT_ADDRESS].number = graph_address(&snapshot->graph, target);
-	buffer_printf(description, "%s %s", text_address(row[AT_ADDRESS].number).text, row[AT_TYPE].text);
+	buffer_printf(description, "%s ", text_address(row[AT_ADDRESS].number).text);
+	type_name_append_readable(description, row[AT_TYPE].text, NULL);
 
 	AUTO(buffer_deinit) struct buffer value = { 0 };
 	if (!value_append_object(&value, snapshot, target))

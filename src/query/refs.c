@@ -211,9 +211,10 @@ static const char *label_of(struct answer *answer, const struct row *row, bool i
 	AUTO(buffer_deinit) struct buffer label = { 0 };
 	if (row->fields && !incoming)
 		buffer_printf(&label, "%s: ", row->fields);
-	buffer_append_text(&label, row->name);
-	if (row->fields && incoming)
-		buffer_printf(&label, " %s", row->fields);
+	if (row->is_root)
+		buffer_append_text(&label, row->name);
+	else
+		type_name_append_readable(&label, row->name, incoming ? row->fields : NULL);
 	if (row->repeats)
 		buffer_append_text(&label, " (as above)");
 	if (row->omitted)

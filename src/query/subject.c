@@ -25,19 +25,34 @@ static void append_option(struct buffer *line, const char *option, const char *v
 	text_append_shell_word(line, value);
 }
 
-void subject_suggest(const struct subject *subject, struct answer *answer, const char *command, const char *word, ...)
+static char *format_command(const struct subject *subject, const char *command, const char *word, va_list words)
 {
-	AUTO(buffer_deinit) struct buffer line = { 0 };
+	struct buffer line = { 0 };
 	buffer_printf(&line, "heapwhy %s %s", command, *subject->source == '-' ? "./" : "");
 	text_append_shell_word(&line, subject->source);
-	va_list words;
-	va_start(words, word);
 	for (; word; word = va_arg(words, const char *)) {
 		buffer_append_u8(&line, ' ');
 		text_append_shell_word(&line, word);
 	}
-	va_end(words);
 	append_option(&line, "--sysroot", subject->sysroot);
 	append_option(&line, "--dac", subject->dac);
-	answer_suggest(answer, buffer_text(&line));
+	return buffer_take_text(&line);
+}
+
+char *subject_command(const struct subject *subject, const char *command, const char *word, ...)
+{
+	va_list words;
+	va_start(words, word);
+	char *line = format_command(subject, command, word, words);
+	va_end(words);
+	return line;
+}
+
+void subject_suggest(const struct subject *subject, struct answer *answer, const char *command, const char *word, ...)
+{
+	va_list words;
+	va_start(words, word);
+	AUTO(drop_memory) char *line = format_command(subject, command, word, words);
+	va_end(words);
+	answer_suggest(answer, line);
 }

@@ -197,11 +197,10 @@ static void the_dominator_of_a_group_is_in_the_users_code(void **state)
 
 	AUTO(groups_deinit) struct groups groups = { 0 };
 	assert_ok(groups_init(&groups, snapshot, &(struct group_request){ .by = GROUP_BY_DOMINATOR }));
-	assert_int_equal(count_in(&groups, "static App.Outer"), 2);
+	assert_int_equal(count_in(&groups, "static App.Outer"), 3);
 	assert_int_equal(count_in(&groups, "App.Owner"), 3);
 	assert_int_equal(count_in(&groups, "App.Link"), 1);
 	assert_int_equal(count_in(&groups, "strong handle"), 1);
-	assert_int_equal(count_in(&groups, "(several roots)"), 1);
 }
 
 enum list_shape {

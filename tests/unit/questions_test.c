@@ -109,10 +109,10 @@ static void refs_follow_references_both_ways(void **state)
 	assert_ok(query_refs(SUBJECT(snapshot), SUBJECT(before), &question, &answer));
 	assert_answer_has(&answer, ANSWER_TEXT,
 			  "   +6  +144 B      +144 B  System.String\n"
-			  "   +2   +64 B       +96 B    PersonName First, Last\n"
-			  "   +2   +80 B       +96 B      Employee Name\n"
-			  "   +2   +80 B       +48 B    Employee Badge\n"
-			  "    0     0 B       +48 B      Employee[] []\n"
+			  "   +2   +64 B       +96 B    PersonName.First, Last\n"
+			  "   +2   +80 B       +96 B      Employee.Name\n"
+			  "   +2   +80 B       +48 B    Employee.Badge\n"
+			  "    0     0 B       +48 B      Employee[]\n"
 			  "    0     0 B       +48 B        static Firm.Staff\n");
 }
 
@@ -196,12 +196,12 @@ static void object_shows_values_only_when_asked(void **state)
 			  "Last   0x7f0000001120 System.String \"l\"\n"
 			  "\n"
 			  "       Address  Referred to by\n"
-			  "0x7f00000010a8  Employee Name\n"
+			  "0x7f00000010a8  Employee.Name\n"
 			  "\n"
 			  "Held by static Firm.Staff:\n"
 			  "       Address  Type and field\n"
 			  "0x7f0000001018  Employee[] [0]\n"
-			  "0x7f00000010a8  Employee Name\n"
+			  "0x7f00000010a8  Employee.Name\n"
 			  "0x7f00000010d0  PersonName\n");
 	assert_object_has(snapshot, 2, (struct object_question){ 0 }, "It is dead");
 }
@@ -219,10 +219,10 @@ static void a_long_path_keeps_its_ends(void **state)
 	synthetic_root(heap, ROOT_STATIC, "static Chain.First", 0);
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
 	assert_object_has(snapshot, 99, (struct object_question){ .top = 4 },
-			  "0x7f0000001000  Even Next (11 in a row)\n"
-			  "0x7f0000001108  Odd Next\n"
+			  "0x7f0000001000  Even.Next (11 in a row)\n"
+			  "0x7f0000001108  Odd.Next\n"
 			  "                ... 86 more (--top 0 shows all)\n"
-			  "0x7f0000001930  Even Next\n"
+			  "0x7f0000001930  Even.Next\n"
 			  "0x7f0000001948  Odd\n");
 }
 
