@@ -88,7 +88,8 @@ class ClrMD:
         heap = oracle.read_core(core)
         assert heap["walkable"]
         names = [as_in_csharp(name) for name in heap["types"]]
-        self.roots = {root["address"] for root in heap["roots"]}
+        self.roots = set(heap["roots"])
+        self.ref_counted = set(heap["refCounted"])
         self.type = {found["address"]: names[found["type"]] for found in heap["objects"]}
         self.references = {found["address"]: found["references"] for found in heap["objects"]}
         # ClrMD leaves out the padding after a string or an array, which the GC counts and heapwhy too.
@@ -140,6 +141,9 @@ def roots_that_clrmd_lacks(ours, theirs, major):
     """The only reasons for which heapwhy may find an object alive that ClrMD does not."""
     # heapwhy also scans the words of a stack where the runtime's own report cannot be trusted, and says so.
     lacking = ours.roots_named(r"\[.* \(conservative\)\]")
+    # On Linux the runtime does not tell a handle's count. ClrMD takes it for 0, and heapwhy for above 0.
+    assert ours.roots_named(r"\[ref-counted handle\]") == theirs.ref_counted
+    lacking |= theirs.ref_counted
     if major < 9:
         return lacking
 

@@ -24,7 +24,10 @@ static class Core
             walkable = heap.CanWalkHeap,
             types = typeNames,
             objects,
-            roots = heap.EnumerateRoots().Select(root => new { kind = root.RootKind.ToString(), address = root.Object.Address, interior = root.IsInterior }).ToList(),
+            roots = heap.EnumerateRoots().Select(root => root.Object.Address).ToList(),
+            refCounted = heap.Runtime.EnumerateHandles()
+                .Where(handle => handle.HandleKind == ClrHandleKind.RefCounted && !handle.Object.IsNull)
+                .Select(handle => handle.Object.Address).ToList(),
         };
     }
 
