@@ -72,11 +72,11 @@ THROUGH_THE_LIBRARY = {
     "InCollectibleThreadStatic": (r".*", r".*"),
     "InUnloadingStatic": (
         r"static Roots\.Collectible\.Straggler",
-        r"\(collectible type\) > static Roots\.UnloadingPlugin\.Held",
+        r"\(collectible type\) > (m_slots > \[\] > )?static Roots\.UnloadingPlugin\.Held",
     ),
 }
 
-LIVE = {**dict.fromkeys([*EXACT, *THROUGH_THE_LIBRARY], 1), "InFormulaField": 7}
+LIVE = {**dict.fromkeys([*EXACT, *THROUGH_THE_LIBRARY], 1), "InFormulaField": 7, "InConcurrentBag[]": 1}
 DEAD = {
     **dict.fromkeys(["DeadInWeakHandle", "DeadInLongWeakHandle", "DeadKey", "DeadDependent", "DeadFinalizable"], 1),
     "DeadGarbage": 100,

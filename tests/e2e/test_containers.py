@@ -67,7 +67,8 @@ def test_from_a_sidecar_that_holds_only_heapwhy(start, image, tmp_path):
     """It shares the pid namespace, and has no loader or C library."""
     image.add_own_glibc()
     target = image.start(start)
-    sidecar = ["nsenter", f"--target={target.pid}", "--pid", "bwrap", "--ro-bind", HEAPWHY, "/heapwhy"]
+    sidecar = ["nsenter", f"--target={target.pid}", "--pid", "unshare", "--mount-proc"]
+    sidecar += ["bwrap", "--ro-bind", HEAPWHY, "/heapwhy"]
     sidecar += ["--proc", "/proc", "--dev", "/dev", "--bind", image.out, "/out", "--cap-add", "ALL", "--chdir", "/out"]
     assert_good_snapshot(Heapwhy(tmp_path, "/heapwhy"), "roots", "sidecar.heapwhy", wrap=sidecar)
 

@@ -160,7 +160,7 @@ def test_process_that_a_debugger_holds(refused, start, newest):
 @pytest.mark.parametrize("mode", ["copy", "stream"])
 def test_max_pause_too_short(refused, start, newest, mode):
     large = start("longlist", newest, 2_000_000)
-    refused(large.pid, "--mode", mode, "--max-pause", "1ms", says="pause|stop", advises="--max-pause")
+    refused(large.pid, "--mode", mode, "--max-pause", "1ms", says="longer than 1 ms", advises="--max-pause")
     assert processes.runs_free(large.pid)
 
 
