@@ -9,7 +9,7 @@
 /** Short of this, we would only make the target thrash and then be killed. */
 static struct error *check_room(void)
 {
-	struct memory_room room = cgroup_own_room();
+	struct memory_room room = cgroup_room(CGROUP_OF_SELF);
 	struct error *error = NULL;
 	if (room.shared_oom && !room.bytes)
 		error = error_create(ERROR_NOMEM,

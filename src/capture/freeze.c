@@ -5,10 +5,11 @@
 
 #define DEFAULT_MAX_PAUSE (5 * SECOND)
 #define QUICK_REHEARSAL (10 * MILLISECOND)
-#define GC_PATIENCE (120 * SECOND)
+// Patience with the GC is counted in looks, so that the time for which we are suspended does not count.
+#define MOST_LOOKS 100000
 #define GC_POLL_INTERVAL MILLISECOND
 // A heap can be walked while a GC marks it, but we would rather not rely on that.
-#define CHOOSY_TIME (200 * MILLISECOND)
+#define CHOOSY_LOOKS 150
 #define MOST_SETBACKS 8
 #define MOST_REHEARSALS 50
 #define USUAL_STACK (16 * KIB)
@@ -25,8 +26,7 @@ struct attempts {
 	struct freeze *freeze;
 	struct page_log log;
 	struct map inner_ids; // by outer thread id
-	int64_t started_at;
-	unsigned setbacks;
+	unsigned looks, setbacks;
 	uint64_t needed;     // bytes of copy
 	bool roots_in_pause; // whatever the rehearsal says
 	bool deferred;       // in this attempt
@@ -34,7 +34,7 @@ struct attempts {
 
 enum outcome {
 	OUTCOME_DONE,
-	OUTCOME_GC_BUSY,
+	OUTCOME_BAD_MOMENT, // costs little, and may happen any number of times
 	OUTCOME_SETBACK,
 };
 
@@ -61,7 +61,8 @@ static struct error *look_afresh(struct attempts *attempts, bool *walkable)
 	struct dac_gc_state gc;
 	TRY(dac_look_at(attempts->freeze->dac, &attempts->log.memory, NULL));
 	TRY(runtime_read_gc_state(attempts->freeze->dac, &gc));
-	*walkable = gc.walkable && (!gc.collecting || clock_now() - attempts->started_at > CHOOSY_TIME);
+	attempts->looks++;
+	*walkable = gc.walkable && (!gc.collecting || attempts->looks > CHOOSY_LOOKS);
 	return NULL;
 }
 
@@ -69,10 +70,10 @@ static struct error *look_afresh(struct attempts *attempts, bool *walkable)
 static struct error *await_walkable(struct attempts *attempts)
 {
 	for (bool walkable = false;; clock_sleep(GC_POLL_INTERVAL)) {
-		if (clock_now() - attempts->started_at > GC_PATIENCE)
+		if (attempts->looks > MOST_LOOKS)
 			return error_hint(error_create(ERROR_TIMEOUT,
-						       "process %d was moving its objects at every look in %d s",
-						       attempts->freeze->process->pid, (int)(GC_PATIENCE / SECOND)),
+						       "process %d has been moving its objects for minutes on end",
+						       attempts->freeze->process->pid),
 					  "Try again. If it is stopped or in a debugger, let it run first.");
 		TRY(look_afresh(attempts, &walkable));
 		if (walkable)
@@ -159,7 +160,7 @@ static struct error *work_in_pause(struct attempts *attempts, int64_t deadline, 
 	struct freeze *freeze = attempts->freeze;
 	bool walkable = false;
 	TRY(look_afresh(attempts, &walkable));
-	*outcome = OUTCOME_GC_BUSY;
+	*outcome = OUTCOME_BAD_MOMENT;
 	if (!walkable)
 		return NULL;
 	*outcome = OUTCOME_SETBACK;
@@ -198,9 +199,8 @@ static struct error *pause_and_copy(struct attempts *attempts, enum outcome *out
 	TRY(pause_end(&pause, &held));
 	freeze->longest_stop = MAX(freeze->longest_stop, pause.duration);
 	if (!held) {
-		// We were suspended. That is no fault of the target's, and may happen any number of times.
-		attempts->started_at = clock_now();
-		*outcome = OUTCOME_GC_BUSY;
+		// We were suspended.
+		*outcome = OUTCOME_BAD_MOMENT;
 		return NULL;
 	}
 	if (error && error->kind == ERROR_TIMEOUT && clock_now() > pause.deadline)
@@ -244,7 +244,6 @@ struct error *freeze_take(struct freeze *freeze)
 	struct attempts attempts = {
 		.freeze = freeze,
 		.log = { .memory = { read_and_log }, .inner = &freeze->memory->memory },
-		.started_at = clock_now(),
 	};
 	while (attempts.setbacks < MOST_SETBACKS) {
 		image_deinit(&freeze->image);

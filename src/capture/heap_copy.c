@@ -41,7 +41,7 @@ static struct error *prefault_step(void *context, unsigned worker, size_t index)
 	const struct prefault *prefault = context;
 	uint64_t start = index * PREFAULT_STEP;
 	uint64_t end = MIN(start + PREFAULT_STEP, prefault->size);
-	if (cgroup_own_room().bytes < end - start)
+	if (cgroup_room(CGROUP_OF_SELF).bytes < end - start)
 		return no_room(prefault->size);
 	for (uint64_t offset = start; offset < end; offset += MEMORY_PAGE)
 		((volatile uint8_t *)prefault->memory)[offset] = 0;

@@ -145,10 +145,14 @@ static enum value_kind kind_of(uint32_t element_type)
 	return element_type == ELEMENT_TYPE_VALUETYPE || element_type == TYPEDBYREF ? VALUE_OPAQUE : VALUE_REFERENCE;
 }
 
+static uint64_t end_of_fields(const struct type *type)
+{
+	return type->shape == SHAPE_ARRAY ? type->component_size : type->base_size - WORD_SIZE;
+}
+
 static void add_field(struct type *type, const char *name, uint64_t offset, enum value_kind kind)
 {
-	uint64_t end = type->shape == SHAPE_ARRAY ? type->component_size : type->base_size - WORD_SIZE;
-	if (offset + value_kind_size(kind) <= end)
+	if (offset + value_kind_size(kind) <= end_of_fields(type))
 		field_vec_push(&type->fields, (struct field){ name, (uint32_t)offset, kind });
 }
 
@@ -166,7 +170,7 @@ static void add_fields(struct catalog *catalog, struct type *type, const struct 
 		enum value_kind kind = kind_of(described->field.element_type);
 		const struct description *inner =
 			kind == VALUE_OPAQUE ? find(catalog, described->field.method_table) : NULL;
-		if (inner && inner->field_count && depth < MOST_STRUCT_NESTING)
+		if (inner && inner->field_count && offset < end_of_fields(type) && depth < MOST_STRUCT_NESTING)
 			add_fields(catalog, type, inner, offset, name, depth + 1);
 		else
 			add_field(type, name, offset, kind);

@@ -97,10 +97,11 @@ static struct cgroup cgroup_find(const char *memberships, const char *mounts, co
 	return group;
 }
 
-static struct cgroup cgroup_find_own(const char *controller)
+static struct cgroup cgroup_find_at(const char *proc_folder, const char *controller)
 {
-	AUTO(drop_memory) char *memberships = read_text(AT_FDCWD, "/proc/self/cgroup");
-	AUTO(drop_memory) char *mounts = read_text(AT_FDCWD, "/proc/self/mountinfo");
+	AUTO(drop_fd) int folder = open(proc_folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO(drop_memory) char *memberships = read_text(folder, "cgroup");
+	AUTO(drop_memory) char *mounts = read_text(folder, "mountinfo");
 	return cgroup_find(memberships, mounts, controller);
 }
 
@@ -196,7 +197,7 @@ static void limit_room(struct memory_room *room, struct cgroup *group, uint64_t 
 	room->to_brink = MIN(room->to_brink, to_brink);
 }
 
-struct memory_room cgroup_own_room(void)
+struct memory_room cgroup_room(const char *proc_folder)
 {
 	AUTO(drop_memory) char *machine = read_text(AT_FDCWD, "/proc/meminfo");
 	struct memory_room room = { .to_brink = UNLIMITED };
@@ -204,7 +205,7 @@ struct memory_room cgroup_own_room(void)
 		room.to_brink = keyed_number(machine, "MemAvailable:") * KIB;
 	room.bytes = less_margin(room.to_brink, keyed_number(machine, "MemTotal:") * KIB, false);
 
-	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_own("memory");
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_at(proc_folder, "memory");
 	for (; group.path; cgroup_step_up(&group)) {
 		room.shared_oom |= *cgroup_text(&group, "memory.oom.group") == '1';
 		// Past memory.high nobody is killed, but everybody is slowed down.
@@ -217,10 +218,10 @@ struct memory_room cgroup_own_room(void)
 	return room;
 }
 
-unsigned cgroup_own_cpus(void)
+unsigned cgroup_cpus(const char *proc_folder)
 {
 	uint64_t least = UINT_MAX;
-	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_own("cpu");
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_at(proc_folder, "cpu");
 	for (; group.path; cgroup_step_up(&group)) {
 		// cpu.max is "quota period".
 		uint64_t quota = cgroup_limit(&group, group.is_v1 ? "cpu.cfs_quota_us" : "cpu.max");

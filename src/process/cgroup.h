@@ -18,8 +18,11 @@ struct memory_room {
 	bool shared_oom;   // memory.oom.group is set: if we are killed, so is everything beside us
 };
 
-/** Measured afresh at each call. */
-struct memory_room cgroup_own_room(void);
+/** Where the two functions below find the `cgroup` and `mountinfo` of heapwhy itself. */
+#define CGROUP_OF_SELF "/proc/self"
 
-/** The CPUs that our quota amounts to, rounded up; UINT_MAX without a quota. */
-unsigned cgroup_own_cpus(void);
+/** Measured afresh at each call. */
+struct memory_room cgroup_room(const char *proc_folder);
+
+/** The CPUs that the quota amounts to, rounded up; UINT_MAX without a quota. */
+unsigned cgroup_cpus(const char *proc_folder);

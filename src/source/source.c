@@ -28,13 +28,13 @@ struct source {
 
 static uint64_t measure_room(void)
 {
-	return cgroup_own_room().bytes;
+	return cgroup_room(CGROUP_OF_SELF).bytes;
 }
 
 void source_fit_to_machine(void)
 {
 	big_array_set_budget(measure_room);
-	parallel_limit_workers(cgroup_own_cpus());
+	parallel_limit_workers(cgroup_cpus(CGROUP_OF_SELF));
 	// Should memory run out all the same, the kernel is to kill us and not the target.
 	AUTO(drop_fd) int preference = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 	error_discard(file_write_all(preference, "1000", strlen("1000"), "oom_score_adj"));
