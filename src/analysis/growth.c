@@ -3,14 +3,13 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 
-#define LEAST_NET_GROWTH ((int64_t)(4 * TREND_NOISE_FLOOR))
 #define SIZE_FRACTION 100   // a holder is large if it has this part of the live heap
 #define SUBJECT_FRACTION 10 // the user's type names a leak if it accounts for this part
 
 struct blame {
 	struct growth *growth;
 	enum growth_test test;
-	int64_t least_growth;
+	int64_t least_size;
 	unsigned count;
 	int64_t times[TREND_MOST_SAMPLES];
 	struct census pending[TREND_MOST_SAMPLES]; // at first each holder's own; then with what was passed up to it
@@ -35,7 +34,12 @@ static struct error *align_censuses(struct blame *blame, const struct sample *sa
 	const struct sample *last = &samples[count - 1];
 	if (blame->test == GROWTH_SIZE) {
 		TRY(add_census(blame, &(struct sample){ .taken_at = last->taken_at }, last));
-		return add_census(blame, last, last);
+		TRY(add_census(blame, last, last));
+		// Spare capacity does not grow, but it is large.
+		struct census *census = &blame->pending[1];
+		for (uint32_t holder = 0; holder < census->holder_count; holder++)
+			census->own[holder].used = census->own[holder].bytes;
+		return NULL;
 	}
 	for (unsigned i = 0; i < count; i++)
 		TRY(add_census(blame, &samples[i], last));
@@ -100,7 +104,7 @@ static struct error *mark_multiplying(struct blame *blame)
 		if (count_change(blame, holder) <= 2 * count_change(blame, parent))
 			extents[parent].in_pairs += (int64_t)(extent->last - extent->first);
 	}
-	blame->least_growth = blame->test == GROWTH_SIZE ? (int64_t)(live_bytes / SIZE_FRACTION) : LEAST_NET_GROWTH;
+	blame->least_size = (int64_t)(live_bytes / SIZE_FRACTION);
 	return NULL;
 }
 
@@ -134,7 +138,9 @@ static bool passes_test(const struct blame *blame, const struct trend *trend)
 {
 	if (blame->test == GROWTH_STEADY)
 		return trend_keeps_growing(trend);
-	return trend_growth(trend) > blame->least_growth;
+	if (blame->test == GROWTH_NET)
+		return trend_has_grown(trend);
+	return trend_growth(trend) > blame->least_size;
 }
 
 /** Down the way of most growth: the first of the user's types to multiply, or else of any, or else the way's end. */

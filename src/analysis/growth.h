@@ -11,7 +11,7 @@
 
 enum growth_test {
 	GROWTH_STEADY, // by trend_keeps_growing()
-	GROWTH_NET,    // from the first census to the last
+	GROWTH_NET,    // by trend_has_grown()
 	GROWTH_SIZE,   // from nothing to the last census
 };
 

@@ -3,6 +3,8 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 
+#define LONGEST_CHAIN 3
+
 struct path_writer {
 	const struct holder_tree *tree;
 	struct path *path;
@@ -114,7 +116,7 @@ bool holder_is_users(const struct holder_tree *tree, uint32_t holder)
 	return find_users_field(tree, holder) != HOLDER_NONE;
 }
 
-/** Of a holder that is not in the user's code: the nearest field that is no collection's. */
+/** The nearest holder at or above @holder that a root, or a field that is no collection's, leads to. */
 static uint32_t find_named_field(const struct holder_tree *tree, uint32_t holder)
 {
 	for (;; holder = tree->holders[holder].parent) {
@@ -136,17 +138,10 @@ static void append_first_field(const struct holder_tree *tree, uint32_t holder, 
 		buffer_printf(text, "%s%s%s", holder_type_of(tree, owner)->name, *field == '(' ? " " : ".", field);
 }
 
-void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
+/** Appends the field that leads to @first, and those from there to @holder. */
+static void append_fields(const struct holder_tree *tree, uint32_t first, uint32_t holder, struct buffer *text)
 {
-	if (holder_is_root(tree, holder)) {
-		buffer_append_text(text, holder_field_of(tree, holder));
-		return;
-	}
-	uint32_t first = find_users_field(tree, holder);
-	if (first == HOLDER_NONE)
-		first = find_named_field(tree, holder);
 	append_first_field(tree, first, text);
-
 	AUTO(u32_vec_deinit) struct u32_vec rest = { 0 };
 	for (; holder != first; holder = tree->holders[holder].parent)
 		if (!tree->holders[holder].inside)
@@ -157,6 +152,33 @@ void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct 
 			buffer_append_text(text, "[]");
 		else
 			buffer_printf(text, ".%s", holder_field_of(tree, holder));
+	}
+}
+
+/** Whether the fields from @first to @holder read well as one expression. */
+static bool is_short_chain(const struct holder_tree *tree, uint32_t first, uint32_t holder)
+{
+	uint32_t owner = tree->holders[first].parent;
+	bool has_name = !holder_is_root(tree, owner) || tree->holders[owner].root_kind <= ROOT_THREAD_STATIC;
+	return has_name && tree->holders[holder].depth - tree->holders[first].depth <= LONGEST_CHAIN;
+}
+
+void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
+{
+	if (holder_is_root(tree, holder)) {
+		buffer_append_text(text, holder_field_of(tree, holder));
+		return;
+	}
+	uint32_t users = find_users_field(tree, holder), nearest = find_named_field(tree, holder);
+	if (users != HOLDER_NONE && (users >= nearest || is_short_chain(tree, users, holder))) {
+		append_fields(tree, users, holder, text);
+		return;
+	}
+	append_fields(tree, nearest, holder, text);
+	if (users != HOLDER_NONE) {
+		buffer_append_text(text, " (under ");
+		append_first_field(tree, users, text);
+		buffer_append_text(text, ")");
 	}
 }
 

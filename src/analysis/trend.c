@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#define LEAST_GROWTH ((int64_t)(4 * TREND_NOISE_FLOOR))
 #define MANY_ITEMS 64
 #define LEVELLED_OFF_FRACTION 8
 
@@ -23,6 +24,11 @@ static int64_t noise_of(const struct trend *trend)
 	if (last->items <= first->items && last->items >= MANY_ITEMS)
 		noise = MAX(noise, (int64_t)((double)last->used / sqrt((double)last->items)));
 	return noise;
+}
+
+bool trend_has_grown(const struct trend *trend)
+{
+	return trend_growth(trend) > MAX(2 * noise_of(trend), LEAST_GROWTH);
 }
 
 unsigned trend_count_rises(const struct trend *trend)
@@ -52,10 +58,9 @@ static bool is_levelling_off(const struct trend *trend)
 
 bool trend_keeps_growing(const struct trend *trend)
 {
-	if (trend->count < TREND_LEAST_SAMPLES || trend_growth(trend) <= (int64_t)TREND_NOISE_FLOOR)
+	if (trend->count < TREND_LEAST_SAMPLES || !trend_has_grown(trend))
 		return false;
 	unsigned intervals = trend->count - 1;
-	int64_t noise = noise_of(trend);
-	return 2 * trend_count_rises(trend) > intervals && change_in(trend, intervals) > noise &&
-	       trend_growth(trend) > 2 * noise && !is_levelling_off(trend);
+	return 2 * trend_count_rises(trend) > intervals && change_in(trend, intervals) > noise_of(trend) &&
+	       !is_levelling_off(trend);
 }

@@ -22,6 +22,9 @@ static inline int64_t trend_growth(const struct trend *trend)
 	return (int64_t)(trend->held[trend->count - 1].used - trend->held[0].used);
 }
 
+/** Whether it ended higher than it began, by much more than its noise. */
+bool trend_has_grown(const struct trend *trend);
+
 /** In how many intervals it grew by more than its noise. */
 unsigned trend_count_rises(const struct trend *trend);
 

@@ -61,8 +61,8 @@ static void stop_watching(struct investigation *why, struct error *error)
 	answer_warn(&why->answer, "stopped after %u snapshot%s: %s%s%s", why->history.count,
 		    text_plural(why->history.count), error->message, error->hint ? ". " : "", error->hint ?: "");
 	AUTO(drop_source) struct source *again = NULL;
-	if (error_discard(source_open(why->question.source, &why->arguments->capture, &again)))
-		why->question.source = NULL;
+	if (error_discard(source_open(why->question.subject.source, &why->arguments->capture, &again)))
+		why->question.subject.source = NULL;
 	error_destroy(error);
 }
 
@@ -70,9 +70,9 @@ static struct error *watch(struct investigation *why)
 {
 	struct source *source = why->sources[0];
 	int64_t due = 0, end = 0;
-	why->question.source = source_argument(source);
+	why->question.subject.source = source_argument(source);
 	why->question.is_watched = true;
-	terminal_progress("Taking a snapshot of %s", why->question.source);
+	terminal_progress("Taking a snapshot of %s", why->question.subject.source);
 	for (;;) {
 		int64_t started = clock_now();
 		AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
@@ -117,12 +117,12 @@ static struct error *compare(struct investigation *why)
 		bool is_second = position >= in_first && why->sources[1];
 		struct source *source = why->sources[is_second];
 		size_t index = is_second ? position - in_first : position;
-		why->question.source = name_snapshot(why, source, index);
+		why->question.subject.source = name_snapshot(why, source, index);
 		if (!i && count > 1 && !source_is_live(source))
-			why->question.baseline = why->question.source;
+			why->question.baseline = why->question.subject.source;
 
 		terminal_progress(source_is_live(source) ? "Taking a snapshot of %s" : "Reading %s",
-				  why->question.source);
+				  why->question.subject.source);
 		AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 		TRY(source_load(source, index, PARTS, &snapshot));
 		TRY(examine(why, source, snapshot, i + 1 == count));
@@ -140,6 +140,7 @@ static struct error *run_why(const struct arguments *arguments)
 	if (arguments->duration && !is_watched)
 		return error_hint(error_usage("--duration is for watching one live process"),
 				  "Leave it out to compare these snapshots.");
+	why.question.subject = (struct subject){ .sysroot = arguments->capture.sysroot, .dac = arguments->capture.dac };
 	TRY(is_watched ? watch(&why) : compare(&why));
 
 	why.question.history = &why.history;

@@ -73,6 +73,10 @@ static const struct known_type table[] = {
 	COLLECTION("System.Buffers.ArrayBufferWriter", .inner = "_buffer", .count = "_index"),
 	COLLECTION("System.MulticastDelegate", .inner = KNOWN_DELEGATE_LIST),
 
+	COLLECTION(COMPILER "ConditionalWeakTable", .inner = "_container"),
+	PART(COMPILER "ConditionalWeakTable+Container", .inner = "_buckets _entries _oldKeepAlive",
+	     .incidental = "_parent"),
+
 	// Each thread has one array with its slots of all ThreadLocals, which says nothing of whose the values are.
 	COLLECTION(THREADING "ThreadLocal", .inner = "_linkedSlot"),
 	PART(THREADING "ThreadLocal+LinkedSlot", .inner = "_next", .incidental = "_slotArray _previous"),

@@ -15,16 +15,13 @@ json_t *path_as_json(const struct path *path)
 			 "root", json_text(path->root), "steps", steps);
 }
 
-/** With namespaces, the name of a generic type would fill the line. */
 static void append_type(struct buffer *text, const char *type)
 {
 	AUTO(buffer_deinit) struct buffer method = { 0 };
 	if (known_describe_call(type, &method))
 		buffer_printf(text, "(call of %s)", buffer_text(&method));
-	else if (strchr(type, '<'))
-		type_name_append_short(text, type);
 	else
-		buffer_append_text(text, type);
+		type_name_append_readable(text, type, NULL);
 }
 
 static void append_field(struct buffer *text, const char *field, bool of_element)
@@ -66,7 +63,8 @@ static bool read_line(const struct path *path, struct path_line *line)
 		if (steps[line->next].kind != STEP_LOOP || loops++ >= MOST_LOOP_FIELDS)
 			continue;
 		buffer_append_text(&line->loops, loops > 1 ? ", " : " (after any number of ");
-		append_step(&line->loops, steps[line->next].type, steps[line->next].field, false);
+		type_name_append_short(&line->loops, steps[line->next].type);
+		append_field(&line->loops, steps[line->next].field, false);
 	}
 	if (loops > MOST_LOOP_FIELDS)
 		buffer_printf(&line->loops, " and %zu more", loops - MOST_LOOP_FIELDS);

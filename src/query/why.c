@@ -26,14 +26,15 @@ static double rate_of(const struct why_question *question, const struct finding 
 /** What to run to learn more of @finding, which may be NULL. The caller frees it. */
 static char *next_command(const struct why_question *question, const struct finding *finding)
 {
-	if (!question->source)
+	const struct subject *subject = &question->subject;
+	if (!subject->source)
 		return text_command("ps", NULL);
 	if (!finding)
-		return text_command("heap", question->source, NULL);
+		return subject_command(subject, "heap", NULL, NULL);
 	if (finding->is_users_type)
-		return text_command("objects", question->source, "--type", finding->type, NULL);
-	return text_command("paths", question->source, "--type", finding->type,
-			    question->baseline ? "--baseline" : NULL, question->baseline, NULL);
+		return subject_command(subject, "objects", "--type", finding->type, NULL);
+	return subject_command(subject, "paths", "--type", finding->type, question->baseline ? "--baseline" : NULL,
+			       question->baseline, NULL);
 }
 
 static json_t *holder_as_json(const struct named_path *holder)
@@ -142,7 +143,7 @@ static void say_in_full(const struct why_question *question, const struct findin
 	if (question->diagnosis->test != GROWTH_SIZE || strcmp(finding->kind, "large-holder") != 0)
 		answer_line(answer, STYLE_PLAIN, "%s", finding->advice);
 	for (size_t i = 1; i < finding->holders.count; i++)
-		answer_line(answer, STYLE_PLAIN, "The same objects are also held by %s, which must let go of them too.",
+		answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
 			    finding->holders.items[i].holder);
 	answer_blank_line(answer);
 	const struct path *path = &finding->holders.items[0].path;
@@ -259,11 +260,11 @@ static void suggest(const struct why_question *question, struct answer *answer)
 	AUTO(drop_memory) char *command = NULL;
 	bool needs_more_time = diagnosis->verdict == VERDICT_UNKNOWN ||
 			       (diagnosis->verdict == VERDICT_NO_LEAK && diagnosis->findings.count);
-	if (question->is_watched && question->source && needs_more_time) {
+	if (question->is_watched && question->subject.source && needs_more_time) {
 		int64_t seconds =
 			diagnosis->verdict == VERDICT_UNKNOWN ? 30 : 10 * (history_window(question->history) / SECOND);
 		AUTO(drop_memory) char *duration = xasprintf("%llds", (long long)seconds);
-		command = text_command("why", question->source, "--duration", duration, NULL);
+		command = subject_command(&question->subject, "why", "--duration", duration, NULL);
 	} else {
 		command = next_command(question, diagnosis->findings.count ? diagnosis->findings.items : NULL);
 	}

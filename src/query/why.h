@@ -2,14 +2,14 @@
 #pragma once
 
 #include "analysis/diagnosis.h"
-#include "query/answer.h"
+#include "query/subject.h"
 
 struct why_question {
 	const struct history *history;
 	const struct diagnosis *diagnosis;
-	const char *source;            // an argument that opens the last snapshot again, or NULL if it is gone
-	const char *baseline;          // the same of the first, or NULL
-	bool is_watched;               // the source is a live process, and all snapshots were taken of it just now
+	struct subject subject; // without a snapshot. Its source opens the last one again, or is NULL if it is gone
+	const char *baseline;   // an argument that opens the first, or NULL
+	bool is_watched;        // the source is a live process, and all snapshots were taken of it just now
 	int64_t paused, longest_pause; // what taking snapshots just now cost the target
 	size_t available;              // how many snapshots the history's were chosen from
 };

@@ -22,13 +22,20 @@ static class Program {
 
     static string Text(int seed) => new((char)('a' + seed % 26), 5000);
 
+    static void Hire() {
+        int id = Staff.Count;
+        Staff.Hire(new Employee(new PersonName(Text(id), Text(id + 1)), Text(id + 2)));
+        // Decoy: garbage of the same type.
+        GC.KeepAlive(Handbook[id % Handbook.Count].ToUpperInvariant());
+    }
+
+    // On a thread that ends, so that no stale word on a stack refers to the garbage.
     static void GrowTo(int size) {
-        while (Staff.Count < size) {
-            int id = Staff.Count;
-            Staff.Hire(new Employee(new PersonName(Text(id), Text(id + 1)), Text(id + 2)));
-            // Decoy: garbage of the same type.
-            GC.KeepAlive(Handbook[id % Handbook.Count].ToUpperInvariant());
-        }
+        var hiring = new Thread(() => {
+            while (Staff.Count < size) Hire();
+        });
+        hiring.Start();
+        hiring.Join();
     }
 
     static void Main() {
