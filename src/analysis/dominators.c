@@ -106,11 +106,3 @@ uint32_t dominator_tree_parent(const struct dominator_tree *tree, uint32_t posit
 		parent--;
 	return parent;
 }
-
-struct error *dominator_tree_positions(const struct dominator_tree *tree, const struct graph *graph, uint32_t **ret)
-{
-	TRY(BIG_ARRAY_CREATE(ret, graph->node_count));
-	for (uint32_t position = 1; position < tree->count; position++)
-		(*ret)[tree->node[position]] = position;
-	return NULL;
-}

@@ -48,10 +48,6 @@ uint32_t dominator_tree_find(const struct dominator_tree *tree, uint32_t node);
 /** The position of the immediate dominator: 0 if no one object keeps it alive. */
 uint32_t dominator_tree_parent(const struct dominator_tree *tree, uint32_t position);
 
-/** Every node's position, or 0 for a dead one, in a big array that the caller owns. */
-MUST_USE struct error *dominator_tree_positions(const struct dominator_tree *tree, const struct graph *graph,
-						uint32_t **ret);
-
 /** What a set of objects retains: the union of what each does, so no byte counts twice. Zeroed, the set is empty. */
 struct retained_union {
 	uint64_t bytes;

@@ -119,6 +119,36 @@ static bool is_nested_name(const char *pattern, const char *name)
 	return plus && is_full_name(pattern, plus + 1);
 }
 
+/** Turns "List<int>" into "List<System.Int32>". */
+static char *without_keywords(const char *pattern)
+{
+	static const char *const names[][2] = {
+		{ "bool", "Boolean" },  { "byte", "Byte" },     { "sbyte", "SByte" },     { "char", "Char" },
+		{ "short", "Int16" },   { "ushort", "UInt16" }, { "int", "Int32" },       { "uint", "UInt32" },
+		{ "long", "Int64" },    { "ulong", "UInt64" },  { "nint", "IntPtr" },     { "nuint", "UIntPtr" },
+		{ "float", "Single" },  { "double", "Double" }, { "decimal", "Decimal" }, { "string", "String" },
+		{ "object", "Object" },
+	};
+	struct buffer text = { 0 };
+	while (*pattern) {
+		size_t length = MAX(strcspn(pattern, NAME_ENDS), 1), i = 0;
+		while (i < ARRAY_LENGTH(names) && (strncmp(pattern, names[i][0], length) != 0 || names[i][0][length]))
+			i++;
+		if (i < ARRAY_LENGTH(names))
+			buffer_printf(&text, "System.%s", names[i][1]);
+		else
+			buffer_append(&text, pattern, length);
+		pattern += length;
+	}
+	return buffer_take_text(&text);
+}
+
+static bool is_keyword_name(const char *pattern, const char *name)
+{
+	AUTO(drop_memory) char *spelled_out = without_keywords(pattern);
+	return is_unqualified_name(spelled_out, name);
+}
+
 static bool glob_matches(const char *pattern, const char *text)
 {
 	const char *after_star = NULL, *resume = NULL;
@@ -159,7 +189,7 @@ static bool is_glob_match(const char *pattern, const char *name)
 bool *type_pattern_match(const struct snapshot *snapshot, const char *pattern)
 {
 	static bool (*const rules[])(const char *pattern, const char *name) = {
-		is_full_name, is_glob_match, is_unqualified_name, is_generic_name, is_nested_name,
+		is_full_name, is_glob_match, is_unqualified_name, is_generic_name, is_nested_name, is_keyword_name,
 	};
 	const struct type_vec *types = &snapshot->types;
 	bool *matches = xcalloc(types->count, sizeof(*matches));

@@ -22,6 +22,7 @@ size_t name_distance(const char *a, const char *b);
  *	the name with namespaces left out       List<Order>, List<Shop.Order>, Generic.List<Order>
  *	the same without type arguments         List
  *	a nested type's own name                Entry[]
+ *	a name with C#'s keywords               byte[], List<string>
  *
  * Spaces are ignored. Unless it is a full name, a pattern with * or ? is a glob over the full and the short name.
  * Brackets mean arrays, never a set of characters. A NULL pattern matches all.

@@ -26,7 +26,6 @@ static struct error *run(const struct arguments *arguments)
 	static const char *const formats[] = { "gcdump" };
 	unsigned format = 0;
 	TRY(arguments_choose("--format", arguments->format, formats, ARRAY_LENGTH(formats), &format));
-	TRY(arguments_protect_sources(arguments));
 
 	// The output comes first, so that a mistake there costs a live target no pause.
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;

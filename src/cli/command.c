@@ -43,8 +43,7 @@ struct error *error_no_identity(const char *before, const char *after, const cha
 static bool is_same_file(const char *first, const char *second)
 {
 	struct stat a, b;
-	return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
+	return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 /** @source may be FILE:N, or NULL. */
@@ -55,15 +54,21 @@ static bool would_replace(const char *output, const char *source)
 	return (source && is_same_file(output, source)) || (file && is_same_file(output, file));
 }
 
-struct error *arguments_protect_sources(const struct arguments *arguments)
+struct error *arguments_check_output(const struct arguments *arguments)
 {
+	// Opening a pipe would tell its reader that nothing more comes.
+	struct stat existing;
+	if (!arguments->output || strcmp(arguments->output, "-") == 0 ||
+	    (stat(arguments->output, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)))
+		return NULL;
 	bool replaces = would_replace(arguments->output, arguments->baseline);
 	VEC_FOR_EACH (operand, &arguments->operands)
 		replaces |= would_replace(arguments->output, *operand);
 	if (replaces)
 		return error_hint(error_usage("-o %s would replace the source", arguments->output),
 				  "Give the output a name of its own.");
-	return NULL;
+	AUTO(output_file_deinit) struct output_file trial = OUTPUT_FILE_NONE;
+	return output_file_init(&trial, arguments->output);
 }
 
 static struct error *print_to(int fd, const char *name, const struct arguments *arguments, const struct answer *answer)
@@ -84,7 +89,6 @@ struct error *command_print(const struct arguments *arguments, const struct answ
 {
 	if (!arguments->output || strcmp(arguments->output, "-") == 0)
 		return print_to(STDOUT_FILENO, "standard output", arguments, answer);
-	TRY(arguments_protect_sources(arguments));
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&output, arguments->output));
 	TRY(print_to(output.fd, arguments->output, arguments, answer));

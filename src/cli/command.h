@@ -55,8 +55,8 @@ static inline const char *arguments_operand(const struct arguments *arguments, s
 MUST_USE struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
 					unsigned *ret);
 
-/** A usage error if -o, which must be given, names a file that the command reads. command_print() checks this. */
-MUST_USE struct error *arguments_protect_sources(const struct arguments *arguments);
+/** Refuses an -o that names a source or cannot be written, before a target is paused or watched for nothing. */
+MUST_USE struct error *arguments_check_output(const struct arguments *arguments);
 
 /** A snapshot with the source that it came from. Zeroed, it holds nothing. */
 struct input {

@@ -47,6 +47,7 @@ static struct error *run(struct arguments *arguments, int argc, char **argv)
 	if (!arguments->command)
 		return error_hint(error_usage("no command given"),
 				  "Start with `heapwhy why PID`. `heapwhy --help` lists the commands.");
+	TRY(arguments_check_output(arguments));
 	source_fit_to_machine();
 	return arguments->command->run(arguments);
 }
@@ -55,8 +56,8 @@ static struct error *with_usage_hint(struct error *error, const struct command *
 {
 	if (!command)
 		return error_hint(error, "`heapwhy --help` lists the commands.");
-	return error_hint(error, "Usage: heapwhy %s %s\n`heapwhy %s --help` lists the options.", command->name,
-			  command->usage, command->name);
+	return error_hint(error, "Usage: heapwhy %s %s%s(--help lists the options)", command->name, command->usage,
+			  *command->usage ? " " : "");
 }
 
 int main(int argc, char **argv)

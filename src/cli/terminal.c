@@ -92,11 +92,6 @@ void terminal_warn(const char *format, ...)
 void terminal_print_error(const struct error *error)
 {
 	print_line("heapwhy: ", "1;31", error->message);
-	// Only a hint may have several lines, and they are indented, so that a name in one cannot pose as a message.
-	AUTO(drop_memory) char *hint = error->hint ? xstrdup(error->hint) : NULL;
-	char *rest = hint;
-	while (rest) {
-		AUTO(drop_memory) char *line = xasprintf("  %s", strsep(&rest, "\n"));
-		print_line("", "", line);
-	}
+	if (error->hint)
+		print_line("  ", "0", error->hint);
 }

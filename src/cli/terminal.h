@@ -13,5 +13,5 @@ void terminal_clear_progress(void);
 /** For a command without an answer to carry the warning: see answer_warn(). */
 PRINTF_LIKE(1) void terminal_warn(const char *format, ...);
 
-/** For main() alone. */
+/** For main() alone. The message and the hint are a line each: a newline in them is spelled out. */
 void terminal_print_error(const struct error *error);

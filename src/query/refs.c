@@ -7,6 +7,8 @@
 
 // The tree is a view of the graph, and can be far larger than it.
 #define MOST_ROWS 100000
+// Towards the roots, a branch that explains less of its top row than one part in this many is not opened.
+#define MINOR_FRACTION 100
 
 enum side_index {
 	NOW,
@@ -40,6 +42,7 @@ struct tree {
 	unsigned side_count;
 	struct string_pool names;
 	uint32_t trail[WALK_MAX_DEPTH + 1]; // the names above the current row
+	int64_t top_change;                 // of the current top row, without its sign
 	struct row_vec rows;
 };
 
@@ -142,6 +145,13 @@ static bool is_storage(const struct snapshot *snapshot, const struct branch *bra
 	       (role == KNOWN_COLLECTION && !(type->flags & TYPE_DELEGATE));
 }
 
+/** Without a baseline, the change is the weight. */
+static bool is_minor(const struct tree *tree, const struct pair *pair)
+{
+	return tree->question->incoming && tree->question->top &&
+	       llabs(pair->change) < tree->top_change / MINOR_FRACTION;
+}
+
 static struct error *add_rows(struct tree *tree, const struct fork *fork, unsigned depth, unsigned levels_left,
 			      size_t *omitted);
 
@@ -184,7 +194,11 @@ static struct error *add_row(struct tree *tree, const struct fork *fork, const s
 	tree->trail[depth] = branch->name;
 	if (depth && !(tree->question->type && is_storage(snapshot, branch)))
 		levels_left--;
-	return row->repeats || !levels_left || depth == WALK_MAX_DEPTH ? NULL : expand(tree, fork, pair, levels_left);
+	if (!depth)
+		tree->top_change = llabs(pair->change);
+	if (row->repeats || !levels_left || depth == WALK_MAX_DEPTH || is_minor(tree, pair))
+		return NULL;
+	return expand(tree, fork, pair, levels_left);
 }
 
 /** It recurses, through expand(), by the depth of the tree and never of the heap. */

@@ -49,7 +49,9 @@ static bool is_harmless(uint32_t code)
 static size_t harmless_prefix(const char *text)
 {
 	size_t size = 0;
-	for (struct character next = decode(text); is_harmless(next.code); next = decode(text + size))
+	while (text[size] >= ' ' && text[size] <= '~')
+		size++;
+	for (struct character next = decode(text + size); is_harmless(next.code); next = decode(text + size))
 		size += next.size;
 	return size;
 }

@@ -110,6 +110,11 @@ def test_output_never_replaces_a_source(heapwhy, tmp_path):
     assert file.read_bytes() == SAMPLE.read_bytes()
 
 
+def test_a_bad_output_is_noticed_before_the_source_is_opened(heapwhy, tmp_path):
+    for output in (tmp_path / "missing/answer", tmp_path):
+        assert f"creating {output}" in heapwhy.run("why", "no-such-source", "-o", output, status=1).stderr
+
+
 def test_a_file_size_limit_leaves_the_older_file(heapwhy, tmp_path):
     file = tmp_path / "answer"
     file.write_text("older")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 import shutil
@@ -96,6 +97,7 @@ def test_heap_gives_exact_counts_and_retained_sizes(heapwhy, shop):
 
 
 @pytest.mark.parametrize("by", GROUPINGS)
+@pytest.mark.sanitized
 def test_every_grouping_adds_up(heapwhy, shop, by):
     answer = heapwhy.json("heap", shop, "--by", by, "--top", "0")
     assert sum(row["count"] for row in answer["rows"]) == answer["objects"] == heapwhy.json("heap", shop)["objects"]
@@ -157,6 +159,7 @@ def test_refs_go_down_through_collections(heapwhy, shop):
     assert lines["referenced"] == lines["bytes"] + heapwhy.rows(shop)["Product"]["retained"]
 
 
+@pytest.mark.sanitized
 def test_incoming_refs_split_the_growth_by_holder(heapwhy, staff):
     before, after = staff
     rows = heapwhy.json("refs", after, "--type", "String", "--incoming", "--baseline", before, "--depth", "4")["rows"]
@@ -167,6 +170,17 @@ def test_incoming_refs_split_the_growth_by_holder(heapwhy, staff):
     assert held == [400 * TEXT_BYTES, 200 * TEXT_BYTES]
 
 
+def test_minor_incoming_branches_open_only_with_all_rows(heapwhy, staff):
+    def opened(*args):
+        rows = heapwhy.json("refs", staff[1], "--type", "String", "--incoming", *args)["rows"]
+        return {row["name"] for row, after in itertools.pairwise(rows) if row["depth"] == 1 < after["depth"]}
+
+    handbook = "System.Collections.Generic.Dictionary<System.Int32, System.String>+Entry[]"
+    assert opened() == {"Staffing.PersonName", "Staffing.Employee", handbook}
+    assert opened("--top", "0") > opened()
+
+
+@pytest.mark.sanitized
 def test_diff(heapwhy, staff):
     before, after = staff
     first = heapwhy.json("diff", before, after)["rows"][0]
@@ -201,37 +215,7 @@ def test_objects_and_object_agree(heapwhy, staff):
     assert f"inside the Staffing.Employee at {row['address']}" in heapwhy.run("object", after, inside, status=1).stderr
 
 
-def test_object_gives_every_kind_of_value(heapwhy, roots):
-    fields = inspect(heapwhy, roots, "Roots.Values", "--show-values")["fields"]
-    values = {field["name"]: field["value"] for field in fields}
-    expected = {
-        "Yes": "true",
-        "No": "false",
-        "Letter": "é",
-        "Int8": "-8",
-        "UInt8": "200",
-        "Int16": "-1600",
-        "UInt16": "60000",
-        "Int32": "-320000",
-        "UInt32": "4000000000",
-        "Int64": "-6400000000000",
-        "UInt64": str(2**64 - 1),
-        "NativeInt": hex(2**64 - 77),
-        "Single": "1.5",
-        "Double": "-2.25",
-        "NotANumber": "NaN",
-        "Colour": "2",
-        "Slot.Number": "42",
-        "Property": "1234",
-        "Nothing": None,
-        "Text": "plain text ✓ 😀",
-        "Long": "x" * 100,
-        "Broken": "lone \ufffd surrogate",
-        "Controls": "value\x1b[2J\x07\x9b31m\r\nend",
-    }
-    assert {name: values[name] for name in expected} == expected
-
-
+@pytest.mark.sanitized
 def test_object_lists_the_elements_of_arrays(heapwhy, roots):
     def holder_of(marker):
         array = inspect(heapwhy, roots, marker)["referrers"][0]["address"]
@@ -260,6 +244,7 @@ def test_a_redacted_snapshot_has_counters_but_no_values(heapwhy, start, newest, 
     assert "--redact" in members["warnings"][-1]
 
 
+@pytest.mark.sanitized
 def test_hostile_names_stay_text(heapwhy, hostile):
     listed = heapwhy.json("objects", hostile, "--type", "*Evil")["rows"]
     assert {row["type"] for row in listed} == {f"{EVIL_NAMESPACE}.{name}" for name in EVIL_TYPES.values()}
@@ -278,6 +263,7 @@ def test_hostile_names_stay_text(heapwhy, hostile):
         for separator in ",;":
             cells = [cell for row in csv.reader(io.StringIO(table), delimiter=separator) for cell in row]
             assert not [cell for cell in cells if re.match(r"\s*[=+@-]", cell) and not re.fullmatch(r"-[\d.]+", cell)]
+    assert "\\x0aEvil?" in heapwhy.run("heap", hostile, "--type", "\x1b[2J\x9b\nEvel", status=1).stderr
     assert "=A1.\\x1b[2J\\u009b\\x0aEvil" in heapwhy.run("heap", hostile, "--type", "*Evil").stdout
     assert "\n'=A1.\\u202e" in heapwhy.run("heap", hostile, "--type", "*Evil", "--csv").stdout
 

@@ -15,8 +15,9 @@ static uint64_t only(uint32_t node)
 }
 
 /** From a forest to a tangle, with far or near references, some of them repeated or to the object itself. */
-static struct snapshot *random_heap(uint64_t seed)
+static struct snapshot *random_heap_of(uint32_t wanted, uint64_t seed)
 {
+	uint32_t count = MAX(wanted, 1);
 	uint64_t state = seed << 32;
 	struct synthetic *heap = synthetic_create();
 	const uint32_t types[] = {
@@ -26,7 +27,6 @@ static struct snapshot *random_heap(uint64_t seed)
 		synthetic_class(heap, "System.Thing", "#a #b #c"),
 		synthetic_class(heap, "A.Small", "#a #loaded #twice"),
 	};
-	uint32_t count = 1 + seed / 4 % MOST_NODES;
 	for (uint32_t node = 0; node < count; node++) {
 		synthetic_set_generation(heap, node * GENERATION_COUNT / count);
 		synthetic_new(heap, types[random_below(&state, ARRAY_LENGTH(types))]);
@@ -48,6 +48,11 @@ static struct snapshot *random_heap(uint64_t seed)
 		synthetic_root(heap, ROOT_STATIC, root_names[random_below(&state, ARRAY_LENGTH(root_names))],
 			       i ? random_below(&state, count) : offset);
 	return synthetic_finish(heap);
+}
+
+static struct snapshot *random_heap(uint64_t seed)
+{
+	return random_heap_of(1 + seed / 4 % MOST_NODES, seed);
 }
 
 static uint64_t mark_without(const struct snapshot *snapshot, uint64_t nodes, const char *root_name)
@@ -97,6 +102,42 @@ static void an_object_retains_what_is_lost_without_it(void **state)
 			if (position)
 				assert_int_equal(dominator_tree_retained(&tree, position), bytes_of(snapshot, lost));
 		}
+	}
+}
+
+static uint64_t live_bytes_without(const struct snapshot *snapshot, uint32_t removed)
+{
+	const struct graph *graph = &snapshot->graph;
+	AUTO(drop_memory) bool *marked = xcalloc(graph->node_count, sizeof(*marked));
+	AUTO(u32_vec_deinit) struct u32_vec pending = { 0 };
+	VEC_FOR_EACH (root, &snapshot->roots)
+		u32_vec_push(&pending, root->node);
+	uint64_t bytes = 0;
+	while (pending.count) {
+		uint32_t node = pending.items[--pending.count];
+		if (node == removed || marked[node])
+			continue;
+		marked[node] = true;
+		bytes += snapshot_size_of(snapshot, node);
+		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++)
+			u32_vec_push(&pending, graph->edge_target[edge]);
+	}
+	return bytes;
+}
+
+/** These have bitsets of many words, and paths long enough to be compressed more than once. */
+static void so_does_an_object_of_a_larger_heap(void **state)
+{
+	(void)state;
+	for (uint64_t seed = 0; seed < 60; seed++) {
+		AUTO(drop_snapshot) struct snapshot *snapshot = random_heap_of(1000, seed);
+		AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
+		assert_ok(dominator_tree_init(&tree, snapshot));
+		uint64_t live = live_bytes_without(snapshot, NODE_NONE);
+		assert_int_equal(dominator_tree_retained(&tree, 0), live);
+		for (uint32_t position = 1; position < tree.count; position++)
+			assert_int_equal(dominator_tree_retained(&tree, position),
+					 live - live_bytes_without(snapshot, tree.node[position]));
 	}
 }
 
@@ -255,6 +296,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_object_retains_what_is_lost_without_it),
+		cmocka_unit_test(so_does_an_object_of_a_larger_heap),
 		cmocka_unit_test(a_group_counts_no_byte_twice),
 		cmocka_unit_test(a_root_retains_what_is_lost_without_it),
 		cmocka_unit_test(the_dominator_of_a_group_is_in_the_users_code),

@@ -164,6 +164,8 @@ static void patterns_match_types(void **state)
 		{ "List<*>", "ef" },
 		{ "*[]", "bgij" },
 		{ "Lin?", "kl" },
+		{ "byte[]", "j" },
+		{ "List<string>", "f" },
 		{ "rder", "" },
 		{ "Cart", "" },
 	};
@@ -184,7 +186,7 @@ static void a_near_miss_is_suggested(void **state)
 	(void)state;
 	static const char *const cases[][2] = {
 		{ "BackOdrer", "Did you mean Shop.BackOrder?" },
-		{ "string", "Did you mean System.String?" },
+		{ "STRING", "Did you mean System.String?" },
 		{ "Store.Order", "Did you mean Shop.Order or Billing.Order?" },
 		{ "Zebra", "lists the types" },
 	};
