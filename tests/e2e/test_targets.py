@@ -37,14 +37,14 @@ def alone(start):
 
 def test_ps(heapwhy, start, runtime):
     target, other = start("longlist", runtime, 1), start.command(["cat"], ready=None)
-    rows = {row["pid"]: row for row in heapwhy.json("ps")["processes"]}
+    rows = {row["pid"]: row for row in heapwhy.json("ps", "--top", "0")["processes"]}
     assert other.pid not in rows
     row = rows[target.pid]
     assert {"pid", "name", "runtime", "rss", "limit", "container"} <= set(row)
     assert (row["name"], row["runtime"]) == ("longlist", runtime.version)
     assert row["rss"] == pytest.approx(int(processes.status(target.pid)["VmRSS"].split()[0]) * 1024, rel=0.2)
-    lines = heapwhy.run("ps").stdout.splitlines()
-    assert [str(target.pid), "longlist", runtime.version] in [line.split()[:3] for line in lines]
+    lines = heapwhy.run("ps", "--top", "0").stdout.splitlines()
+    assert any({str(target.pid), "longlist", runtime.version} <= set(line.split()) for line in lines)
 
 
 def test_no_dotnet_process(heapwhy, alone, older):
@@ -65,7 +65,7 @@ def test_several_are_listed(heapwhy, start, newest, alone, older, tmp_path):
 
     def listed(*name):
         stderr = heapwhy.fails("snapshot", *name, "-o", older.path, wrap=alone, says="several|[23] ").stderr
-        words = re.findall(r"\d+", stderr.split("\n", 1)[1])
+        words = re.findall(r"(\d+) \(", stderr)
         return [target for target in (first, second, third) if target.ready[0] in words]
 
     assert listed() == [first, second, third]
@@ -95,9 +95,9 @@ def test_awkward_names(heapwhy, start, newest, name, tmp_path):
     folder = tmp_path / name
     folder.mkdir()
     target = start(renamed(folder, name), newest, 11)
-    [row] = [row for row in heapwhy.json("ps")["processes"] if row["pid"] == target.pid]
+    [row] = [row for row in heapwhy.json("ps", "--top", "0")["processes"] if row["pid"] == target.pid]
     assert row["name"] == name
-    assert "\x1b" not in heapwhy.run("ps").stdout
+    assert "\x1b" not in heapwhy.run("ps", "--top", "0").stdout
     assert nodes(heapwhy, name) == 11
 
     # Without -o the file is named after the process, and the suggested command has to survive a shell.

@@ -35,9 +35,14 @@ def secrets_in(recording):
     return [secret for secret in SECRETS if secret in contents]
 
 
-@pytest.mark.parametrize("way", ["copy", "stream", "core"])
+@pytest.mark.parametrize("way", ["copy", "stream", "core", "recording"])
 def test_redact_leaves_no_secret(heapwhy, target, way, tmp_path):
-    source = [make_core(target, "heap", tmp_path / "core")] if way == "core" else [target.pid, "--mode", way]
+    if way == "core":
+        source = [make_core(target, "heap", tmp_path / "core")]
+    elif way == "recording":
+        source = [heapwhy.snapshot(target.pid, tmp_path / "first.heapwhy")]
+    else:
+        source = [target.pid, "--mode", way]
     plain, redacted = tmp_path / "plain.heapwhy", tmp_path / "redacted.heapwhy"
     heapwhy.run("snapshot", *source, "-o", plain)
     heapwhy.run("snapshot", *source, "-o", redacted, "--redact")
@@ -49,11 +54,6 @@ def test_redact_leaves_no_secret(heapwhy, target, way, tmp_path):
 @pytest.fixture(scope="module")
 def file(heapwhy, target, shared_path):
     return heapwhy.snapshot(target.pid, shared_path / f"{target.pid}.heapwhy")
-
-
-def test_redact_is_refused_where_it_would_do_nothing(heapwhy, file, older):
-    heapwhy.fails("snapshot", file, "-o", older.path, "--redact", says="--redact")
-    older.assert_untouched()
 
 
 def only_object(heapwhy, file, type_name, *args):
