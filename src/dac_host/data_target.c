@@ -10,6 +10,7 @@
 #define DATA_TARGET_ID 0x3e11ccee
 
 struct interfaces dac;
+read_watcher *target_watcher;
 
 static uint64_t runtime_base;
 static uint64_t cached_addresses[CACHED_PAGES];
@@ -117,6 +118,8 @@ static hresult read_virtual(void *self, uint64_t address, void *data, uint32_t s
 {
 	(void)self;
 	*done = (uint32_t)read_target(address, data, size);
+	if (target_watcher && *done == size)
+		target_watcher(address, data, size);
 	return *done || !size ? S_OK : E_FAIL;
 }
 

@@ -118,9 +118,8 @@ static void emit_handle(const struct handle_data *data)
 		EMIT(handle);
 }
 
-bool answer_handles(struct dac_question question)
+static bool emit_handles(void)
 {
-	(void)question;
 	static struct handle_data batch[4096];
 	RELEASED void *handles = NULL;
 	if (CALL(dac.sos, SOS_HANDLES, OUT(&handles)) < 0 || !handles)
@@ -134,4 +133,12 @@ bool answer_handles(struct dac_question question)
 		for (uint32_t i = 0; i < count; i++)
 			emit_handle(&batch[i]);
 	}
+}
+
+bool answer_handles(struct dac_question question)
+{
+	(void)question;
+	bool complete = handle_tables_reveal() && emit_handles();
+	handle_tables_restore();
+	return complete;
 }

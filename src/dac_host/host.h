@@ -35,6 +35,14 @@ void *com_query(void *object, const struct guid *id);
 void com_release(void **object);
 #define RELEASED __attribute__((cleanup(com_release)))
 uint64_t target_u64(uint64_t address);
+/** Unless NULL, sees each whole read that the DAC makes, and may change what it gets. */
+typedef void read_watcher(uint64_t address, void *data, uint32_t size);
+extern read_watcher *target_watcher;
+
+// handle_tables.c
+/** Makes the DAC list the handles of every table. Until restored, its other answers about the GC are wrong. */
+bool handle_tables_reveal(void);
+void handle_tables_restore(void);
 
 // cpu_*.c
 #define CONTEXT_MOST_SIZE 4096
