@@ -1,5 +1,6 @@
 #include "analysis/growth.h"
 
+#include "analysis/paths.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 
@@ -134,15 +135,6 @@ uint32_t growth_site_of(const struct growth *growth, uint32_t holder)
 	return holder;
 }
 
-static bool passes_test(const struct blame *blame, const struct trend *trend)
-{
-	if (blame->test == GROWTH_STEADY)
-		return trend_keeps_growing(trend);
-	if (blame->test == GROWTH_NET)
-		return trend_has_grown(trend);
-	return trend_growth(trend) > blame->least_size;
-}
-
 /** Down the way of most growth: the first of the user's types to multiply, or else of any, or else the way's end. */
 static uint32_t choose_subject(const struct blame *blame, uint32_t holder)
 {
@@ -161,6 +153,23 @@ static uint32_t choose_subject(const struct blame *blame, uint32_t holder)
 		if (!blame->heaviest[holder])
 			return first_multiplying == HOLDER_NONE ? holder : first_multiplying;
 	}
+}
+
+/** The framework's own pools and tables take a while to settle under a new load. */
+static bool is_framework_settling(const struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	const struct holder_tree *tree = blame->growth->tree;
+	return trend_is_slight(trend) && !holder_is_users(tree, holder) &&
+	       holder_type_of(tree, choose_subject(blame, holder))->rank != RANK_USER;
+}
+
+static bool passes_test(const struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	if (blame->test == GROWTH_STEADY)
+		return trend_keeps_growing(trend) && !is_framework_settling(blame, holder, trend);
+	if (blame->test == GROWTH_NET)
+		return trend_has_grown(trend);
+	return trend_growth(trend) > blame->least_size;
 }
 
 static void pass_up(struct blame *blame, uint32_t holder)
@@ -187,7 +196,8 @@ static void list_growers(struct blame *blame)
 	for (uint32_t holder = growth->holder_count; holder-- > 0;) {
 		struct trend trend = trend_of(blame, holder);
 		growth->passed[holder] = trend_growth(&trend);
-		if (can_be_blamed(growth, holder, growth_multiplies(growth, holder)) && passes_test(blame, &trend))
+		if (can_be_blamed(growth, holder, growth_multiplies(growth, holder)) &&
+		    passes_test(blame, holder, &trend))
 			grower_vec_push(&growth->growers,
 					(struct grower){ holder, choose_subject(blame, holder), trend });
 		else if (!holder_is_root(growth->tree, holder))

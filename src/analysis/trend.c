@@ -40,6 +40,12 @@ unsigned trend_count_rises(const struct trend *trend)
 	return rises;
 }
 
+bool trend_is_slight(const struct trend *trend)
+{
+	return trend_growth(trend) < (int64_t)MIB &&
+	       trend->held[trend->count - 1].items < trend->held[0].items + MANY_ITEMS;
+}
+
 static double rate_in(const struct trend *trend, unsigned i)
 {
 	return (double)change_in(trend, i) / (double)MAX(trend->times[i] - trend->times[i - 1], 1);

@@ -28,5 +28,8 @@ bool trend_has_grown(const struct trend *trend);
 /** In how many intervals it grew by more than its noise. */
 unsigned trend_count_rises(const struct trend *trend);
 
+/** Whether the growth is a few objects and few bytes, as when a pool takes in a buffer for each new thread. */
+bool trend_is_slight(const struct trend *trend);
+
 /** Whether it grew by more than its noise in most intervals, including the last, and is not levelling off. */
 bool trend_keeps_growing(const struct trend *trend);

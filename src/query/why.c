@@ -172,7 +172,7 @@ static void say_findings(const struct why_question *question, struct answer *ans
 		return;
 	if (in_full < count)
 		answer_line(answer, STYLE_PLAIN, "%s",
-			    diagnosis->verdict == VERDICT_NO_LEAK ? "These grew, but not steadily or not to the end:"
+			    diagnosis->verdict == VERDICT_NO_LEAK ? "These grew, but not like a leak:"
 			    : diagnosis->test == GROWTH_SIZE      ? "Other large holders:"
 			    : diagnosis->test == GROWTH_STEADY    ? "These keep growing too:"
 								  : "These grew too:");
@@ -254,19 +254,30 @@ static void say_method(const struct why_question *question, struct answer *answe
 	answer_line(answer, STYLE_FAINT, ".");
 }
 
+/** How long another look at the process should be, or 0 if this one was enough. */
+static int64_t longer_window(const struct why_question *question)
+{
+	const struct diagnosis *diagnosis = question->diagnosis;
+	if (!question->is_watched || !question->subject.source || diagnosis->verdict == VERDICT_LEAK)
+		return 0;
+	if (diagnosis->verdict == VERDICT_UNKNOWN)
+		return 3 * TREND_LEAST_WINDOW;
+	// What grew and stopped may be a leak that comes in bursts.
+	bool has_grown = diagnosis->findings.count && trend_growth(&diagnosis->findings.items[0].trend) >= (int64_t)MIB;
+	return has_grown ? history_window(question->history) / SECOND * 10 * SECOND : 0;
+}
+
 static void suggest(const struct why_question *question, struct answer *answer)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
 	AUTO(drop_memory) char *command = NULL;
-	bool needs_more_time = diagnosis->verdict == VERDICT_UNKNOWN ||
-			       (diagnosis->verdict == VERDICT_NO_LEAK && diagnosis->findings.count);
-	if (question->is_watched && question->subject.source && needs_more_time) {
-		int64_t seconds =
-			diagnosis->verdict == VERDICT_UNKNOWN ? 30 : 10 * (history_window(question->history) / SECOND);
+	int64_t seconds = longer_window(question) / SECOND;
+	if (seconds) {
 		AUTO(drop_memory) char *duration = xasprintf("%llds", (long long)seconds);
 		command = subject_command(&question->subject, "why", "--duration", duration, NULL);
 	} else {
-		command = next_command(question, diagnosis->findings.count ? diagnosis->findings.items : NULL);
+		bool has_lead = diagnosis->findings.count && diagnosis->verdict != VERDICT_NO_LEAK;
+		command = next_command(question, has_lead ? diagnosis->findings.items : NULL);
 	}
 	answer_suggest(answer, command);
 }

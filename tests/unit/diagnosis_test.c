@@ -236,6 +236,23 @@ static void a_list_leaks_between_its_doublings(void **state)
 	assert_diagnosis(list_with_spare_room, 4, INTERVAL, "leak; static App.Log");
 }
 
+static void a_few_more_buffers(struct synthetic *heap, unsigned step)
+{
+	for (unsigned thread = 0; thread < 2 + 2 * step; thread++) {
+		synthetic_root(heap, ROOT_THREAD_STATIC, "thread static System.Pool.Buffer",
+			       synthetic_new_bytes(heap, 16 * KIB))
+			->in_framework = true;
+		synthetic_root(heap, ROOT_THREAD_STATIC, "thread static App.Buffer",
+			       synthetic_new_bytes(heap, 16 * KIB));
+	}
+}
+
+static void slight_growth_is_a_leak_only_in_the_users_code(void **state)
+{
+	(void)state;
+	assert_diagnosis(a_few_more_buffers, 4, INTERVAL, "leak; thread static App.Buffer");
+}
+
 static void another_process_each_time(struct synthetic *heap, unsigned step)
 {
 	leak_beside_a_noisy_cache(heap, step);
@@ -273,6 +290,7 @@ int main(void)
 		cmocka_unit_test(new_elements_may_be_unlike_the_old),
 		cmocka_unit_test(the_users_holder_leads_and_the_other_is_listed),
 		cmocka_unit_test(a_list_leaks_between_its_doublings),
+		cmocka_unit_test(slight_growth_is_a_leak_only_in_the_users_code),
 		cmocka_unit_test(only_a_series_of_one_process_has_a_verdict),
 		cmocka_unit_test(an_empty_heap_has_no_leak),
 	};
