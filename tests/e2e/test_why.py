@@ -1,0 +1,207 @@
+"""`why` on live processes that leak in known ways, and on ones that only look as if they did."""
+
+import concurrent.futures
+import contextlib
+import json
+import shlex
+import time
+
+import pytest
+
+LEAKING = {
+    "classic": ["delay", "linked", "event"],
+    "others": ["register", "timer", "list", "numbers", "shared", "tenants", "async", "handle"],
+}
+HEALTHY = ["turnover", "warmup", "garbage"]
+
+
+@pytest.fixture(scope="module")
+def answers(runtime, start_shared, heapwhy):
+    """The diagnoses of all targets on one runtime, which are watched at the same time."""
+
+    def watch(name, *args, duration):
+        target = start_shared(name, runtime, *args)
+        try:
+            return heapwhy.json("why", target.pid, "--duration", duration)
+        finally:
+            target.stop()
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        watches = {name: pool.submit(watch, "leaks", *args, duration="6s") for name, args in LEAKING.items()}
+        watches["healthy"] = pool.submit(watch, "leaks", *HEALTHY, duration="10s")
+        watches["webapi"] = pool.submit(watch, "webapi", "--demo", duration="6s")
+    return {name: watch.result() for name, watch in watches.items()}
+
+
+def by_holder(answer):
+    assert answer["verdict"] == "leak"
+    return {finding["holder"]: finding for finding in answer["findings"]}
+
+
+def shown_steps(path):
+    return [(step["type"], step["field"]) for step in path["steps"] if not step["folded"]]
+
+
+TIMER_QUEUE = "static System.Threading.TimerQueue.Instances"
+
+
+def test_each_leak_is_one_finding_and_no_decoy_is(answers):
+    kinds = [(finding["holder"], finding["kind"]) for finding in answers["classic"]["findings"]]
+    assert sorted(kinds) == [
+        ("static Leaks.Prices.Changed", "static-event"),
+        ("static Leaks.Requests.Shutdown", "linked-tokens"),
+        (TIMER_QUEUE, "timer-queue"),
+    ]
+
+
+def test_abandoned_delays_are_in_the_timer_queue(answers):
+    finding = by_holder(answers["classic"])[TIMER_QUEUE]
+    assert shown_steps(finding["path"]) == [
+        ("System.Threading.TimerQueue[]", "[]"),
+        ("System.Threading.Tasks.Task+DelayPromise", None),
+    ]
+    assert {"type": "System.Threading.TimerQueueTimer", "field": "_next", "folded": True} in finding["path"]["steps"]
+    assert "Task.WhenAny" in finding["advice"]
+
+
+def test_linked_tokens_are_in_their_parents_registrations(answers):
+    finding = by_holder(answers["classic"])["static Leaks.Requests.Shutdown"]
+    assert shown_steps(finding["path"]) == [
+        ("System.Threading.CancellationTokenSource", "_registrations"),
+        ("System.Threading.CancellationTokenSource+Linked1CancellationTokenSource", None),
+    ]
+
+
+def test_a_static_event_is_named_with_its_handler(answers):
+    finding = by_holder(answers["classic"])["static Leaks.Prices.Changed"]
+    assert finding["title"] == (
+        "The static event Leaks.Prices.Changed holds subscriptions of Leaks.PriceTag.OnPriceChanged"
+    )
+    assert shown_steps(finding["path"]) == [("System.EventHandler", "_target"), ("Leaks.PriceTag", None)]
+    # 200 subscribers a second, each of 24 bytes with 1,024 of image and 64 of delegate.
+    assert finding["bytes_per_second"] == pytest.approx(200 * 1112, rel=0.25)
+
+
+def test_other_shapes_of_leak(answers):
+    findings = by_holder(answers["others"])
+    assert {
+        holder: (f["kind"], f["path"]["steps"][-1]["type"], f.get("handler")) for holder, f in findings.items()
+    } == {
+        "static Leaks.Uploads.Shutdown": ("token-registrations", "Leaks.Uploads", "Leaks.Uploads.Abort"),
+        TIMER_QUEUE: ("timer-queue", "Leaks.Poller", "Leaks.Poller.Poll"),
+        "static Leaks.Journal.Last": ("growing-holder", "Leaks.Journal", None),
+        "static Leaks.Metrics.Samples": ("growing-holder", "System.Int64[]", None),
+        "static Leaks.Sessions.All": ("growing-holder", "Leaks.Session", None),
+        "Leaks.Tenant.Orders": ("growing-holder", "Leaks.Order", None),
+        "local batch in Leaks.Batcher.Collect": ("growing-holder", "Leaks.Message", None),
+        "strong handle": ("growing-holder", "Leaks.Callback", None),
+    }
+    shared = {holder: [other["holder"] for other in f["also_held_by"]] for holder, f in findings.items()}
+    assert {holder: others for holder, others in shared.items() if others} == {
+        "static Leaks.Sessions.All": ["static Leaks.Sessions.ById"]
+    }
+
+
+def test_turnover_warm_up_and_garbage_are_no_leak(answers):
+    answer = answers["healthy"]
+    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+    assert answer["window_seconds"] >= 10
+    assert "static Leaks.Templates.Loaded" in [finding["holder"] for finding in answer["other_growth"]]
+    garbage = [snapshot["dead_bytes"] for snapshot in answer["snapshots"]]
+    assert garbage[-1] > garbage[0] + 5_000_000
+
+
+def test_the_web_services_dictionary_is_blamed(answers):
+    answer = answers["webapi"]
+    assert list(by_holder(answer))[0] == "WebApi.ReportService._reports"
+    assert shown_steps(answer["findings"][0]["path"])[-3:] == [
+        ("WebApi.ReportService", "_reports"),
+        ("System.Collections.Concurrent.ConcurrentDictionary<System.Guid, System.Object>", "_tables"),
+        ("WebApi.Report", None),
+    ]
+    assert not any("Catalogue" in holder for holder in by_holder(answer))
+
+
+def test_the_pauses_are_reported(answers):
+    answer = answers["classic"]
+    pauses = [snapshot["pause_ms"] for snapshot in answer["snapshots"]]
+    assert len(pauses) >= 4 and min(pauses) > 0
+    assert answer["pause_ms"] == pytest.approx(sum(pauses))
+
+
+@pytest.mark.sanitized
+def test_the_text_gives_the_field_the_path_and_a_command_that_runs(start, newest, heapwhy):
+    target = start("leaks", newest, "tenants")
+    lines = heapwhy.run("why", target.pid, "--duration", "2s", "--redact").stdout.splitlines()
+    assert lines[0] == "Leak: Leaks.Tenant.Orders keeps filling with Leaks.Order objects."
+    path = lines[lines.index("  static Leaks.Tenants.ById") :]
+    assert path[1:5] == [
+        "  -> Dictionary<Int32, Tenant> [*].value",
+        "  -> Leaks.Tenant.Orders",
+        "  -> Queue<Order> [*]",
+        "  -> Leaks.Order",
+    ]
+    assert any("which paused it for" in line for line in lines)
+    program, *words = shlex.split(lines[-1].removeprefix("Next: "))
+    assert program == "heapwhy"
+    assert "Leaks.Order" in heapwhy.run(*words).stdout
+
+
+@pytest.mark.sanitized
+def test_a_target_that_exits_leaves_what_it_has_shown(start, newest, heapwhy):
+    target = start("leaks", newest, "list")
+    with heapwhy.popen("why", target.pid, "--duration", "24s", "--json") as why, contextlib.ExitStack() as stack:
+        stack.callback(why.kill)
+        time.sleep(6.5)
+        target.stop()
+        out, err = why.communicate(timeout=60)
+    assert why.returncode == 0, err
+    answer = json.loads(out)
+    assert answer["verdict"] == "unknown"
+    assert "static Leaks.Journal.Last" in [finding["holder"] for finding in answer["findings"]]
+    assert any(warning.startswith("stopped after") for warning in answer["warnings"])
+    assert answer["next"] == "heapwhy ps"
+
+
+@pytest.mark.sanitized
+def test_files_give_findings_without_a_verdict(start, newest, heapwhy, tmp_path):
+    target = start("leaks", newest, "list")
+    first = heapwhy.snapshot(target.pid, tmp_path / "it's first")
+    time.sleep(0.5)
+    second = heapwhy.snapshot(target.pid, tmp_path / "second $HOME")
+
+    one = heapwhy.json("why", second)
+    assert (one["verdict"], one["pause_ms"], one["window_seconds"]) == ("unknown", 0, None)
+    assert (one["findings"][0]["kind"], one["findings"][0]["holder"]) == ("large-holder", "static Leaks.Decoys.Cache")
+    assert shlex.split(one["next"]) == ["heapwhy", "paths", str(second), "--type", "System.Byte[]"]
+
+    two = heapwhy.json("why", first, second)
+    assert two["verdict"] == "unknown"
+    assert [finding["holder"] for finding in two["findings"]] == ["static Leaks.Journal.Last"]
+    assert heapwhy.json("why", first, target.pid)["findings"][0]["holder"] == "static Leaks.Journal.Last"
+
+    assert "oldest first" in heapwhy.run("why", second, first).stderr
+    assert "--duration" in heapwhy.run("why", first, "--duration", "5s", status=2).stderr
+
+
+@pytest.mark.sanitized
+def test_a_recording_of_several_snapshots_has_a_verdict(start, newest, heapwhy, tmp_path):
+    target = start("workforce", newest)
+    recording = tmp_path / "series"
+    with recording.open("wb") as series:
+        for employees in range(400, 490, 10):
+            target.ask(str(employees))
+            series.write(heapwhy.snapshot(target.pid, tmp_path / "one").read_bytes())
+    answer = heapwhy.json("why", recording)
+    assert (answer["verdict"], len(answer["snapshots"])) == ("leak", 7)
+    (finding,) = answer["findings"]
+    # Three strings, an Employee, a PersonName and a place in the list.
+    assert (finding["path"]["count"], finding["bytes_change"]) == (480, 80 * (3 * 10_024 + 32 + 32 + 8))
+    assert "From 7 of 9 snapshots" in heapwhy.run("why", recording).stdout
+    assert heapwhy.json("why", f"{recording}:1", f"{recording}:2")["findings"][0]["path"]["count"] == 410
+
+
+@pytest.mark.slow
+def test_a_healthy_web_service_has_no_leak(start, runtime, heapwhy):
+    answer = heapwhy.json("why", start("webapi", runtime, "--healthy").pid)
+    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
