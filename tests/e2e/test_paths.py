@@ -30,15 +30,13 @@ def test_two_cores_show_what_holds_the_new_strings(start, runtime, heapwhy, tmp_
     assert (grown["name"], grown["count_change"]) == ("System.String", 600)
 
     paths = heapwhy.json("paths", after, "--type", "String", "--baseline", before)["paths"]
-    assert {shown_steps(path)[-2]: (path["root"], path["count"], path["bytes"]) for path in paths} == {
-        step: ("static Staffing.Program.Staff", 200, 200 * STRING_SIZE)
-        for step in [
-            ("Staffing.PersonName", "Given"),
-            ("Staffing.PersonName", "Family"),
-            ("Staffing.Employee", "Biography"),
-        ]
-    }
-    assert len(paths) == 3
+    assert sorted(shown_steps(path)[-2] for path in paths) == [
+        ("Staffing.Employee", "Biography"),
+        ("Staffing.PersonName", "Family"),
+        ("Staffing.PersonName", "Given"),
+    ]
+    for path in paths:
+        assert (path["root"], path["count"], path["bytes"]) == ("static Staffing.Program.Staff", 200, 200 * STRING_SIZE)
 
     (finding,) = heapwhy.json("why", before, after)["findings"]
     assert finding["holder"] == "Staffing.Workforce<Staffing.Employee>._members"
