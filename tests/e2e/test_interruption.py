@@ -120,7 +120,7 @@ def test_killed_helpers(heapwhy, target, older):
         assert_is_whole(heapwhy, older.path)
     else:
         assert process.returncode == 1
-        assert_clear_failure(stderr, "DAC|tracer|pause")
+        assert_clear_failure(stderr, "DAC|killed")
         older.assert_untouched()
 
 
