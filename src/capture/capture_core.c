@@ -44,7 +44,6 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 	const struct dac_search search = { &runtime, &core->mappings, core->sysroot, true, options->dac };
 	AUTO(drop_dac) struct dac *dac = NULL;
 	TRY(dac_create(&search, &image->memory, &dac));
-	TRY(dac_look_at(dac, &image->memory, &image->threads));
 	if (!*runtime.build)
 		snapshot_warn(snapshot,
 			      "the core does not show which build the runtime is, so the DAC could be another's");

@@ -222,9 +222,9 @@ static struct error *finish(struct attempts *attempts, enum outcome *outcome)
 	struct freeze *freeze = attempts->freeze;
 	struct image *image = &freeze->image;
 	TRY(heap_copy_show(&freeze->copy, image));
-	TRY(dac_look_at(freeze->dac, &image->memory, &image->threads));
 	bool of_one_moment = true;
 	if (attempts->deferred) {
+		TRY(dac_look_at(freeze->dac, &image->memory, NULL));
 		image->reads_of_rest = 0;
 		of_one_moment = !error_discard(runtime_state_read_roots(&freeze->state, freeze->dac, &image->memory)) &&
 				!image->reads_of_rest;
@@ -248,6 +248,7 @@ struct error *freeze_take(struct freeze *freeze)
 	while (attempts.setbacks < MOST_SETBACKS) {
 		image_deinit(&freeze->image);
 		freeze->image = image_make(&freeze->memory->memory);
+		freeze->image.rest_is_running = true;
 		enum outcome outcome = OUTCOME_SETBACK;
 		TRY(get_ready(&attempts));
 		TRY(pause_and_copy(&attempts, &outcome));

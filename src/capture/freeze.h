@@ -17,7 +17,7 @@ struct freeze {
 	const struct capture_options *options;
 
 	struct runtime_state state;
-	struct image image; // which the DAC is left looking at
+	struct image image;
 	struct heap_copy copy;
 	int64_t taken_at;
 	int64_t longest_stop;

@@ -47,7 +47,7 @@ static struct error *run(const struct arguments *arguments)
 const struct command ps_command = {
 	.name = "ps",
 	.usage = "",
-	.summary = "list the .NET processes, also those in containers",
+	.summary = "List the .NET processes, also those in containers",
 	.options = OPTIONS_TABLE,
 	.run = run,
 };

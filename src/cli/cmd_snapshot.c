@@ -78,7 +78,7 @@ static struct error *run(const struct arguments *arguments)
 const struct command snapshot_command = {
 	.name = "snapshot",
 	.usage = "[SOURCE] [-o FILE]",
-	.summary = "store one heap snapshot of a process or a core",
+	.summary = "Store one heap snapshot of a process or a core",
 	.details =
 		"The process stands still while its heap is copied. No GC is forced, and nothing is loaded into it.\n"
 		"The file holds field values and the start of every string, unless you give --redact.\n",

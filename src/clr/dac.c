@@ -13,6 +13,8 @@
 
 #define DEFAULT_PATIENCE (30 * SECOND)
 #define WAIT_SLICE (100 * MILLISECOND)
+// CPU time without a word, on a question that takes microseconds.
+#define SPIN_LIMIT (300 * MILLISECOND)
 #define MOST_CRASHES_IN_A_BATCH 64
 #define MOST_ANSWER GIB
 #define INBOX_SIZE (64 * KIB)
@@ -30,7 +32,8 @@ struct dac {
 
 	pid_t host; // 0 while there is none
 	int socket, log;
-	bool crashed;
+	bool watch_for_spin;
+	bool crashed, spun; // what the last failure was
 	struct buffer answer;
 	struct reader unread; // of the inbox
 	uint8_t inbox[INBOX_SIZE];
@@ -79,12 +82,24 @@ static struct error *nonsense_error(struct dac *dac)
 	return with_hint(error_corrupt("the DAC %s gave an answer that makes no sense", dac->files.dac_name));
 }
 
+/** *@since is 0 at the first call. */
+static bool is_spinning(const struct dac *dac, int64_t *since)
+{
+	clockid_t clock;
+	if (!dac->watch_for_spin || clock_getcpuclockid(dac->host, &clock) != 0)
+		return false;
+	int64_t used = clock_read(clock);
+	*since = *since ? *since : used;
+	return used - *since > SPIN_LIMIT;
+}
+
 static struct error *await_socket(struct dac *dac, short events)
 {
+	int64_t silent_since = 0;
 	for (int ready = 0; ready <= 0;) {
 		int64_t start = clock_now();
 		int64_t left = dac->deadline ? dac->deadline - start : WAIT_SLICE;
-		if (left <= 0 || dac->waited > dac->patience) {
+		if (left <= 0 || dac->waited > dac->patience || dac->spun) {
 			stop_host(dac);
 			return error_hint(
 				error_create(ERROR_TIMEOUT, "the DAC %s hangs: it gave no answer in %.3g s",
@@ -96,6 +111,7 @@ static struct error *await_socket(struct dac *dac, short events)
 		ready = ppoll(&socket, 1, &slice, NULL);
 		int64_t spent = clock_now() - start;
 		dac->waited += MIN(spent, 2 * WAIT_SLICE);
+		dac->spun = !ready && is_spinning(dac, &silent_since);
 	}
 	return NULL;
 }
@@ -186,7 +202,7 @@ static struct error *send_request(struct dac *dac, enum dac_operation operation,
 				  size_t count)
 {
 	const struct dac_request request = { operation, (uint32_t)count };
-	dac->crashed = false;
+	dac->crashed = dac->spun = false;
 	dac->waited = 0;
 	TRY(send_bytes(dac, &request, sizeof(request)));
 	return send_bytes(dac, questions, count * sizeof(*questions));
@@ -245,13 +261,22 @@ struct error *dac_ask_each(struct dac *dac, enum dac_operation operation, const 
 			   dac_answer_handler *handler, void *context)
 {
 	unsigned crashes = 0;
+	size_t repeated = SIZE_MAX;
 	for (size_t next = 0; next < questions->count;) {
 		TRY(ensure_host(dac));
+		dac->watch_for_spin = true;
 		AUTO(drop_error) struct error *error = ask_batch(dac, operation, questions, &next, handler, context);
+		dac->watch_for_spin = false;
 		if (!error)
 			continue;
-		if (!dac->crashed || ++crashes > MOST_CRASHES_IN_A_BATCH)
+		if ((!dac->crashed && !dac->spun) || ++crashes > MOST_CRASHES_IN_A_BATCH)
 			return TAKE(error);
+		// The runtime's lock-free tables are read by trying until they stand still, which a cached copy of one
+		// that was growing never does. A new host has no such copy.
+		if (dac->spun && repeated != next) {
+			repeated = next;
+			continue;
+		}
 		struct reader nothing = reader_over(NULL, 0);
 		handler(context, next++, &nothing, false);
 	}

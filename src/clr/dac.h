@@ -36,7 +36,7 @@ MUST_USE struct error *dac_ask(struct dac *dac, enum dac_operation operation, co
 /** An answer that failed may still hold records. The handler must not ask the DAC anything. */
 typedef void dac_answer_handler(void *context, size_t index, struct reader *answer, bool succeeded);
 
-/** Asks questions that may each fail. The DAC may even crash on a few: it is started again for the rest. */
+/** Asks questions that may each fail. The DAC may even crash or spin on a few: it is started again for the rest. */
 MUST_USE struct error *dac_ask_each(struct dac *dac, enum dac_operation operation, const struct question_vec *questions,
 				    dac_answer_handler *handler, void *context);
 

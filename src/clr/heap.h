@@ -32,6 +32,10 @@ struct heap {
 	struct image *image;
 	struct snapshot *snapshot;
 
+	// For the runtime's tables of types, which grow while it runs. The image may hold a few of their pages by
+	// chance, and a mix of then and now sends the DAC in circles.
+	struct memory *present;
+
 	struct method_tables tables;
 	struct object_index index;
 	struct module_vec modules; // by address
@@ -56,7 +60,7 @@ MUST_USE struct error *modules_read(struct heap *heap);
 /** Fills the snapshot's types with those that have instances, and their base classes. */
 MUST_USE struct error *types_read(struct heap *heap);
 
-/** Makes roots of statics, and labels of those of collectible types. */
+/** Makes roots of statics, and labels of those of collectible types. Turns the DAC from the present to the image. */
 MUST_USE struct error *statics_read(struct heap *heap);
 
 /** Handles and the finalization queue. */

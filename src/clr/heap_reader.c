@@ -63,6 +63,9 @@ struct error *heap_read(const struct runtime *runtime, const struct runtime_stat
 	AUTO(heap_deinit)
 	struct heap heap = { runtime, state,    dac,
 			     image,   snapshot, .tables = method_tables_make(&image->memory, &state->types) };
+	AUTO(image_deinit) struct image running = image_make(image->rest);
+	heap.present = image->rest_is_running ? &running.memory : &image->memory;
+	TRY(dac_look_at(dac, heap.present, &image->threads));
 	TRY(object_index_init(&heap.index, state, image, &heap.tables));
 	snapshot->object_count = heap.index.node_count;
 	snapshot->object_bytes = heap.index.object_bytes;

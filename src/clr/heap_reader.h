@@ -8,7 +8,7 @@
 
 /**
  * Sends the graph to @sink, and fills in the types, roots and counts of @snapshot, whose other facts are the caller's.
- * @state must be of the same moment as @image, and @dac must be looking at @image.
+ * @state must be of the same moment as @image.
  * A heap that was not consistent is no error: `dangling_references` tells.
  */
 MUST_USE struct error *heap_read(const struct runtime *runtime, const struct runtime_state *state, struct dac *dac,

@@ -64,7 +64,7 @@ static struct error *list_types(struct statics *statics)
 	AUTO(u64_vec_deinit) struct u64_vec instantiations = { 0 };
 	VEC_FOR_EACH (module, &heap->modules) {
 		question_vec_push(&modules, (struct dac_question){ module->address, 0 });
-		modules_list_instantiations(&heap->image->memory, module, &instantiations);
+		modules_list_instantiations(heap->present, module, &instantiations);
 	}
 	if (!instantiations.count)
 		snapshot_warn(heap->snapshot,
@@ -175,6 +175,8 @@ struct error *statics_read(struct heap *heap)
 	AUTO(statics_deinit) struct statics statics = { .heap = heap };
 	TRY(list_types(&statics));
 	TRY(dac_ask_each(heap->dac, DAC_STATIC_FIELDS, &statics.types, take_fields, &statics));
+	if (heap->present != &heap->image->memory)
+		TRY(dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads));
 	TRY(static_bases_locate(heap, &statics.bases));
 	list_arrays_held_by_handles(&statics);
 	VEC_FOR_EACH (base, &statics.bases)

@@ -15,6 +15,7 @@ struct image {
 	struct memory memory;      // reads the extents, and what lies between them from `rest`
 	struct extent_vec extents; // by address, without overlaps
 	struct memory *rest;
+	bool rest_is_running; // so that it may have moved on from the extents
 	uint64_t reads_of_rest;
 	struct thread_vec threads;
 	// Private: the last pages that came from `rest`.
