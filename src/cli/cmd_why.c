@@ -1,3 +1,6 @@
+#include <errno.h>
+#include <signal.h>
+
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "query/why.h"
@@ -36,14 +39,34 @@ static struct error *examine(struct investigation *why, const struct source *sou
 	return history_add(&why->history, snapshot);
 }
 
-static void wait_until(const struct investigation *why, int64_t time, int64_t end)
+static volatile sig_atomic_t interrupted;
+
+static void note_interrupt(int signal)
 {
-	for (int64_t now = clock_now(); now < time; now = clock_now()) {
+	(void)signal;
+	interrupted = true;
+}
+
+static bool target_is_gone(const struct investigation *why)
+{
+	return kill((pid_t)strtol(why->question.subject.source, NULL, 10), 0) < 0 && errno == ESRCH;
+}
+
+/** Gives false on Ctrl-C, which asks for the answer now. During a snapshot it ends heapwhy as always. */
+static bool wait_until(const struct investigation *why, int64_t time, int64_t end)
+{
+	struct sigaction before;
+	sigaction(SIGINT, NULL, &before);
+	if (before.sa_handler != SIG_IGN)
+		sigaction(SIGINT, &(struct sigaction){ .sa_handler = note_interrupt }, NULL);
+	for (int64_t now = clock_now(); now < time && !interrupted && !target_is_gone(why); now = clock_now()) {
 		terminal_progress("Watching %s (pid %u): %u snapshot%s so far, %lld s to go", why->history.process.name,
 				  why->history.process.pid, why->history.count, text_plural(why->history.count),
 				  (long long)((end - now + SECOND - 1) / SECOND));
 		clock_sleep(MIN(time - now, SECOND));
 	}
+	sigaction(SIGINT, &before, NULL);
+	return !interrupted;
 }
 
 /** Spreads the remaining snapshots evenly, and takes fewer of a heap on which each takes @cost. */
@@ -93,7 +116,11 @@ static struct error *watch(struct investigation *why)
 		if (due >= end && why->history.count >= TREND_LEAST_SAMPLES)
 			return NULL;
 		due = plan_next(why->history.count, MIN(taken, end), end, clock_now() - started);
-		wait_until(why, due, end);
+		if (!wait_until(why, due, end)) {
+			answer_warn(&why->answer, "interrupted after %u snapshot%s", why->history.count,
+				    text_plural(why->history.count));
+			return NULL;
+		}
 	}
 }
 

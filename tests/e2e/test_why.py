@@ -3,14 +3,22 @@
 import concurrent.futures
 import contextlib
 import json
+import os
+import pty
+import select
 import shlex
+import signal
 import time
 
 import pytest
 
+from harness import target_dll
+
 LEAKING = {
     "classic": ["delay", "linked", "event"],
     "others": ["register", "timer", "list", "numbers", "shared", "tenants", "async", "handle"],
+    "variants": ["ticker", "token-delay", "relinked", "finalizer"],
+    "waiting": ["waiting"],
 }
 HEALTHY = ["turnover", "warmup", "garbage"]
 
@@ -19,6 +27,10 @@ HEALTHY = ["turnover", "warmup", "garbage"]
 def answers(runtime, start_shared, heapwhy):
     """The diagnoses of all targets on one runtime, which are watched at the same time."""
 
+    # Built here, so that the threads do not all start to.
+    target_dll("leaks")
+    target_dll("webapi")
+
     def watch(name, *args, duration):
         target = start_shared(name, runtime, *args)
         try:
@@ -26,7 +38,7 @@ def answers(runtime, start_shared, heapwhy):
         finally:
             target.stop()
 
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+    with concurrent.futures.ThreadPoolExecutor(len(LEAKING) + 2) as pool:
         watches = {name: pool.submit(watch, "leaks", *args, duration="6s") for name, args in LEAKING.items()}
         watches["healthy"] = pool.submit(watch, "leaks", *HEALTHY, duration="10s")
         watches["webapi"] = pool.submit(watch, "webapi", "--demo", duration="6s")
@@ -40,6 +52,10 @@ def by_holder(answer):
 
 def shown_steps(path):
     return [(step["type"], step["field"]) for step in path["steps"] if not step["folded"]]
+
+
+def allow_interrupts():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 TIMER_QUEUE = "static System.Threading.TimerQueue.Instances"
@@ -102,6 +118,21 @@ def test_other_shapes_of_leak(answers):
     }
 
 
+def test_variants_of_the_known_mechanisms(answers):
+    findings = by_holder(answers["variants"])
+    assert {holder: finding["kind"] for holder, finding in findings.items()} == {
+        "static Leaks.Timeouts.Stop": "timer-queue",
+        "static Leaks.Requests.Job": "linked-tokens",
+        "Leaks.Ticker.Ticked": "event",
+        "finalization queue": "growing-holder",
+    }
+    assert [other["holder"] for other in findings["static Leaks.Timeouts.Stop"]["also_held_by"]] == [TIMER_QUEUE]
+    assert findings["Leaks.Ticker.Ticked"]["handler"] == "Leaks.Chart.Redraw"
+    assert [finding["title"] for finding in answers["waiting"]["findings"]] == [
+        "The timer queue holds calls of Leaks.Timeouts.Retry that wait in Task.Delay"
+    ]
+
+
 def test_turnover_warm_up_and_garbage_are_no_leak(answers):
     answer = answers["healthy"]
     assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
@@ -148,19 +179,29 @@ def test_the_text_gives_the_field_the_path_and_a_command_that_runs(start, newest
 
 
 @pytest.mark.sanitized
-def test_a_target_that_exits_leaves_what_it_has_shown(start, newest, heapwhy):
+@pytest.mark.parametrize("ending", ["stopped", "interrupted"])
+def test_a_watch_that_is_cut_short_answers_from_what_it_has(start, newest, heapwhy, ending):
     target = start("leaks", newest, "list")
-    with heapwhy.popen("why", target.pid, "--duration", "24s", "--json") as why, contextlib.ExitStack() as stack:
+    terminal, progress = pty.openpty()
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, terminal)
+        stack.callback(os.close, progress)
+        options = {"stderr": progress, "env": {"TERM": "xterm"}, "preexec_fn": allow_interrupts}
+        why = stack.enter_context(heapwhy.popen("why", target.pid, "--duration", "1h", "--json", **options))
         stack.callback(why.kill)
-        time.sleep(6.5)
-        target.stop()
-        out, err = why.communicate(timeout=60)
-    assert why.returncode == 0, err
-    answer = json.loads(out)
-    assert answer["verdict"] == "unknown"
-    assert "static Leaks.Journal.Last" in [finding["holder"] for finding in answer["findings"]]
-    assert any(warning.startswith("stopped after") for warning in answer["warnings"])
-    assert answer["next"] == "heapwhy ps"
+        shown = b""
+        while b"1 snapshot so far" not in shown:
+            assert select.select([terminal], [], [], 60)[0], shown
+            shown += os.read(terminal, 4096)
+        if ending == "stopped":
+            target.stop()
+        else:
+            why.send_signal(signal.SIGINT)
+        answer = json.loads(why.communicate(timeout=60)[0])
+    assert (why.returncode, answer["verdict"]) == (0, "unknown")
+    assert answer["findings"][0]["holder"] == "static Leaks.Decoys.Cache"
+    assert answer["warnings"][-1].startswith(f"{ending} after 1 snapshot")
+    assert answer["next"] == ("heapwhy ps" if ending == "stopped" else f"heapwhy why {target.pid} --duration 30s")
 
 
 @pytest.mark.sanitized

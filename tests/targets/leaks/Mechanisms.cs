@@ -17,6 +17,11 @@ static class Mechanisms {
         "tenants" => Tenants.Order,
         "async" => Batcher.Post,
         "handle" => _ => GCHandle.Alloc(new Callback()),
+        "ticker" => _ => new Chart(),
+        "token-delay" => _ => Repeat(Timeouts.WaitOrStop),
+        "relinked" => _ => Repeat(Requests.HandleInJob),
+        "waiting" => _ => Timeouts.Retry(new Order()),
+        "finalizer" => _ => new Stuck(),
         // These do not.
         "turnover" => Recent.Add,
         "warmup" => Templates.Load,
@@ -36,6 +41,15 @@ static class Timeouts {
         work.SetResult();
         await first;
     }
+
+    static readonly CancellationTokenSource Stop = new();
+
+    public static void WaitOrStop() => Task.Delay(TimeSpan.FromHours(1), Stop.Token);
+
+    public static async void Retry(Order order) {
+        await Task.Delay(TimeSpan.FromHours(1));
+        GC.KeepAlive(order);
+    }
 }
 
 static class Requests {
@@ -43,6 +57,10 @@ static class Requests {
 
     public static void Handle() =>
         CancellationTokenSource.CreateLinkedTokenSource(Shutdown.Token).Token.ThrowIfCancellationRequested();
+
+    static readonly CancellationTokenSource Job = CancellationTokenSource.CreateLinkedTokenSource(Shutdown.Token);
+
+    public static void HandleInJob() => CancellationTokenSource.CreateLinkedTokenSource(Job.Token);
 }
 
 static class Prices {
@@ -66,6 +84,32 @@ class PriceTag {
     public PriceTag() => Prices.Changed += OnPriceChanged;
 
     void OnPriceChanged(object sender, EventArgs e) => _image[0]++;
+}
+
+class Ticker {
+    public static readonly Ticker Instance = new();
+
+    public event Action Ticked;
+
+    public void Tick() => Ticked();
+}
+
+class Chart {
+    readonly byte[] _points = new byte[1000];
+
+    public Chart() => Ticker.Instance.Ticked += Redraw;
+
+    void Redraw() => _points[0]++;
+}
+
+class Stuck {
+    public readonly byte[] Buffer = new byte[1000];
+
+    public Stuck() {
+        if (Random.Shared.Next(20) == 0) GC.Collect(0);
+    }
+
+    ~Stuck() => Thread.Sleep(Timeout.Infinite);
 }
 
 class Uploads {
