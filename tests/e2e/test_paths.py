@@ -22,7 +22,7 @@ def test_two_cores_show_what_holds_the_new_strings(start, runtime, heapwhy, tmp_
     target = start("workforce", runtime)
     target.ask("400")  # so that reading and writing a line is no part of the growth
     before = make_core(target, "full", tmp_path / "before.core")
-    assert target.ask("600") == "employees 600"
+    assert target.ask("600") == "done"
     after = make_core(target, "full", tmp_path / "after.core")
     target.stop()
 

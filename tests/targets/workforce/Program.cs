@@ -1,6 +1,6 @@
 // workforce
 // Prints "ready PID" with 400 employees in a static. Each line of input is a number of employees to grow to, and is
-// answered by "employees N". An employee has three strings of 5,000 characters, two of them in a PersonName.
+// answered by "done". An employee has three strings of 5,000 characters, two of them in a PersonName.
 namespace Staffing;
 
 record PersonName(string Given, string Family);
@@ -17,6 +17,7 @@ class Workforce<T> {
 
 static class Program {
     static readonly Workforce<Employee> Staff = new();
+    static readonly string Greeting = $"ready {Environment.ProcessId}";
     // Decoy: larger than the workforce, of the same type, and constant.
     static readonly Dictionary<int, string> Handbook = Enumerable.Range(0, 2500).ToDictionary(page => page, Text);
 
@@ -38,12 +39,19 @@ static class Program {
         hiring.Join();
     }
 
+    // Makes no string that could die, since a stale word on this thread's stack might keep it in a snapshot.
     static void Main() {
         GrowTo(400);
-        Console.WriteLine($"ready {Environment.ProcessId}");
-        while (Console.ReadLine() is string line) {
-            GrowTo(int.Parse(line));
-            Console.WriteLine($"employees {Staff.Count}");
+        Console.WriteLine(Greeting);
+        var input = Console.OpenStandardInput();
+        for (int size = 0, next; (next = input.ReadByte()) >= 0;) {
+            if (next != '\n') {
+                size = 10 * size + next - '0';
+                continue;
+            }
+            GrowTo(size);
+            Console.WriteLine("done");
+            size = 0;
         }
     }
 }
