@@ -1,7 +1,7 @@
 // Names for methods: those on stacks, and those that delegates call.
 #include "clr/cpu.h"
 #include "clr/heap.h"
-#include "clr/names.h"
+#include "symbols/names.h"
 
 struct naming {
 	struct heap *heap;

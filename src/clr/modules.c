@@ -1,5 +1,5 @@
 #include "clr/heap.h"
-#include "clr/names.h"
+#include "symbols/names.h"
 
 // Within a Module, and within its DacEnumerableHashTable (NgenHashTable on .NET 6) of instantiated types.
 #define MODULE_SIZE_SEARCHED 2048

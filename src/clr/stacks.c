@@ -15,7 +15,7 @@ struct local {
 	bool conservative;
 };
 DEFINE_VEC(local_vec, struct local);
-DEFINE_VEC(frame_vec, struct dac_frame);
+DEFINE_VEC(dac_frame_vec, struct dac_frame);
 
 struct stacks {
 	struct heap *heap;
@@ -79,10 +79,10 @@ static void scan_thread(void *context, size_t index, struct reader *answer, bool
 	struct image *image = stacks->heap->image;
 	const struct dac_thread *managed = &stacks->scanned.items[index];
 	const struct thread *thread = thread_find(&image->threads, managed->id);
-	AUTO(frame_vec_deinit) struct frame_vec frames = { 0 };
+	AUTO(dac_frame_vec_deinit) struct dac_frame_vec frames = { 0 };
 	for (struct dac_frame frame; DAC_NEXT(answer, &frame);)
-		frame_vec_push(&frames, frame);
-	frame_vec_sort(&frames, compare_leading_u64);
+		dac_frame_vec_push(&frames, frame);
+	dac_frame_vec_sort(&frames, compare_leading_u64);
 
 	// A thread that is handling a signal on another stack may have its frames anywhere on its own.
 	struct dac_range stack = runtime_stack_in_use(managed, thread);

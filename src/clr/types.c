@@ -1,6 +1,6 @@
 // From method tables and the DAC's field lists to the snapshot's types.
 #include "clr/heap.h"
-#include "clr/names.h"
+#include "symbols/names.h"
 
 #define ELEMENT_TYPE_VALUETYPE 0x11
 #define TOKEN_ROW_MASK 0xffffff

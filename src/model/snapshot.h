@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/string_pool.h"
 #include "model/graph.h"
+#include "model/threads.h"
 #include "model/type.h"
 
 /** From the most telling to the least: where several roots reach an object, an earlier kind explains it better. */
@@ -69,6 +70,7 @@ struct snapshot {
 	struct root_vec roots;
 	struct text_vec labels;          // "static Plugin.Cache": the statics of collectible types are edges, not roots
 	struct code_name_vec code_names; // by address
+	struct snapshot_threads threads;
 	struct graph graph;
 };
 

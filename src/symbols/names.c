@@ -1,4 +1,4 @@
-#include "clr/names.h"
+#include "symbols/names.h"
 
 #include <fnmatch.h>
 

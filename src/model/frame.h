@@ -1,0 +1,14 @@
+// A place in the target's code: one entry of a stack.
+#pragma once
+
+#include "base/vec.h"
+
+/** The strings belong to whatever holds the frame, and come from the target. */
+struct frame {
+	const char *function; // "Shop.Cart.Pay": async methods and lambdas under their source names
+	const char *assembly; // "Shop.Api", or "" if unknown
+	const char *file;     // as the PDB has it, or NULL
+	uint32_t line;        // 0 without a file
+	bool in_framework;
+};
+DEFINE_VEC(frame_vec, struct frame);
