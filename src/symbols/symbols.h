@@ -1,0 +1,65 @@
+// Source lines, from Portable PDBs.
+//
+// An assembly's PDB is looked for inside it, beside it, and then under the user's symbols folder. Only one with the
+// id that the assembly names is used. Each is loaded once. No look-up fails: a missing PDB gives no lines, and one that
+// cannot be used gives a warning as well. Strings last as long as the `struct symbols`. For one thread at a time.
+#pragma once
+
+#include "base/vec.h"
+
+#define PDB_GUID_SIZE 16
+
+struct symbols;
+struct assembly_symbols;
+
+/** Opens a file by the target's name for it. Gives a descriptor that passes to the caller, or -1. */
+typedef int symbols_opener(void *context, const char *path);
+
+/** @folder is the user's --symbols, on this machine, or NULL. Without @open, the target's files are not tried. */
+NEVER_NULL struct symbols *symbols_create(symbols_opener *open, void *context, const char *folder);
+/** Accepts NULL. */
+void symbols_destroy(struct symbols *symbols);
+
+static inline void drop_symbols(struct symbols **symbols)
+{
+	symbols_destroy(*symbols);
+}
+
+/** Whole sentences, at most one for each assembly looked up so far. They hold text from the target. */
+const struct text_vec *symbols_warnings(const struct symbols *symbols);
+
+/** What an assembly, or a trace's module event, says of its PDB. */
+struct pdb_reference {
+	uint8_t guid[PDB_GUID_SIZE]; // as it lies in the file or the event
+	const char *path;            // where the compiler wrote it; may be ""
+};
+
+/**
+ * The symbols of the assembly at @path, or NULL if it has none. @expected may be NULL. With it, the assembly itself
+ * need not exist, and another build at @path is not believed.
+ */
+struct assembly_symbols *symbols_of_assembly(struct symbols *symbols, const char *path,
+					     const struct pdb_reference *expected);
+
+struct source_line {
+	const char *file; // as the PDB has it
+	uint32_t line;
+};
+
+// These accept NULL for @assembly, and find nothing then.
+
+/** The statement at @il_offset of a MethodDef. Code that the compiler added counts as the statement before it. */
+bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint32_t il_offset,
+		     struct source_line *ret);
+
+/** Where a method's body begins. */
+bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret);
+
+struct await_line {
+	int32_t state; // the value of <>1__state while the method is suspended here
+	struct source_line source;
+};
+DEFINE_VEC(await_line_vec, struct await_line);
+
+/** Appends the awaits of the state machine with this TypeDef token. The states are read from the assembly's IL. */
+void symbols_list_awaits(struct assembly_symbols *assembly, uint32_t type_token, struct await_line_vec *awaits);
