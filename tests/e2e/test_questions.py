@@ -59,9 +59,9 @@ def hostile(heapwhy, start_shared, newest, shared_path):
 def staff(heapwhy, start_shared, runtime, shared_path):
     """Snapshots with 400 and with 600 employees."""
     target = start_shared("workforce", runtime)
-    assert target.ask("400") == "employees 400"  # so that the console's own objects are in both
+    assert target.ask("400") == "done"  # so that the console's own objects are in both
     before = heapwhy.snapshot(target.pid, shared_path / f"before{runtime.major}")
-    assert target.ask("600") == "employees 600"
+    assert target.ask("600") == "done"
     return before, capture(heapwhy, target, shared_path / f"after{runtime.major}")
 
 
