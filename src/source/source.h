@@ -1,7 +1,8 @@
-// Opens a SOURCE argument (a live process, a core, a recording) and gives its snapshots as the model.
+// Opens a SOURCE argument (a live process, a core, a recording, a trace) and gives what it holds.
 #pragma once
 
 #include "capture/options.h"
+#include "eventpipe/nettrace.h"
 #include "model/block.h"
 
 struct source;
@@ -37,3 +38,10 @@ MUST_USE struct error *source_load(struct source *source, size_t index, unsigned
 
 /** The same, but the graph goes to @sink. */
 MUST_USE struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret);
+
+/** Whether it is a .nettrace. */
+bool source_is_trace(const struct source *source);
+
+/** Reads a .nettrace from its start, any number of times. Any other source fails, saying that it has no events. */
+MUST_USE struct error *source_read_trace(struct source *source, const struct nettrace_sink *sink,
+					 struct nettrace_summary *summary);
