@@ -14,6 +14,7 @@ builder.Services.AddSingleton<Catalogue>();
 var app = builder.Build();
 app.MapGet("/memory-leak", (ReportService reports) => reports.Create());
 app.MapGet("/products", (Catalogue catalogue) => catalogue.Page());
+app.MapGet("/blocking-threads", BlockingThreads.Handle);
 app.Services.GetRequiredService<Catalogue>();
 await app.StartAsync();
 
