@@ -41,7 +41,7 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 			"heapwhy reads .NET 6 and later, but not yet single-file or Native AOT programs.");
 	TRY(heap_check_runtime(&runtime));
 	snapshot->process.runtime = string_pool_add(&snapshot->strings, runtime.version);
-	const struct dac_search search = { &runtime, &core->mappings, core->sysroot, true, options->dac };
+	const struct dac_search search = { &runtime, &core->mappings, core->files, options->dac };
 	AUTO(drop_dac) struct dac *dac = NULL;
 	TRY(dac_create(&search, &image->memory, &dac));
 	if (!*runtime.build)
@@ -49,7 +49,7 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 			      "the core does not show which build the runtime is, so the DAC could be another's");
 
 	struct dac_gc_state gc;
-	AUTO(runtime_state_deinit) struct runtime_state state = { 0 };
+	AUTO(runtime_state_deinit) struct runtime_state state = { .threads_only = options->threads_only };
 	TRY(runtime_read_gc_state(dac, &gc));
 	if (!gc.walkable)
 		snapshot_warn(snapshot,
@@ -58,7 +58,8 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 	TRY(runtime_state_read_layout(&state, dac));
 	TRY(check_heap_is_there(core, &state));
 	TRY(runtime_state_read_roots(&state, dac, &image->memory));
-	return heap_read(&runtime, &state, dac, image, sink, snapshot);
+	const struct heap_input input = { &runtime, &state, dac, image, core->files, options->symbols };
+	return heap_read(&input, sink, snapshot);
 }
 
 struct error *capture_core(struct core_file *core, const char *name, const struct capture_options *options,

@@ -54,16 +54,19 @@ static struct error *take(struct process *process, const struct capture_options 
 				  "Run `heapwhy ps` to see the .NET processes.");
 	TRY(heap_check_runtime(&runtime));
 	TRY(check_room());
-	const struct dac_search search = { &runtime, &process->mappings, process->root, false, options->dac };
+	const struct target_files files = { .root = process->root };
+	const struct dac_search search = { &runtime, &process->mappings, files, options->dac };
 	AUTO(drop_dac) struct dac *dac = NULL;
 	TRY(dac_create(&search, &memory.memory, &dac));
 
 	// Dangling references show a moment that only looked good, such as the start of a GC on another heap.
 	AUTO(freeze_deinit) struct freeze freeze = { process, &memory, dac, options, .copy = HEAP_COPY_NONE };
+	freeze.state.threads_only = options->threads_only;
+	const struct heap_input input = { &runtime, &freeze.state, dac, &freeze.image, files, options->symbols };
 	for (unsigned takes = 1;; takes++) {
 		TRY(freeze_take(&freeze));
 		AUTO(drop_snapshot) struct snapshot *snapshot = describe(&freeze, &runtime);
-		TRY(heap_read(&runtime, &freeze.state, dac, &freeze.image, sink, snapshot));
+		TRY(heap_read(&input, sink, snapshot));
 		if (!snapshot->dangling_references || takes == MOST_TAKES) {
 			*ret = TAKE(snapshot);
 			return NULL;

@@ -60,6 +60,9 @@ static struct error *look_afresh(struct attempts *attempts, bool *walkable)
 {
 	struct dac_gc_state gc;
 	TRY(dac_look_at(attempts->freeze->dac, &attempts->log.memory, NULL));
+	*walkable = attempts->freeze->state.threads_only;
+	if (*walkable)
+		return NULL;
 	TRY(runtime_read_gc_state(attempts->freeze->dac, &gc));
 	attempts->looks++;
 	*walkable = gc.walkable && (!gc.collecting || attempts->looks > CHOOSY_LOOKS);

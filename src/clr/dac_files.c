@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "clr/cpu.h"
-#include "process/file_root.h"
 
 #define DAC_FILE "libmscordaccore.so"
 #define MOST_FILE_SIZE (256 * MIB)
@@ -37,10 +36,7 @@ static void read_whole(int fd, struct buffer *contents)
 
 static int open_dac(const struct dac_search *search, const char *path)
 {
-	if (search->dac_path)
-		return file_root_open(FILE_ROOT_OWN, path);
-	int fd = file_root_open(search->root, path);
-	return fd < 0 && search->is_core ? file_root_open(FILE_ROOT_OWN, path) : fd;
+	return search->dac_path ? file_root_open(FILE_ROOT_OWN, path) : target_files_open(&search->files, path);
 }
 
 static struct error *with_dac_hint(struct error *error, const struct dac_search *search)
@@ -49,7 +45,7 @@ static struct error *with_dac_hint(struct error *error, const struct dac_search 
 	return error_hint(error,
 			  "Give --dac the " DAC_FILE " from the very same build of .NET %s%s. "
 			  "Microsoft's are in the NuGet package Microsoft.NETCore.App.Runtime." CPU_RUNTIME_ID ".",
-			  version, search->is_core ? ", or --sysroot a copy of the target's files" : "");
+			  version, search->files.also_own_root ? ", or --sysroot a copy of the target's files" : "");
 }
 
 /** The DAC of another build loads without complaint, and then crashes or misreads. */
@@ -123,7 +119,7 @@ static struct error *find_libraries(struct dac_files *files, const struct dac_se
 		return error_hint(error_unsupported("the target runs on musl (Alpine), which heapwhy cannot read yet"),
 				  "Run it from an image that is based on glibc, such as Debian or Ubuntu.");
 	// A loader works only with its own C library, so all come from one root.
-	int root = search->root;
+	int root = search->files.root;
 	files->loader = open_library(search, root, CPU_LOADER);
 	if (files->loader < 0) {
 		root = FILE_ROOT_OWN;

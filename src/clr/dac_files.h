@@ -3,14 +3,14 @@
 #pragma once
 
 #include "clr/runtime.h"
+#include "process/file_root.h"
 
 #define DAC_MOST_LIBRARIES 8
 
 struct dac_search {
 	const struct runtime *runtime;
 	const struct mappings *mappings;
-	int root;             // the target's, for file_root_open()
-	bool is_core;         // then this machine's root is tried as well
+	struct target_files files;
 	const char *dac_path; // from the user, or NULL
 };
 

@@ -2,7 +2,7 @@
 
 const struct module *heap_module(const struct heap *heap, uint64_t address)
 {
-	static const struct module unknown = { .name = "(unknown assembly)" };
+	static const struct module unknown = { .name = "(unknown assembly)", .path = "" };
 	const struct module *module = VEC_FLOOR(&heap->modules, address);
 	return module && module->address == address ? module : &unknown;
 }

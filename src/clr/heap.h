@@ -8,7 +8,7 @@
 
 struct module {
 	uint64_t address, index;
-	const char *name; // in the snapshot's strings
+	const char *name, *path; // in the snapshot's strings; the path is "" for one that has no file
 	bool in_framework;
 };
 DEFINE_VEC(module_vec, struct module);
@@ -31,6 +31,7 @@ struct heap {
 	struct dac *dac;
 	struct image *image;
 	struct snapshot *snapshot;
+	bool wants_threads;
 
 	// For the runtime's tables of types, which grow while it runs. The image may hold a few of their pages by
 	// chance, and a mix of then and now sends the DAC in circles.
@@ -66,6 +67,7 @@ MUST_USE struct error *statics_read(struct heap *heap);
 /** Handles and the finalization queue. */
 void handles_read(struct heap *heap);
 
+/** Makes roots of locals, and fills the snapshot's threads if they are wanted. */
 MUST_USE struct error *stacks_read(struct heap *heap);
 
 // Shared by those.
@@ -79,13 +81,8 @@ const char *types_name(struct heap *heap, const struct dac_type *type, const cha
 /** Appends the name of a field, made up if the runtime has none. */
 void types_append_field_name(struct buffer *text, const struct dac_field *field, const char *runtime_name);
 
-struct method {
-	const char *name; // in the snapshot's strings; NULL if there is no method
-	bool in_framework;
-};
-
-/** Fills @methods, one for each of @questions, which are those of DAC_METHOD. */
-MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct method *methods);
+/** Fills @methods, one for each of @questions, which are those of DAC_METHOD. Without a method, `function` is NULL. */
+MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods);
 
 /** Fills the snapshot's code names. */
 MUST_USE struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers);

@@ -57,23 +57,41 @@ static void warn_of_gaps(const struct heap *heap)
 			      heap->index.unknown_bytes);
 }
 
-struct error *heap_read(const struct runtime *runtime, const struct runtime_state *state, struct dac *dac,
-			struct image *image, struct block_sink *sink, struct snapshot *snapshot)
+/** All but the graph. */
+static struct error *read_tables(struct heap *heap)
 {
-	AUTO(heap_deinit)
-	struct heap heap = { runtime, state,    dac,
-			     image,   snapshot, .tables = method_tables_make(&image->memory, &state->types) };
+	struct image *image = heap->image;
+	TRY(dac_look_at(heap->dac, heap->present, &image->threads));
+	TRY(modules_read(heap));
+	if (heap->state->threads_only) {
+		TRY(dac_look_at(heap->dac, &image->memory, &image->threads));
+	} else {
+		TRY(types_read(heap));
+		TRY(statics_read(heap));
+		handles_read(heap);
+	}
+	return stacks_read(heap);
+}
+
+struct error *heap_read(const struct heap_input *input, struct block_sink *sink, struct snapshot *snapshot)
+{
+	struct image *image = input->image;
 	AUTO(image_deinit) struct image running = image_make(image->rest);
-	heap.present = image->rest_is_running ? &running.memory : &image->memory;
-	TRY(dac_look_at(dac, heap.present, &image->threads));
-	TRY(object_index_init(&heap.index, state, image, &heap.tables));
+	AUTO(heap_deinit)
+	struct heap heap = {
+		.runtime = input->runtime,
+		.state = input->state,
+		.dac = input->dac,
+		.image = image,
+		.snapshot = snapshot,
+		.wants_threads = sink->parts & PART_THREADS || input->state->threads_only,
+		.present = image->rest_is_running ? &running.memory : &image->memory,
+		.tables = method_tables_make(&image->memory, &input->state->types),
+	};
+	TRY(object_index_init(&heap.index, heap.state, image, &heap.tables));
 	snapshot->object_count = heap.index.node_count;
 	snapshot->object_bytes = heap.index.object_bytes;
-	TRY(modules_read(&heap));
-	TRY(types_read(&heap));
-	TRY(statics_read(&heap));
-	handles_read(&heap);
-	TRY(stacks_read(&heap));
+	TRY(read_tables(&heap));
 
 	AUTO(graph_walk_result_deinit) struct graph_walk_result result = { 0 };
 	TRY(graph_walk(&heap, snapshot, sink, &result));

@@ -4,15 +4,23 @@
 #include "clr/runtime.h"
 #include "clr/state.h"
 #include "model/block.h"
+#include "process/file_root.h"
 #include "process/image.h"
 
+struct heap_input {
+	const struct runtime *runtime;
+	const struct runtime_state *state; // of the same moment as the image
+	struct dac *dac;
+	struct image *image;
+	struct target_files files;
+	const char *symbols; // a folder with more PDBs, or NULL
+};
+
 /**
- * Sends the graph to @sink, and fills in the types, roots and counts of @snapshot, whose other facts are the caller's.
- * @state must be of the same moment as @image.
- * A heap that was not consistent is no error: `dangling_references` tells.
+ * Sends the graph to @sink, and fills in the types, roots, threads and counts of @snapshot, whose other facts are the
+ * caller's. A heap that was not consistent is no error: `dangling_references` tells.
  */
-MUST_USE struct error *heap_read(const struct runtime *runtime, const struct runtime_state *state, struct dac *dac,
-				 struct image *image, struct block_sink *sink, struct snapshot *snapshot);
+MUST_USE struct error *heap_read(const struct heap_input *input, struct block_sink *sink, struct snapshot *snapshot);
 
 /** Fails for a runtime that is too old. */
 MUST_USE struct error *heap_check_runtime(const struct runtime *runtime);

@@ -5,7 +5,7 @@
 
 struct naming {
 	struct heap *heap;
-	struct method *methods;
+	struct frame *methods;
 };
 
 static void take_method(void *context, size_t index, struct reader *answer, bool succeeded)
@@ -14,18 +14,22 @@ static void take_method(void *context, size_t index, struct reader *answer, bool
 	AUTO(buffer_deinit) struct buffer type = { 0 };
 	AUTO(buffer_deinit) struct buffer full = { 0 };
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	uint64_t module = reader_u64(answer);
+	struct dac_method method;
+	reader_copy(answer, &method, sizeof(method));
 	dac_read_name(answer, &type);
 	dac_read_name(answer, &full);
-	naming->methods[index] = (struct method){ .in_framework = true };
+	struct frame *frame = &naming->methods[index];
+	*frame = (struct frame){ .assembly = "", .in_framework = true };
 	if (!succeeded || !full.size)
 		return;
+	const struct module *module = heap_module(naming->heap, method.module);
 	names_append_method(&text, buffer_text(&type), buffer_text(&full));
-	naming->methods[index].name = string_pool_add(&naming->heap->snapshot->strings, buffer_text(&text));
-	naming->methods[index].in_framework = heap_module(naming->heap, module)->in_framework;
+	frame->function = string_pool_add(&naming->heap->snapshot->strings, buffer_text(&text));
+	frame->assembly = module->name;
+	frame->in_framework = module->in_framework;
 }
 
-struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct method *methods)
+struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
 {
 	struct naming naming = { heap, methods };
 	return dac_ask_each(heap->dac, DAC_METHOD, questions, take_method, &naming);
@@ -41,11 +45,11 @@ struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_po
 		question_vec_push(&questions, (struct dac_question){ looks_like_pointer(descriptor) ? descriptor : 0,
 								     DAC_METHOD_BY_DESCRIPTOR });
 	}
-	AUTO(drop_memory) struct method *methods = xcalloc(questions.count + 1, sizeof(*methods));
+	AUTO(drop_memory) struct frame *methods = xcalloc(questions.count + 1, sizeof(*methods));
 	TRY(methods_name(heap, &questions, methods));
 	struct code_name_vec *names = &heap->snapshot->code_names;
 	for (size_t i = 0; i < code_pointers->count; i++) {
-		const char *name = methods[2 * i].name ? methods[2 * i].name : methods[2 * i + 1].name;
+		const char *name = methods[2 * i].function ? methods[2 * i].function : methods[2 * i + 1].function;
 		if (name)
 			code_name_vec_push(names, (struct code_name){ code_pointers->items[i], name });
 	}

@@ -21,8 +21,10 @@ struct error *modules_read(struct heap *heap)
 	for (struct dac_module record; DAC_NEXT(&answer, &record);) {
 		const char *name = dac_read_name(&answer, &text);
 		name = string_pool_add(&snapshot->strings, *name ? name : "(unnamed assembly)");
+		const char *path = string_pool_add(&snapshot->strings, dac_read_name(&answer, &text));
 		bool in_framework = names_is_framework(name);
-		module_vec_push(&heap->modules, (struct module){ record.address, record.index, name, in_framework });
+		module_vec_push(&heap->modules,
+				(struct module){ record.address, record.index, name, path, in_framework });
 		// A core does not say which program `dotnet` was running, but that is the first to be loaded.
 		if (!in_framework && strcmp(snapshot->process.name, "dotnet") == 0)
 			snapshot->process.name = name;

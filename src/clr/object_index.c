@@ -148,9 +148,10 @@ static struct error *place_segments(struct object_index *index, const struct ran
 	TRY(BIG_ARRAY_CREATE(&index->groups, group_count));
 	for (index->hint_mask = 1023; index->hint_mask < MIN(4 * hint_count, MOST_HINTS);)
 		index->hint_mask = 2 * index->hint_mask + 1;
-	index->hints = xcalloc(index->hint_mask + 1, sizeof(index->hints[0]));
+	index->hints = xcalloc(index->hint_mask + 1, sizeof(void *));
+	static const struct segment nothing = { 0 };
 	for (uint64_t i = 0; i <= index->hint_mask; i++)
-		index->hints[i] = index->segments.items;
+		index->hints[i] = &nothing;
 
 	struct start_group *groups = index->groups;
 	VEC_FOR_EACH (segment, &index->segments) {
@@ -169,7 +170,7 @@ struct error *object_index_init(struct object_index *index, const struct runtime
 	*index = (struct object_index){ .tables = tables };
 	TRY(place_segments(index, &state->segments, image));
 	AUTO(drop_memory) struct method_table_cache *caches = xcalloc(parallel_workers(), sizeof(*caches));
-	AUTO(drop_memory) struct tally *tallies = xcalloc(index->segments.count, sizeof(*tallies));
+	AUTO(drop_memory) struct tally *tallies = xcalloc(index->segments.count + 1, sizeof(*tallies));
 	struct walk walk = { index, &state->allocations, caches, tallies };
 	TRY(parallel_for(index->segments.count, walk_segment, &walk));
 

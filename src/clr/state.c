@@ -36,6 +36,8 @@ static struct error *check_segments(struct range_vec *segments)
 
 struct error *runtime_state_read_layout(struct runtime_state *state, struct dac *dac)
 {
+	if (state->threads_only)
+		return NULL;
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
 	TRY(dac_ask(dac, DAC_LAYOUT, "the layout of the heap", &bytes));
 	struct reader answer = reader_over(bytes.data, bytes.size);
@@ -88,7 +90,7 @@ uint64_t runtime_collectible_thread_storage(const struct runtime_state *state, s
 	return memory_u64(memory, handle);
 }
 
-static struct error *read_threads(struct runtime_state *state, struct dac *dac, struct memory *memory)
+static struct error *read_threads(struct runtime_state *state, struct dac *dac)
 {
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
 	TRY(dac_ask(dac, DAC_THREADS, "the list of threads", &bytes));
@@ -101,7 +103,11 @@ static struct error *read_threads(struct runtime_state *state, struct dac *dac, 
 				       (struct dac_range){ thread.allocation_start, thread.allocation_end, 0 });
 	}
 	range_vec_sort(&state->allocations, compare_leading_u64);
+	return NULL;
+}
 
+static void read_thread_storage(struct runtime_state *state, const struct dac *dac, struct memory *memory)
+{
 	if (dac_has_statics_by_type(dac) && !state->thread_storage_offset)
 		state->thread_storage_offset = find_thread_storage(state, memory);
 	for (size_t i = 0; state->thread_storage_offset && i < state->threads.count; i++) {
@@ -110,6 +116,17 @@ static struct error *read_threads(struct runtime_state *state, struct dac *dac, 
 		if (array)
 			u64_vec_push(&state->thread_storage, array);
 	}
+}
+
+static struct error *read_monitors(struct runtime_state *state, struct dac *dac)
+{
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	TRY(dac_ask(dac, DAC_MONITORS, "the table of locks", &bytes));
+	struct reader answer = reader_over(bytes.data, bytes.size);
+	state->monitors.count = 0;
+	for (struct dac_monitor monitor; DAC_NEXT(&answer, &monitor);)
+		dac_monitor_vec_push(&state->monitors, monitor);
+	dac_monitor_vec_sort(&state->monitors, compare_leading_u64);
 	return NULL;
 }
 
@@ -131,7 +148,11 @@ static struct error *read_handles(struct runtime_state *state, struct dac *dac, 
 
 struct error *runtime_state_read_roots(struct runtime_state *state, struct dac *dac, struct memory *memory)
 {
-	TRY(read_threads(state, dac, memory));
+	TRY(read_threads(state, dac));
+	if (state->threads_only)
+		return NULL;
+	read_thread_storage(state, dac, memory);
+	TRY(read_monitors(state, dac));
 	return read_handles(state, dac, memory);
 }
 
@@ -158,5 +179,6 @@ void runtime_state_deinit(struct runtime_state *state)
 	range_vec_deinit(&state->allocations);
 	dac_thread_vec_deinit(&state->threads);
 	dac_handle_vec_deinit(&state->handles);
+	dac_monitor_vec_deinit(&state->monitors);
 	u64_vec_deinit(&state->thread_storage);
 }

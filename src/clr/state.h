@@ -7,9 +7,12 @@
 DEFINE_VEC(range_vec, struct dac_range);
 DEFINE_VEC(dac_thread_vec, struct dac_thread);
 DEFINE_VEC(dac_handle_vec, struct dac_handle);
+DEFINE_VEC(dac_monitor_vec, struct dac_monitor);
 
 /** Zeroed, it is empty and ready. */
 struct runtime_state {
+	bool threads_only; // set by the caller: nothing is read of the heap or its roots
+
 	struct dac_known_types types;
 	struct range_vec segments;     // by address; the kind is an enum generation
 	struct range_vec finalization; // arrays of pointers to the objects that await their finalizer
@@ -17,13 +20,14 @@ struct runtime_state {
 	struct range_vec allocations; // by address: the gaps from which threads allocate
 	struct dac_thread_vec threads;
 	struct dac_handle_vec handles;
-	struct u64_vec thread_storage;  // from .NET 9 on, the arrays of thread statics, which no handle holds
-	uint64_t thread_storage_offset; // in a Thread; 0 until found
+	struct dac_monitor_vec monitors; // by sync block
+	struct u64_vec thread_storage;   // from .NET 9 on, the arrays of thread statics, which no handle holds
+	uint64_t thread_storage_offset;  // in a Thread; 0 until found
 };
 
 MUST_USE struct error *runtime_read_gc_state(struct dac *dac, struct dac_gc_state *ret);
 
-/** Replaces the first three. */
+/** Replaces the types, segments and finalization queues. */
 MUST_USE struct error *runtime_state_read_layout(struct runtime_state *state, struct dac *dac);
 
 /** Replaces the rest, after the layout. @memory is what the DAC is looking at. */

@@ -31,10 +31,17 @@ enum slot {
 
 	PROCESS_FLUSH = 3,
 	PROCESS_TASK_BY_THREAD_ID = 7,
+	PROCESS_START_METHODS_AT = 27,
+	PROCESS_NEXT_METHOD_AT = 28,
+	PROCESS_END_METHODS_AT = 29,
+	METHOD_IL_OFFSETS = 12,
 	TASK_CREATE_STACK_WALK = 11,
+	TASK_CURRENT_EXCEPTION = 15,
 	WALK_CONTEXT = 3,
 	WALK_NEXT = 5,
+	WALK_REQUEST = 9,
 	MODULE_NAME = 29,
+	MODULE_FILE_NAME = 30,
 	METADATA_TYPE_PROPERTIES = 12,
 	METADATA_FIELD_PROPERTIES = 57,
 
@@ -62,6 +69,7 @@ enum slot {
 	SOS_SEGMENT_DATA = 50,
 	SOS_MODULE_STATICS = 57,
 	SOS_THREAD_MODULE_STATICS = 58,
+	SOS_SYNC_BLOCK = 59,
 	SOS_HANDLES = 61,
 	SOS_HANDLES_OF_TYPES = 62,
 	SOS_GLOBALS = 70,
@@ -101,9 +109,22 @@ struct thread_store_data {
 	uint64_t first, finalizer, collecting, unused;
 };
 
+struct sync_block_data {
+	uint64_t object;
+	int32_t is_free;
+	uint64_t address;
+	uint32_t com_flags;
+	uint32_t held; // 1 if it is, plus 2 for each waiter
+	uint32_t recursion;
+	uint64_t owner, unused[2];
+	uint32_t count;
+};
+
+#define THREAD_STATE_BACKGROUND 0x200
+#define THREAD_STATE_POOL_WORKER 0x1000000
 struct thread_data {
 	uint32_t managed_id, os_id, state, cooperative;
-	uint64_t allocation_start, allocation_end, unused[8], next;
+	uint64_t allocation_start, allocation_end, unused[7], last_thrown_handle, next;
 };
 
 struct handle_data {
@@ -151,5 +172,7 @@ struct field_data {
 };
 
 struct method_data {
-	uint64_t unused[5], method_table, module, unused_too[12];
+	uint64_t unused[5], method_table, module;
+	uint32_t token;
+	uint64_t unused_too[11];
 };

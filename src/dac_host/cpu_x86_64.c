@@ -46,8 +46,8 @@ void cpu_fill_context(uint8_t *context, const struct user_regs_struct *registers
 
 struct dac_frame cpu_frame_of(const uint8_t *context)
 {
-	struct dac_frame frame;
-	memcpy(&frame.stack_pointer, context + RSP_AT, sizeof(uint64_t));
-	memcpy(&frame.code, context + RIP_AT, sizeof(uint64_t));
+	struct dac_frame frame = { .method.detail = DAC_METHOD_BY_CODE };
+	memcpy(&frame.place, context + RSP_AT, sizeof(uint64_t));
+	memcpy(&frame.method.subject, context + RIP_AT, sizeof(uint64_t));
 	return frame;
 }

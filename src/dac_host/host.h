@@ -54,7 +54,7 @@ struct dac_frame cpu_frame_of(const uint8_t *context);
 typedef bool answer_function(struct dac_question question);
 answer_function answer_open, answer_forget;
 answer_function answer_gc_state, answer_layout, answer_handles;
-answer_function answer_threads, answer_stack_references, answer_stack_frames, answer_method;
+answer_function answer_threads, answer_monitors, answer_stack_references, answer_stack_frames, answer_method;
 answer_function answer_modules, answer_module_types, answer_type, answer_static_fields;
 answer_function answer_type_statics, answer_module_statics;
 

@@ -10,6 +10,7 @@ static answer_function *const answers[DAC_OPERATION_COUNT] = {
 	[DAC_LAYOUT] = answer_layout,
 	[DAC_THREADS] = answer_threads,
 	[DAC_HANDLES] = answer_handles,
+	[DAC_MONITORS] = answer_monitors,
 	[DAC_STACK_REFERENCES] = answer_stack_references,
 	[DAC_STACK_FRAMES] = answer_stack_frames,
 	[DAC_METHOD] = answer_method,

@@ -15,23 +15,39 @@
 
 /** A name is a uint32_t count and that many UTF-16 units; none, if the runtime has no name to give. */
 enum dac_operation {
-	DAC_OPEN,             // subject: the runtime's base address. Gives dac_abilities; a failure, dlerror()'s text
-	DAC_FORGET,           // drops all that was read
-	DAC_GC_STATE,         // gives dac_gc_state
-	DAC_LAYOUT,           // gives dac_known_types, then dac_ranges
-	DAC_THREADS,          // gives dac_threads
-	DAC_HANDLES,          // gives dac_handles: the strong, dependent and interior ones
-	DAC_STACK_REFERENCES, // subject: a thread id. Gives dac_stack_references; fails if any frame was skipped
-	DAC_STACK_FRAMES,     // subject: a thread id. Gives dac_frames, innermost first
-	DAC_METHOD,           // subject: an address; detail: a dac_method_key. Gives a module, the type's name and the
-		    // method's full name
-	DAC_MODULES,      // gives a dac_module and a name for each
-	DAC_MODULE_TYPES, // subject: a module. Gives the method tables of its loaded definitions
-	DAC_TYPE,         // subject: a method table. Gives dac_type, a name, and a dac_field and name for each of
-		  // its own instance fields
-	DAC_STATIC_FIELDS,  // the same with the static fields that hold references; nothing, if it has none
-	DAC_TYPE_STATICS,   // .NET 9 and later. Subject: a method table; detail: a thread or 0. Gives dac_statics
-	DAC_MODULE_STATICS, // before that. Subject: a module, or its index if the detail is a thread. The same
+	// Subject: the runtime's base address. Gives dac_abilities; a failure gives its reason as text.
+	DAC_OPEN,
+	// Drops all that was read.
+	DAC_FORGET,
+	// Gives dac_gc_state.
+	DAC_GC_STATE,
+	// Gives dac_known_types, then dac_ranges.
+	DAC_LAYOUT,
+	// Gives dac_threads.
+	DAC_THREADS,
+	// Gives dac_handles: the strong, dependent and interior ones.
+	DAC_HANDLES,
+	// Gives dac_monitors: the locks that have a sync block, and are held or waited for.
+	DAC_MONITORS,
+	// Subject: a thread id. Gives dac_stack_references; fails if any frame was skipped.
+	DAC_STACK_REFERENCES,
+	// Subject: a thread id. Gives a uint32_t, set while an exception is in flight, then dac_frames, innermost
+	// first.
+	DAC_STACK_FRAMES,
+	// Subject: an address; detail: a dac_method_key. Gives dac_method, its type's name and its full name.
+	DAC_METHOD,
+	// Gives a dac_module, a name and a path for each.
+	DAC_MODULES,
+	// Subject: a module. Gives the method tables of its loaded definitions.
+	DAC_MODULE_TYPES,
+	// Subject: a method table. Gives dac_type and a name, then a dac_field and a name for each own instance field.
+	DAC_TYPE,
+	// The same with the static fields that hold references; nothing, if it has none.
+	DAC_STATIC_FIELDS,
+	// From .NET 9 on. Subject: a method table; detail: a thread or 0. Gives dac_statics.
+	DAC_TYPE_STATICS,
+	// Before that. Subject: a module, or its index if the detail is a thread. Gives dac_statics.
+	DAC_MODULE_STATICS,
 	DAC_OPERATION_COUNT,
 };
 
@@ -83,8 +99,16 @@ struct dac_thread {
 	uint64_t address;
 	uint64_t allocation_start, allocation_end;
 	uint64_t stack_low, stack_high;
-	uint32_t id;
-	uint32_t cooperative; // running managed code, and so most likely not at a point where the GC could stop it
+	uint64_t last_thrown; // an exception, which may long have been caught
+	uint32_t id, managed_id;
+	uint8_t cooperative; // running managed code, and so most likely not at a point where the GC could stop it
+	uint8_t background, pool_worker, finalizer;
+};
+
+struct dac_monitor {
+	uint64_t sync_block, object;
+	uint64_t owner; // a dac_thread's address, or 0
+	uint64_t waiter_count;
 };
 
 /** The runtime's own numbers. */
@@ -106,17 +130,27 @@ struct dac_handle {
 
 enum dac_method_key {
 	DAC_METHOD_BY_CODE,
+	DAC_METHOD_BY_CODE_WITH_OFFSET,
 	DAC_METHOD_BY_FRAME,
 	DAC_METHOD_BY_DESCRIPTOR,
 };
 
-struct dac_stack_reference {
-	uint64_t pointer; // to an object, into one, or to something else altogether
+#define DAC_NO_OFFSET UINT32_MAX
+
+struct dac_method {
+	uint64_t module;
+	uint32_t token, il_offset;
+};
+
+/** One of managed code, or one of the runtime's own, which marks a call out of managed code. */
+struct dac_frame {
+	uint64_t place; // the stack pointer, or the address of the runtime's frame
 	struct dac_question method;
 };
 
-struct dac_frame {
-	uint64_t stack_pointer, code;
+struct dac_stack_reference {
+	uint64_t pointer; // to an object, into one, or to something else altogether
+	struct dac_frame frame;
 };
 
 struct dac_module {

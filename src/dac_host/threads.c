@@ -1,7 +1,10 @@
 // Answers about threads, their stacks, and the methods on them.
 #include "dac_host/host.h"
 
-#define WALK_MANAGED_FRAMES 0x2
+#define WALK_ALL_FRAMES 0xf
+#define REQUEST_RUNTIME_FRAME 0xf0000000
+#define IL_PROLOGUE 0xfffffffe
+#define IL_FIRST_SPECIAL 0xfffffffd
 
 bool answer_threads(struct dac_question question)
 {
@@ -20,8 +23,28 @@ bool answer_threads(struct dac_question question)
 		thread.allocation_start = data.allocation_start;
 		thread.allocation_end = data.allocation_end;
 		thread.id = data.os_id;
-		thread.cooperative = data.cooperative;
+		thread.managed_id = data.managed_id;
+		thread.last_thrown = data.last_thrown_handle ? target_u64(data.last_thrown_handle) : 0;
+		thread.cooperative = data.cooperative != 0;
+		thread.background = (data.state & THREAD_STATE_BACKGROUND) != 0;
+		thread.pool_worker = (data.state & THREAD_STATE_POOL_WORKER) != 0;
+		thread.finalizer = thread.address == store.finalizer;
 		EMIT(thread);
+	}
+	return true;
+}
+
+bool answer_monitors(struct dac_question question)
+{
+	(void)question;
+	for (uint32_t number = 1, count = 1; number <= count && number < 16 * MOST_LINKS; number++) {
+		struct sync_block_data data = { 0 };
+		CALL(dac.sos, SOS_SYNC_BLOCK, number, OUT(&data));
+		count = number == 1 ? data.count : count;
+		const struct dac_monitor monitor = { data.address, data.object, data.held & 1 ? data.owner : 0,
+						     data.held / 2 };
+		if (!data.is_free && data.address && data.held)
+			EMIT(monitor);
 	}
 	return true;
 }
@@ -48,34 +71,71 @@ bool answer_stack_references(struct dac_question question)
 		if (!count)
 			return !skipped_frames(references);
 		for (const struct stack_reference_data *data = batch; data < batch + count; data++) {
-			const struct dac_stack_reference reference = {
-				data->object,
-				{ data->source, data->from_frame ? DAC_METHOD_BY_FRAME : DAC_METHOD_BY_CODE }
+			struct dac_stack_reference reference = {
+				data->object, { data->stack_pointer, { data->source, DAC_METHOD_BY_CODE } }
 			};
+			if (data->from_frame)
+				reference.frame =
+					(struct dac_frame){ data->source, { data->source, DAC_METHOD_BY_FRAME } };
 			if (reference.pointer)
 				EMIT(reference);
 		}
 	}
 }
 
+static bool read_frame(void *walk, struct dac_frame *ret)
+{
+	_Alignas(16) uint8_t context[CONTEXT_MOST_SIZE];
+	uint32_t size;
+	uint64_t runtime_frame = 0;
+	if (CALL(walk, WALK_CONTEXT, cpu_context_flags, cpu_context_size, OUT(&size), OUT(context)) != S_OK)
+		return false;
+	CALL(walk, WALK_REQUEST, REQUEST_RUNTIME_FRAME, 0, 0, sizeof(runtime_frame), OUT(&runtime_frame));
+	*ret = runtime_frame ? (struct dac_frame){ runtime_frame, { runtime_frame, DAC_METHOD_BY_FRAME } }
+			     : cpu_frame_of(context);
+	return true;
+}
+
 bool answer_stack_frames(struct dac_question question)
 {
 	RELEASED void *task = NULL;
 	RELEASED void *walk = NULL;
-	if (CALL(dac.process, PROCESS_TASK_BY_THREAD_ID, question.subject, OUT(&task)) != S_OK ||
-	    CALL(task, TASK_CREATE_STACK_WALK, WALK_MANAGED_FRAMES, OUT(&walk)) != S_OK)
+	RELEASED void *exception = NULL;
+	if (CALL(dac.process, PROCESS_TASK_BY_THREAD_ID, question.subject, OUT(&task)) != S_OK)
 		return false;
-	for (unsigned links = 0; links < MOST_LINKS; links++) {
-		_Alignas(16) uint8_t context[CONTEXT_MOST_SIZE];
-		uint32_t size;
-		if (CALL(walk, WALK_CONTEXT, cpu_context_flags, cpu_context_size, OUT(&size), OUT(context)) != S_OK)
-			break;
-		const struct dac_frame frame = cpu_frame_of(context);
-		EMIT(frame);
-		if (CALL(walk, WALK_NEXT, 0) != S_OK)
-			break;
+	const uint32_t throwing = CALL(task, TASK_CURRENT_EXCEPTION, OUT(&exception)) == S_OK;
+	EMIT(throwing);
+	// S_FALSE: the thread has no managed frame.
+	hresult result = CALL(task, TASK_CREATE_STACK_WALK, WALK_ALL_FRAMES, OUT(&walk));
+	struct dac_frame frame;
+	uint64_t last_place = 0;
+	for (unsigned links = 0; result == S_OK && read_frame(walk, &frame); result = CALL(walk, WALK_NEXT, 0)) {
+		if (++links > MOST_LINKS)
+			return false;
+		// .NET 9 and 10 report the frame of a P/Invoke twice.
+		if (frame.place != last_place)
+			EMIT(frame);
+		last_place = frame.place;
 	}
-	return true;
+	return result >= 0;
+}
+
+static uint32_t il_offset_at(uint64_t code)
+{
+	uint64_t methods = 0;
+	RELEASED void *method = NULL;
+	if (CALL(dac.process, PROCESS_START_METHODS_AT, code, 0, OUT(&methods)) != S_OK)
+		return DAC_NO_OFFSET;
+	CALL(dac.process, PROCESS_NEXT_METHOD_AT, OUT(&methods), OUT(&method));
+	CALL(dac.process, PROCESS_END_METHODS_AT, methods);
+	uint32_t offsets[8];
+	uint32_t count = 0;
+	if (!method || CALL(method, METHOD_IL_OFFSETS, code, LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
+		return DAC_NO_OFFSET;
+	for (uint32_t i = 0; i < count && i < LENGTH(offsets); i++)
+		if (offsets[i] < IL_FIRST_SPECIAL)
+			return offsets[i];
+	return count && offsets[0] == IL_PROLOGUE ? 0 : DAC_NO_OFFSET;
 }
 
 bool answer_method(struct dac_question question)
@@ -88,7 +148,10 @@ bool answer_method(struct dac_question question)
 	uint32_t count;
 	if (!method || CALL(dac.sos, SOS_METHOD_DATA, method, 0, OUT(&data), 0, 0, OUT(&count)) < 0)
 		return false;
-	EMIT(data.module);
+	bool wants_offset = question.detail == DAC_METHOD_BY_CODE_WITH_OFFSET;
+	const struct dac_method record = { data.module, data.token,
+					   wants_offset ? il_offset_at(question.subject) : DAC_NO_OFFSET };
+	EMIT(record);
 	emit_name(CALL(dac.sos, SOS_TYPE_NAME, data.method_table, DAC_MAX_NAME, OUT(name_buffer), OUT(&count)));
 	emit_name(CALL(dac.sos, SOS_METHOD_NAME, method, DAC_MAX_NAME, OUT(name_buffer), OUT(&count)));
 	return true;

@@ -24,6 +24,7 @@ static void emit_module(uint64_t address)
 	uint32_t count;
 	CALL(dac.sos, SOS_MODULE, address, OUT(&module));
 	emit_name(module ? CALL(module, MODULE_NAME, DAC_MAX_NAME, OUT(&count), OUT(name_buffer)) : E_FAIL);
+	emit_name(module ? CALL(module, MODULE_FILE_NAME, DAC_MAX_NAME, OUT(&count), OUT(name_buffer)) : E_FAIL);
 }
 
 bool answer_modules(struct dac_question question)

@@ -21,6 +21,7 @@ const char *chunk_kind_name(enum chunk_kind kind)
 		[CHUNK_SLOTS] = "fields of references",
 		[CHUNK_ADDRESSES] = "addresses",
 		[CHUNK_VALUES] = "field values",
+		[CHUNK_THREADS] = "threads",
 	};
 	return names[kind];
 }

@@ -15,7 +15,8 @@
 
 static bool is_required(enum chunk_kind kind)
 {
-	return kind != CHUNK_SLOTS && kind != CHUNK_ADDRESSES && kind != CHUNK_VALUES && kind != CHUNK_ABANDON;
+	return kind != CHUNK_SLOTS && kind != CHUNK_ADDRESSES && kind != CHUNK_VALUES && kind != CHUNK_THREADS &&
+	       kind != CHUNK_ABANDON;
 }
 
 void record_begin(struct record_writer *writer, struct chunk_output *output, enum chunk_kind kind, uint32_t index)

@@ -10,6 +10,7 @@
 #include "formats/column.h"
 #include "formats/recording_index.h"
 #include "formats/snapshot_tables.h"
+#include "formats/threads_table.h"
 
 // A recording whose first bytes are damaged is still known by a header this near its start.
 #define RECOGNITION_SPAN (4 * KIB)
@@ -197,6 +198,11 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 		struct reader r = { 0 };
 		TRY(load_record(&transfer, 0, kind, 0, &r));
 		TRY(snapshot_tables_read(kind, &r, snapshot, &extent));
+	}
+	if (sink->parts & PART_THREADS && chunk_group_find(group, CHUNK_THREADS, 0)) {
+		struct reader r = { 0 };
+		TRY(load_record(&transfer, 0, CHUNK_THREADS, 0, &r));
+		TRY(threads_table_read(&r, snapshot, extent.node_count));
 	}
 	TRY(check_extent(group, sink->parts, &extent));
 	TRY(sink->begin(sink, snapshot, &extent));

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "formats/column.h"
 #include "formats/snapshot_tables.h"
+#include "formats/threads_table.h"
 
 struct recording_writer {
 	struct block_sink sink;
@@ -144,6 +145,8 @@ struct error *recording_writer_commit(struct recording_writer *writer)
 	extent.most_edges = writer->edges;
 	extent.most_value_bytes = writer->value_bytes;
 	TRY(snapshot_tables_write(writer->records, &writer->output, writer->snapshot, &extent));
+	if (writer->snapshot->threads.known)
+		TRY(threads_table_write(writer->records, &writer->output, &writer->snapshot->threads));
 
 	AUTO(buffer_deinit) struct buffer commit = { 0 };
 	buffer_append_varint(&commit, writer->output.required_chunks);

@@ -1,35 +1,10 @@
 #include "formats/snapshot_tables.h"
 
+#include "formats/table_members.h"
+
 #define FACT_REDACTED 1u
 #define ROOT_IN_FRAMEWORK 1u
 #define ROOT_HAS_NEW_NAME 2u
-
-static void append_string(struct buffer *bytes, const char *text)
-{
-	buffer_append(bytes, text, strlen(text) + 1);
-}
-
-static const char *read_string(struct reader *r, struct snapshot *snapshot)
-{
-	return string_pool_add(&snapshot->strings, reader_c_string(r));
-}
-
-static uint32_t read_below(struct reader *r, uint64_t limit)
-{
-	uint64_t number = reader_varint(r);
-	r->failed |= number >= limit;
-	return r->failed ? 0 : (uint32_t)number;
-}
-
-static uint32_t read_u32(struct reader *r)
-{
-	return read_below(r, (uint64_t)UINT32_MAX + 1);
-}
-
-static size_t read_count(struct reader *r)
-{
-	return reader_checked_count(r, reader_varint(r), 1);
-}
 
 static void write_texts(struct record_writer *writer, const struct text_vec *texts)
 {

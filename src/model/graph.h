@@ -13,7 +13,8 @@ enum graph_part {
 	PART_SLOTS = 1 << 0,
 	PART_ADDRESSES = 1 << 1,
 	PART_VALUES = 1 << 2,
-	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES,
+	PART_THREADS = 1 << 3, // not of the graph, but as costly: see threads.h
+	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS,
 };
 
 enum generation {

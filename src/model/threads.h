@@ -45,7 +45,7 @@ struct await_site {
 DEFINE_VEC(await_site_vec, struct await_site);
 
 struct snapshot_threads {
-	bool known; // false for a source that has no threads
+	bool known; // false for a source that has no threads, and without PART_THREADS
 	struct managed_thread_vec threads;
 	struct frame_vec frames;
 	struct frame_reference_vec references; // by frame

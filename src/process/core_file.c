@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "base/reader.h"
-#include "process/file_root.h"
 
 #define RETAKE_HINT "Copy it again, or write a new one with `createdump --full PID` where there is room for it."
 // Enough for the headers of an assembly or a library, which hold a hash of its contents.
@@ -53,9 +52,7 @@ static int file_of(struct core_file *core, const char *path)
 		return core->open_file;
 	drop_fd(&core->open_file);
 	core->open_path = path;
-	core->open_file = file_root_open(core->sysroot, path);
-	if (core->open_file < 0 && core->sysroot != FILE_ROOT_OWN)
-		core->open_file = file_root_open(FILE_ROOT_OWN, path);
+	core->open_file = target_files_open(&core->files, path);
 	uint32_t *usable = map_entry(&core->judged, (uintptr_t)path);
 	if (*usable == MAP_ABSENT) {
 		*usable = core->open_file >= 0 && judge_file(core, path, core->open_file);
@@ -214,9 +211,10 @@ struct error *core_file_open(int fd, const char *name, int64_t written_at, const
 	core->mapped_files.read = read_mapped_files;
 	core->image = image_make(&core->mapped_files);
 	core->open_file = -1;
+	core->files.also_own_root = true;
 	core->written_at = written_at;
-	core->sysroot = sysroot ? open(sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC) : FILE_ROOT_OWN;
-	if (sysroot && core->sysroot < 0)
+	core->files.root = sysroot ? open(sysroot, O_PATH | O_DIRECTORY | O_CLOEXEC) : FILE_ROOT_OWN;
+	if (sysroot && core->files.root < 0)
 		return error_hint(error_os(errno, "opening %s", sysroot),
 				  "Give --sysroot the folder that holds the files of the core's machine or image.");
 	TRY(mapped_file_init(&core->file, fd, name));
@@ -235,7 +233,7 @@ void core_file_destroy(struct core_file *core)
 	text_vec_deinit(&core->unchecked);
 	map_deinit(&core->judged);
 	mapped_file_deinit(&core->file);
-	drop_fd(&core->sysroot);
+	drop_fd(&core->files.root);
 	drop_fd(&core->open_file);
 	free(core);
 }

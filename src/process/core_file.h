@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "process/file_root.h"
 #include "process/image.h"
 #include "process/mappings.h"
 
@@ -11,8 +12,8 @@ struct core_file {
 	struct mappings mappings; // of files only
 	uint32_t pid;
 	char command[17];
-	int64_t written_at;        // nanoseconds since 1970
-	int sysroot;               // for file_root_open()
+	int64_t written_at; // nanoseconds since 1970
+	struct target_files files;
 	struct text_vec missing;   // files that were wanted and are absent, or differ from what the core shows of them
 	struct text_vec unchecked; // files that were used, are newer than the core, and could not be compared with it
 	// Private:

@@ -72,3 +72,9 @@ int file_root_open(int root, const char *path)
 	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", place);
 	return open(handle, O_RDONLY | O_CLOEXEC);
 }
+
+int target_files_open(const struct target_files *files, const char *path)
+{
+	int fd = file_root_open(files->root, path);
+	return fd < 0 && files->also_own_root ? file_root_open(FILE_ROOT_OWN, path) : fd;
+}

@@ -11,3 +11,11 @@
  * that the target put at @path is never opened.
  */
 int file_root_open(int root, const char *path);
+
+/** Where a target's files are. */
+struct target_files {
+	int root;
+	bool also_own_root; // for a core, whose root may hold only some of them
+};
+
+int target_files_open(const struct target_files *files, const char *path);

@@ -18,6 +18,8 @@ DEFINE_VEC(thread_vec, struct thread);
 uint64_t thread_stack_pointer(const struct thread *thread);
 uint64_t thread_instruction_pointer(const struct thread *thread);
 
+bool thread_is_in_system_call(const struct thread *thread);
+
 /** Appends the registers that can hold a reference. */
 void thread_list_registers(const struct thread *thread, struct u64_vec *values);
 

@@ -12,6 +12,11 @@ uint64_t thread_instruction_pointer(const struct thread *thread)
 	return thread->registers.rip;
 }
 
+bool thread_is_in_system_call(const struct thread *thread)
+{
+	return (int64_t)thread->registers.orig_rax >= 0;
+}
+
 void thread_list_registers(const struct thread *thread, struct u64_vec *values)
 {
 	const struct user_regs_struct *r = &thread->registers;
