@@ -1,0 +1,72 @@
+// The physical layout of .NET metadata (ECMA-335 II.24), which assemblies and Portable PDBs share.
+// Only the tables that source lines need can be read. Everything points into the caller's bytes.
+#pragma once
+
+#include "base/error.h"
+#include "base/reader.h"
+
+#define METADATA_SIGNATURE 0x424a5342u // "BSJB"
+#define METADATA_GUID_SIZE 16
+#define METADATA_PDB_ID_SIZE 20
+#define METADATA_MOST_COLUMNS 6
+
+enum metadata_table_id {
+	TABLE_MODULE = 0x00,
+	TABLE_TYPE_REF = 0x01,
+	TABLE_TYPE_DEF = 0x02,
+	TABLE_FIELD_PTR = 0x03,
+	TABLE_FIELD = 0x04,
+	TABLE_METHOD_PTR = 0x05,
+	TABLE_METHOD_DEF = 0x06,
+	TABLE_PARAM = 0x08,
+	TABLE_DOCUMENT = 0x30,
+	TABLE_METHOD_DEBUG = 0x31,
+	TABLE_LOCAL_SCOPE = 0x32,
+	TABLE_LOCAL_VARIABLE = 0x33,
+	TABLE_LOCAL_CONSTANT = 0x34,
+	TABLE_IMPORT_SCOPE = 0x35,
+	TABLE_STATE_MACHINE = 0x36,
+	TABLE_CUSTOM_DEBUG = 0x37,
+	TABLE_COUNT = 64,
+};
+
+struct metadata_table {
+	struct reader bytes; // empty if the table cannot be read
+	uint32_t row_count;
+	uint8_t column_at[METADATA_MOST_COLUMNS + 1]; // the last is the size of a row
+};
+
+struct metadata {
+	struct reader guids, blobs;
+	const uint8_t *pdb_id; // NULL except in a PDB
+	struct metadata_table tables[TABLE_COUNT];
+};
+
+MUST_USE struct error *metadata_init(struct metadata *metadata, struct reader bytes);
+
+/** Rows count from 1, and columns from 0. Gives 0 for a row that is not there. */
+uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table_id table, uint32_t row, unsigned column);
+
+/** The row that @token names in @table, or 0. */
+static inline uint32_t metadata_row_of(uint32_t token, enum metadata_table_id table)
+{
+	return token >> 24 == table ? token & 0xffffff : 0;
+}
+
+/** A bad index gives a reader that has failed. */
+struct reader metadata_blob(const struct metadata *metadata, uint32_t index);
+
+/** NULL for a bad index. */
+const uint8_t *metadata_guid(const struct metadata *metadata, uint32_t index);
+
+/** The compressed integers of II.23.2. */
+uint32_t metadata_read_unsigned(struct reader *r);
+int32_t metadata_read_signed(struct reader *r);
+
+/** @size bytes of @whole from @offset on, or a reader that has failed. */
+static inline struct reader metadata_slice(struct reader whole, uint64_t offset, size_t size)
+{
+	reader_seek(&whole, offset);
+	const uint8_t *bytes = reader_bytes(&whole, size);
+	return whole.failed ? (struct reader){ .failed = true } : reader_over(bytes, size);
+}

@@ -1,0 +1,24 @@
+// An assembly's file (ECMA-335 II.25): its metadata, its IL, and what its debug directory says of its PDB.
+// ReadyToRun keeps all three. Everything points into the caller's bytes.
+#pragma once
+
+#include "base/buffer.h"
+#include "symbols/metadata.h"
+
+#define PE_CHECKSUM_SIZE 32
+
+struct pe_file {
+	struct reader bytes, sections;
+	struct reader metadata;
+	const uint8_t *pdb_guid;     // NULL if it was built without symbols
+	const char *pdb_path;        // set with pdb_guid
+	const uint8_t *pdb_checksum; // the SHA-256 of its Portable PDB, or NULL
+	struct reader embedded_pdb;  // still compressed; empty if there is none
+};
+
+MUST_USE struct error *pe_init(struct pe_file *pe, struct reader bytes);
+
+MUST_USE struct error *pe_unpack_embedded_pdb(const struct pe_file *pe, struct buffer *pdb);
+
+/** The instructions of the method whose header is at @rva, or a reader that has failed. */
+struct reader pe_method_il(const struct pe_file *pe, uint32_t rva);
