@@ -78,6 +78,8 @@ static struct error *take(struct process *process, const struct capture_options 
 struct error *capture_live(struct process *process, const struct capture_options *options, struct block_sink *sink,
 			   struct snapshot **ret)
 {
+	if (options->mode == CAPTURE_DUMP || options->mode == CAPTURE_EVENTS)
+		return error_unsupported("this --mode is not available yet");
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 	AUTO(drop_error) struct error *error = take(process, options, sink, &snapshot);
 	// Types and names are read from the running process, so its exit spoils even what seemed to work.

@@ -7,6 +7,8 @@ enum capture_mode {
 	CAPTURE_AUTO,
 	CAPTURE_COPY,
 	CAPTURE_STREAM,
+	CAPTURE_DUMP,
+	CAPTURE_EVENTS,
 };
 
 struct capture_options {

@@ -7,6 +7,8 @@
 #include "cli/terminal.h"
 #include "query/render.h"
 
+int command_exit_code;
+
 struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
 {
 	TRY(source_open(argument, &arguments->capture, &input->source));

@@ -1,5 +1,6 @@
 // The command line: what a command is, what it is given, and what all commands share.
 // To add one, define its `struct command` in cmd_NAME.c and add a row to commands.c. Options are rows of options.c.
+// The commands that stand in for Microsoft's tools have subcommands and options of their own: see tool.h.
 #pragma once
 
 #include "query/subject.h"
@@ -7,11 +8,32 @@
 
 #define DEFAULT_TOP 20
 
-/** An option that was not given is zero, but for `top`. */
+enum option_kind {
+	OPTION_FLAG,     // bool
+	OPTION_TEXT,     // const char *, never empty
+	OPTION_COUNT,    // uint64_t
+	OPTION_DURATION, // int64_t, above 0
+	OPTION_SIZE,     // uint64_t
+	OPTION_LIST,     // struct text_vec, with an item for each time that it is given
+};
+
+struct option_row {
+	const char *name;       // "diagnostic-port|dport" has two spellings
+	const char *value_name; // NULL for a flag
+	enum option_kind kind;
+	size_t offset; // in struct arguments, or for one of a command's `own_options` in its own struct
+	const char *help;
+	char letter;
+};
+
+/** An option that was not given is zero, but for `top` and `resume_runtime`. */
 struct arguments {
 	const struct command *command;
-	struct text_vec operands; // see arguments_operand()
-	char **launch;            // the words after "--", up to NULL, for a command that `launches`; or NULL
+	const struct command *tool; // what `command` is a subcommand of, or a tool that lacks one; or NULL
+	void *own;                  // the values of the command's `own_options`
+	struct text_vec given;      // see arguments_given()
+	struct text_vec operands;   // see arguments_operand()
+	char **launch;              // the words after "--", up to NULL, for a command that `launches`; or NULL
 
 	bool help, version;
 	bool json, csv;
@@ -23,15 +45,19 @@ struct arguments {
 	int64_t duration;
 	const char *mode; // already parsed into `capture`
 	struct capture_options capture;
+
+	uint64_t process_id;
+	const char *process_name, *diagnostic_port, *dsrouter;
+	bool resume_runtime, show_child_io;
 };
 
 // For a command's `options`.
-#define OPTIONS_CAPTURE " mode max-pause redact sysroot dac "
+#define OPTIONS_CAPTURE " mode max-pause redact sysroot dac symbols "
 #define OPTIONS_ANSWER " json output "
 #define OPTIONS_TABLE " top csv" OPTIONS_ANSWER
 
 struct command {
-	const char *name;
+	const char *name;     // of a subcommand, both words: "trace collect"
 	const char *usage;    // what follows the name: "[SOURCE] --type T"
 	const char *summary;  // one line, without a full stop
 	const char *details;  // more for --help, in lines that each end in a newline; or NULL
@@ -40,7 +66,23 @@ struct command {
 	unsigned least_operands, most_operands;
 	bool launches;
 	struct error *(*run)(const struct arguments *arguments);
+
+	// Options that no other command has, or that mean something else here. They hide common ones of the same name
+	// or letter, and are stored in a copy of `own_defaults`. See OWN_OPTIONS().
+	const struct option_row *own_options;
+	size_t own_option_count;
+	const void *own_defaults;
+	size_t own_size;
+
+	// A tool has these, and no `run`.
+	const struct command *const *subcommands;    // up to NULL
+	int (*exit_code)(const struct error *error); // of a subcommand that ran and failed
 };
+
+/** For a command's initialiser. @rows is an array, and @defaults the struct that their offsets are in. */
+#define OWN_OPTIONS(rows, defaults)                                                                 \
+	.own_options = (rows), .own_option_count = ARRAY_LENGTH(rows), .own_defaults = &(defaults), \
+	.own_size = sizeof(defaults)
 
 /** In the order of --help, up to NULL. */
 extern const struct command *const commands[];
@@ -51,12 +93,18 @@ static inline const char *arguments_operand(const struct arguments *arguments, s
 	return index < arguments->operands.count ? arguments->operands.items[index] : NULL;
 }
 
-/** The index of @value among @count @choices, or a usage error that lists them. NULL leaves *@ret as it is. */
+/** Whether the option with the long @name was on the command line. */
+bool arguments_given(const struct arguments *arguments, const char *name);
+
+/** The index of @value, in any case, among @count @choices, or a usage error. NULL leaves *@ret as it is. */
 MUST_USE struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
 					unsigned *ret);
 
 /** Refuses an -o that names a source or cannot be written, before a target is paused or watched for nothing. */
 MUST_USE struct error *arguments_check_output(const struct arguments *arguments);
+
+/** What heapwhy exits with if the command returns no error: 0, unless it passes on the code of a child. */
+extern int command_exit_code;
 
 /** A snapshot with the source that it came from. Zeroed, it holds nothing. */
 struct input {

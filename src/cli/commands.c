@@ -15,6 +15,8 @@
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \
+	/* in place of Microsoft's tools */ \
+	X(dump_command) \
 	/* other */ \
 	X(export_command) \
 	X(help_command)

@@ -17,13 +17,42 @@ static void add_heading(struct answer *answer, const char *heading)
 	answer_line(answer, STYLE_STRONG, "%s", heading);
 }
 
+static void list_commands(struct answer *answer, const struct command *const *list)
+{
+	int width = 10;
+	for (const struct command *const *command = list; *command; command++)
+		width = MAX(width, (int)strlen(command_word(*command)));
+	add_heading(answer, "Commands:");
+	for (const struct command *const *command = list; *command; command++)
+		answer_line(answer, STYLE_PLAIN, "  %-*s %s", width, command_word(*command), (*command)->summary);
+}
+
+static char *option_form(const struct option_row *row)
+{
+	return xasprintf("--%.*s %s", OPTION_NAME(row), row->value_name ? row->value_name : "");
+}
+
+static void list_options(struct answer *answer, const struct command *command)
+{
+	int width = 18;
+	const struct option_row *row = NULL;
+	for (size_t i = 0; (row = command_option(command, i)); i++) {
+		AUTO(drop_memory) char *form = option_form(row);
+		width = MAX(width, (int)strlen(form));
+	}
+	add_heading(answer, "Options:");
+	for (size_t i = 0; (row = command_option(command, i)); i++) {
+		char letter[] = { '-', row->letter, ',', 0 };
+		AUTO(drop_memory) char *form = option_form(row);
+		answer_line(answer, STYLE_PLAIN, "  %-3s %-*s %s", row->letter ? letter : "", width, form, row->help);
+	}
+}
+
 static void describe_all(struct answer *answer)
 {
 	answer_line(answer, STYLE_PLAIN, "heapwhy tells why a .NET process uses the memory it does.");
 	add_heading(answer, "Usage: heapwhy COMMAND [SOURCE] [OPTIONS]");
-	add_heading(answer, "Commands:");
-	for (const struct command *const *command = commands; *command; command++)
-		answer_line(answer, STYLE_PLAIN, "  %-10s %s", (*command)->name, (*command)->summary);
+	list_commands(answer, commands);
 	add_lines(answer, "\n"
 			  "SOURCE is a pid, a process name, a container id, a core file or a recording.\n"
 			  "FILE:N is snapshot N of a recording. Left out, it is the only .NET process.\n"
@@ -40,14 +69,10 @@ static void describe_command(struct answer *answer, const struct command *comman
 		answer_blank_line(answer);
 		add_lines(answer, command->details);
 	}
-	add_heading(answer, "Options:");
-	for (const struct option_row *row = option_rows; row < option_rows + option_row_count; row++) {
-		if (!command_takes(command, row))
-			continue;
-		char letter[] = { '-', row->letter, ',', 0 };
-		AUTO(drop_memory) char *form = xasprintf("--%s %s", row->name, row->value_name ? row->value_name : "");
-		answer_line(answer, STYLE_PLAIN, "  %-3s %-18s %s", row->letter ? letter : "", form, row->help);
-	}
+	if (command->subcommands)
+		list_commands(answer, command->subcommands);
+	else
+		list_options(answer, command);
 }
 
 struct error *help_print(const struct command *command)
@@ -71,7 +96,11 @@ static struct error *run(const struct arguments *arguments)
 {
 	const struct command *command = NULL;
 	if (arguments->operands.count)
-		TRY(command_find(arguments_operand(arguments, 0), &command));
+		TRY(command_find(NULL, arguments_operand(arguments, 0), &command));
+	if (command && arguments->operands.count > 1 && !command->subcommands)
+		return error_usage("'%s' is one argument too many", arguments_operand(arguments, 1));
+	if (arguments->operands.count > 1)
+		TRY(command_find(command, arguments_operand(arguments, 1), &command));
 	return help_print(command);
 }
 
@@ -79,6 +108,6 @@ const struct command help_command = {
 	.name = "help",
 	.usage = "[COMMAND]",
 	.summary = "Show the commands, or one command's options",
-	.most_operands = 1,
+	.most_operands = 2,
 	.run = run,
 };

@@ -4,10 +4,10 @@
 #include "cli/help.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "process/child.h"
 
 enum exit_code {
-	EXIT_DONE,
-	EXIT_FAILED,
+	EXIT_FAILED = 1,
 	EXIT_WRONG_USAGE,
 };
 
@@ -37,9 +37,8 @@ static void *allocate_for_json(size_t size)
 	return xreallocarray(NULL, size, 1);
 }
 
-static struct error *run(struct arguments *arguments, int argc, char **argv)
+static struct error *run(const struct arguments *arguments)
 {
-	TRY(arguments_parse(arguments, argc, argv));
 	if (arguments->version)
 		return help_print_version();
 	if (arguments->help)
@@ -48,6 +47,7 @@ static struct error *run(struct arguments *arguments, int argc, char **argv)
 		return error_hint(error_usage("no command given"),
 				  "Start with `heapwhy why PID`. `heapwhy --help` lists the commands.");
 	TRY(arguments_check_output(arguments));
+	child_remember_oom_rank();
 	source_fit_to_machine();
 	return arguments->command->run(arguments);
 }
@@ -60,6 +60,14 @@ static struct error *with_usage_hint(struct error *error, const struct command *
 			  *command->usage ? " " : "");
 }
 
+/** Microsoft's tools give 1 for a line that they cannot parse, and codes of their own for what fails later. */
+static int exit_code_of(const struct error *error, const struct command *tool, bool parsed)
+{
+	if (tool)
+		return parsed ? tool->exit_code(error) : EXIT_FAILED;
+	return error->kind == ERROR_USAGE ? EXIT_WRONG_USAGE : EXIT_FAILED;
+}
+
 int main(int argc, char **argv)
 {
 	occupy_closed_streams();
@@ -67,12 +75,15 @@ int main(int argc, char **argv)
 	json_set_alloc_funcs(allocate_for_json, free);
 
 	AUTO(arguments_deinit) struct arguments arguments = { 0 };
-	AUTO(drop_error) struct error *error = run(&arguments, argc, argv);
+	AUTO(drop_error) struct error *error = arguments_parse(&arguments, argc, argv);
+	bool parsed = !error;
+	if (parsed)
+		error = run(&arguments);
 	terminal_clear_progress();
 	if (!error)
-		return EXIT_DONE;
+		return command_exit_code;
 	if (error->kind == ERROR_USAGE)
 		error = with_usage_hint(error, arguments.command);
 	terminal_print_error(error);
-	return error->kind == ERROR_USAGE ? EXIT_WRONG_USAGE : EXIT_FAILED;
+	return exit_code_of(error, arguments.tool, parsed);
 }

@@ -1,14 +1,21 @@
 #include "cli/options.h"
 
-#include <getopt.h>
+#include <strings.h>
 
 #include "analysis/type_name.h"
 #include "cli/units.h"
+#include "process/mappings.h"
 
 #define AT(member) offsetof(struct arguments, member)
 
 // clang-format off
-const struct option_row option_rows[] = {
+static const struct option_row option_rows[] = {
+	{ "process-id", "PID", OPTION_COUNT, AT(process_id), "the process (default: the only .NET process)", 'p' },
+	{ "name", "NAME", OPTION_TEXT, AT(process_name), "the process, by its name or its container's id", 'n' },
+	{ "diagnostic-port|dport", "PATH", OPTION_TEXT, AT(diagnostic_port), "wait for a runtime at this socket; PATH,connect calls one", 0 },
+	{ "resume-runtime", NULL, OPTION_FLAG, AT(resume_runtime), "let a runtime that waits at its start go on (default true)", 0 },
+	{ "show-child-io", NULL, OPTION_FLAG, AT(show_child_io), "leave the launched program its input and output", 0 },
+	{ "dsrouter", "KIND", OPTION_TEXT, AT(dsrouter), "not supported: start dotnet-dsrouter, and give --diagnostic-port", 0 },
 	{ "type", "T", OPTION_TEXT, AT(type), "a full type name, a name without namespace, or a glob", 0 },
 	{ "by", "GROUP", OPTION_TEXT, AT(by), "what a row stands for", 0 },
 	{ "sort", "KEY", OPTION_TEXT, AT(sort), "order the rows by bytes (default), retained or count", 0 },
@@ -24,40 +31,78 @@ const struct option_row option_rows[] = {
 	{ "json", NULL, OPTION_FLAG, AT(json), "answer in JSON", 0 },
 	{ "csv", NULL, OPTION_FLAG, AT(csv), "answer in CSV", 0 },
 	{ "output", "FILE", OPTION_TEXT, AT(output), "write to FILE; - is standard output", 'o' },
-	{ "mode", "M", OPTION_TEXT, AT(mode), "how to read a live heap: auto (default), copy or stream", 0 },
+	{ "mode", "M", OPTION_TEXT, AT(mode), "how to read a live heap: auto (default), copy, stream, dump or events", 0 },
 	{ "max-pause", "D", OPTION_DURATION, AT(capture.max_pause), "the longest stop of the target (default 5s)", 0 },
 	{ "redact", NULL, OPTION_FLAG, AT(capture.redact), "keep no strings or field values", 0 },
 	{ "sysroot", "DIR", OPTION_TEXT, AT(capture.sysroot), "where the files of a core from elsewhere are", 0 },
 	{ "dac", "FILE", OPTION_TEXT, AT(capture.dac), "the target's libmscordaccore.so", 0 },
+	{ "symbols", "DIR", OPTION_TEXT, AT(capture.symbols), "where the PDBs are, if not beside the assemblies", 0 },
 	{ "help", NULL, OPTION_FLAG, AT(help), "show this help", 'h' },
 	{ "version", NULL, OPTION_FLAG, AT(version), "show the version", 0 },
 };
 // clang-format on
-const size_t option_row_count = ARRAY_LENGTH(option_rows);
 
-// What getopt_long() returns.
-#define FOUND_OPERAND 1
-#define FOUND_FIRST_ROW 256
-
-struct parser {
-	struct arguments *arguments;
-	bool given[ARRAY_LENGTH(option_rows)];
-	struct option long_options[ARRAY_LENGTH(option_rows) + 1];
-	char letters[2 * ARRAY_LENGTH(option_rows) + 3];
-};
-
-static bool list_has(const char *list, const char *word)
+/** Whether @word, up to @length, is one of the words in @list, which may be NULL. */
+static bool list_has(const char *list, const char *word, size_t length)
 {
-	size_t length = strlen(word);
-	for (const char *at = list ? strstr(list, word) : NULL; at; at = strstr(at + 1, word))
-		if ((at == list || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+	for (const char *at = list; at && *at; at += strspn(at, " |")) {
+		size_t span = strcspn(at, " |");
+		if (span && span == length && strncmp(at, word, length) == 0)
+			return true;
+		at += span;
+	}
+	return false;
+}
+
+static bool list_has_option(const char *list, const struct option_row *row)
+{
+	return list_has(list, row->name, strcspn(row->name, "|"));
+}
+
+static bool is_own(const struct command *command, const struct option_row *row)
+{
+	for (size_t i = 0; command && i < command->own_option_count; i++)
+		if (row == &command->own_options[i])
 			return true;
 	return false;
 }
 
-bool command_takes(const struct command *command, const struct option_row *option)
+/** The options that a line may name, whether or not @command, which may be NULL, takes them. */
+static const struct option_row *known_option(const struct command *command, size_t index)
 {
-	return list_has(command->options, option->name) || list_has("help version", option->name);
+	size_t own = command ? command->own_option_count : 0;
+	if (index < own)
+		return &command->own_options[index];
+	for (size_t i = 0; i < ARRAY_LENGTH(option_rows); i++) {
+		bool hidden = false;
+		for (size_t k = 0; k < own; k++)
+			hidden |= list_has_option(command->own_options[k].name, &option_rows[i]);
+		if (!hidden && index-- == own)
+			return &option_rows[i];
+	}
+	return NULL;
+}
+
+static bool command_takes(const struct command *command, const struct option_row *row)
+{
+	return is_own(command, row) || list_has_option(command->options, row) || list_has_option("help version", row);
+}
+
+const struct option_row *command_option(const struct command *command, size_t index)
+{
+	const struct option_row *row = NULL;
+	for (size_t i = 0; (row = known_option(command, i)); i++)
+		if (command_takes(command, row) && !index--)
+			break;
+	return row;
+}
+
+bool arguments_given(const struct arguments *arguments, const char *name)
+{
+	VEC_FOR_EACH (given, &arguments->given)
+		if (list_has(*given, name, strcspn(name, "|")))
+			return true;
+	return false;
 }
 
 static bool is_near_miss(const char *typed, const char *name)
@@ -66,20 +111,28 @@ static bool is_near_miss(const char *typed, const char *name)
 	       (strlen(typed) > 1 && strncmp(typed, name, strlen(typed)) == 0);
 }
 
-struct error *command_find(const char *name, const struct command **ret)
+const char *command_word(const struct command *command)
+{
+	const char *space = strrchr(command->name, ' ');
+	return space ? space + 1 : command->name;
+}
+
+struct error *command_find(const struct command *tool, const char *name, const struct command **ret)
 {
 	const char *near = NULL;
-	for (const struct command *const *command = commands; *command; command++) {
-		if (strcmp((*command)->name, name) == 0) {
+	for (const struct command *const *command = tool ? tool->subcommands : commands; *command; command++) {
+		if (strcmp(command_word(*command), name) == 0) {
 			*ret = *command;
 			return NULL;
 		}
-		if (!near && is_near_miss(name, (*command)->name))
+		if (!near && is_near_miss(name, command_word(*command)))
 			near = (*command)->name;
 	}
-	struct error *error = error_usage("there is no command '%s'", name);
+	struct error *error = tool ? error_usage("%s has no command '%s'", tool->name, name)
+				   : error_usage("there is no command '%s'", name);
 	return near ? error_hint(error, "Did you mean `heapwhy %s`?", near)
-		    : error_hint(error, "`heapwhy --help` lists the commands.");
+		    : error_hint(error, "`heapwhy %s%s--help` lists the commands.", tool ? tool->name : "",
+				 tool ? " " : "");
 }
 
 struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
@@ -89,7 +142,7 @@ struct error *arguments_choose(const char *option, const char *value, const char
 		return NULL;
 	AUTO(buffer_deinit) struct buffer list = { 0 };
 	for (unsigned i = 0; i < count; i++) {
-		if (strcmp(value, choices[i]) == 0) {
+		if (strcasecmp(value, choices[i]) == 0) {
 			*ret = i;
 			return NULL;
 		}
@@ -98,34 +151,46 @@ struct error *arguments_choose(const char *option, const char *value, const char
 	return error_hint(error_usage("%s cannot be '%s'", option, value), "Choose %s.", buffer_text(&list));
 }
 
-static struct error *unknown_option(const char *word)
+static struct error *unknown_option(const struct command *command, const char *word, size_t length)
 {
-	AUTO(drop_memory) char *name = xstrndup(word, strcspn(word, "="));
-	const char *bare = name + strspn(name, "-");
-	const char *near = NULL;
-	for (size_t i = 0; i < option_row_count; i++) {
-		if (bare == name + 2 && strcmp(bare, option_rows[i].name) == 0)
-			return error_usage("%s takes no value", name);
-		if (!near && is_near_miss(bare, option_rows[i].name))
-			near = option_rows[i].name;
-	}
+	AUTO(drop_memory) char *name = xstrndup(word, length);
 	struct error *error = error_usage("there is no option %s", name);
-	return near ? error_hint(error, "Did you mean --%s?", near) : error;
+	const struct option_row *row = NULL;
+	for (size_t i = 0; (row = command ? command_option(command, i) : known_option(NULL, i)); i++) {
+		AUTO(drop_memory) char *known = xasprintf("%.*s", OPTION_NAME(row));
+		if (is_near_miss(name + strspn(name, "-"), known))
+			return error_hint(error, "Did you mean --%s?", known);
+	}
+	return error;
 }
 
+static bool is_truth_value(const char *word)
+{
+	return word && (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0);
+}
+
+/** @value is NULL for a flag that stands alone. */
 static struct error *store_option(struct arguments *arguments, const struct option_row *option, const char *value)
 {
 	static const char *const expected[] = {
+		[OPTION_FLAG] = "true or false",
 		[OPTION_TEXT] = "a value",
+		[OPTION_LIST] = "a value",
 		[OPTION_COUNT] = "a whole number",
 		[OPTION_DURATION] = "a duration such as 500ms, 30s, 5m or 00:00:30",
 		[OPTION_SIZE] = "a size such as 512M or 2GiB",
 	};
-	void *place = (char *)arguments + option->offset;
+	void *place =
+		(is_own(arguments->command, option) ? (char *)arguments->own : (char *)arguments) + option->offset;
 	bool understood = true;
 	switch (option->kind) {
 	case OPTION_FLAG:
-		*(bool *)place = true;
+		*(bool *)place = !value || strcasecmp(value, "true") == 0;
+		understood = !value || is_truth_value(value);
+		break;
+	case OPTION_LIST:
+		text_vec_push(place, value);
+		understood = *value;
 		break;
 	case OPTION_TEXT:
 		*(const char **)place = value;
@@ -141,83 +206,111 @@ static struct error *store_option(struct arguments *arguments, const struct opti
 		understood = units_parse_size(value, place);
 		break;
 	}
-	return understood ? NULL : error_usage("--%s needs %s, not '%s'", option->name, expected[option->kind], value);
+	return understood
+		       ? NULL
+		       : error_usage("--%.*s needs %s, not '%s'", OPTION_NAME(option), expected[option->kind], value);
 }
 
-static void parser_init(struct parser *parser, struct arguments *arguments)
+/** Abbreviations are refused: a script that used one would break when an option is added. */
+static const struct option_row *find_option(const struct command *command, const char *word, size_t length)
 {
-	// '-' returns operands in their place, whatever POSIXLY_CORRECT says; ':' leaves the messages to us.
-	*parser = (struct parser){ .arguments = arguments, .letters = "-:" };
-	char *letter = parser->letters + 2;
-	for (size_t i = 0; i < option_row_count; i++) {
-		const struct option_row *row = &option_rows[i];
-		int has_value = row->kind == OPTION_FLAG ? no_argument : required_argument;
-		parser->long_options[i] = (struct option){ row->name, has_value, NULL, FOUND_FIRST_ROW + (int)i };
-		if (row->letter)
-			*letter++ = row->letter;
-		if (row->letter && has_value)
-			*letter++ = ':';
-	}
+	const struct option_row *row = NULL;
+	for (size_t i = 0; (row = known_option(command, i)); i++)
+		if (word[1] == '-' ? list_has(row->name, word + 2, length - 2) : row->letter == word[1])
+			break;
+	return row;
 }
 
-/** @found is from getopt_long(), which read it in @word. */
-static struct error *take_option(struct parser *parser, int found, const char *word)
+/** Takes the option at **@words, and moves on to its value if that is the next word. */
+static struct error *take_option(struct arguments *arguments, char ***words)
 {
-	if (found == ':')
-		return error_usage("%s needs a value", word);
-	for (size_t i = 0; i < option_row_count; i++) {
-		const struct option_row *row = &option_rows[i];
-		// Abbreviations are refused: a script that used one would break when an option is added.
-		bool spelled_out = found == FOUND_FIRST_ROW + (int)i && strcspn(word + 2, "=") == strlen(row->name);
-		if (!spelled_out && found != row->letter)
-			continue;
-		if (row->kind != OPTION_FLAG && parser->given[i])
-			return error_usage("--%s is given twice", row->name);
-		if (row->kind != OPTION_FLAG && !strchr(word, '=') && strncmp(optarg, "--", 2) == 0)
-			return error_usage("--%s needs a value before %s", row->name, optarg);
-		parser->given[i] = true;
-		return store_option(parser->arguments, row, optarg);
+	// Microsoft's tools also take --format:json, -p=12, -? and a truth value after a flag.
+	bool in_tool = arguments->tool;
+	const char *word = in_tool && strcmp(**words, "-?") == 0 ? "-h" : **words;
+	const char *next = (*words)[1];
+	bool is_long = word[1] == '-';
+	size_t length = is_long ? strcspn(word, in_tool ? "=:" : "=") : 2;
+	const struct option_row *row = find_option(arguments->command, word, length);
+	if (!row)
+		return unknown_option(arguments->command, word, is_long ? length : strlen(word));
+	const char *value = word[length] ? word + length : NULL;
+	if (value && (is_long || (in_tool && strchr("=:", *value))))
+		value++;
+	if (row->kind == OPTION_FLAG && value && !in_tool)
+		return error_usage("%.*s takes no value", (int)length, word);
+	if (!value && (row->kind != OPTION_FLAG || (in_tool && is_truth_value(next)))) {
+		if (!next)
+			return error_usage("%s needs a value", word);
+		if (strncmp(next, "--", 2) == 0)
+			return error_usage("--%.*s needs a value before %s", OPTION_NAME(row), next);
+		value = *++*words;
 	}
-	return unknown_option(word);
+	if (row->kind != OPTION_FLAG && row->kind != OPTION_LIST && arguments_given(arguments, row->name))
+		return error_usage("--%.*s is given twice", OPTION_NAME(row));
+	text_vec_push(&arguments->given, row->name);
+	return store_option(arguments, row, value);
 }
 
 static struct error *take_operand(struct arguments *arguments, const char *word)
 {
-	if (!arguments->command)
-		return command_find(word, &arguments->command);
-	text_vec_push(&arguments->operands, word);
-	return NULL;
-}
-
-static struct error *read_words(struct parser *parser, int argc, char **argv)
-{
-	struct arguments *arguments = parser->arguments;
-	optind = 0;
-	for (;;) {
-		const char *word = argv[MAX(optind, 1)];
-		int found = getopt_long(argc, argv, parser->letters, parser->long_options, NULL);
-		if (found == -1)
-			break;
-		TRY(found == FOUND_OPERAND ? take_operand(arguments, optarg) : take_option(parser, found, word));
+	if (arguments->command && !arguments->command->subcommands) {
+		text_vec_push(&arguments->operands, word);
+		return NULL;
 	}
-	if (optind < argc && arguments->command && arguments->command->launches)
-		arguments->launch = argv + optind;
-	for (int i = optind; i < argc && !arguments->launch; i++)
-		TRY(take_operand(arguments, argv[i]));
-	return NULL;
-}
-
-static struct error *check_against_command(const struct parser *parser)
-{
-	const struct arguments *arguments = parser->arguments;
+	TRY(command_find(arguments->tool, word, &arguments->command));
 	const struct command *command = arguments->command;
-	for (size_t i = 0; i < option_row_count; i++) {
-		const struct option_row *row = &option_rows[i];
-		if (parser->given[i] && !command_takes(command, row))
-			return error_usage("%s does not take --%s", command->name, row->name);
-		if (!parser->given[i] && list_has(command->required, row->name))
-			return error_usage("%s needs --%s %s", command->name, row->name, row->value_name);
+	if (command->subcommands)
+		arguments->tool = command;
+	if (command->own_size)
+		arguments->own = memcpy(xcalloc(1, command->own_size), command->own_defaults, command->own_size);
+	return NULL;
+}
+
+/** Called through a link named dotnet-trace, heapwhy is `heapwhy trace`. */
+static void take_program_name(struct arguments *arguments, const char *path)
+{
+	static const char prefix[] = "dotnet-";
+	const char *name = path_file_name(path);
+	const struct command *tool = NULL;
+	if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+	    !error_discard(command_find(NULL, name + strlen(prefix), &tool)) && tool->subcommands)
+		arguments->command = arguments->tool = tool;
+}
+
+static struct error *read_words(struct arguments *arguments, char **words)
+{
+	for (; *words && strcmp(*words, "--") != 0; words++)
+		TRY(**words == '-' && (*words)[1] ? take_option(arguments, &words) : take_operand(arguments, *words));
+	if (!*words || !*++words)
+		return NULL;
+	if (arguments->command && arguments->command->launches)
+		arguments->launch = words;
+	for (; *words && !arguments->launch; words++)
+		TRY(take_operand(arguments, *words));
+	return NULL;
+}
+
+static struct error *check_options(const struct arguments *arguments)
+{
+	const struct command *command = arguments->command;
+	const struct option_row *row = NULL;
+	for (size_t i = 0; (row = known_option(command, i)); i++) {
+		bool given = arguments_given(arguments, row->name);
+		if (given && !command_takes(command, row))
+			return error_usage("%s does not take --%.*s", command->name, OPTION_NAME(row));
+		if (!given && list_has_option(command->required, row))
+			return error_usage("%s needs --%.*s %s", command->name, OPTION_NAME(row), row->value_name);
 	}
+	return NULL;
+}
+
+static struct error *check_against_command(const struct arguments *arguments)
+{
+	const struct command *command = arguments->command;
+	if (command->subcommands)
+		return error_hint(error_usage("%s needs a command", command->name), "`heapwhy %s --help` lists them.",
+				  command->name);
+	TRY(check_options(arguments));
 	if (arguments->operands.count < command->least_operands)
 		return error_usage("%s needs %u argument%s", command->name, command->least_operands,
 				   text_plural(command->least_operands));
@@ -232,17 +325,17 @@ static struct error *check_against_command(const struct parser *parser)
 struct error *arguments_parse(struct arguments *arguments, int argc, char **argv)
 {
 	static const char *const modes[] = {
-		[CAPTURE_AUTO] = "auto",
-		[CAPTURE_COPY] = "copy",
-		[CAPTURE_STREAM] = "stream",
+		[CAPTURE_AUTO] = "auto", [CAPTURE_COPY] = "copy",     [CAPTURE_STREAM] = "stream",
+		[CAPTURE_DUMP] = "dump", [CAPTURE_EVENTS] = "events",
 	};
-	*arguments = (struct arguments){ .top = DEFAULT_TOP };
-	struct parser parser;
-	parser_init(&parser, arguments);
-	TRY(read_words(&parser, argc, argv));
+	*arguments = (struct arguments){ .top = DEFAULT_TOP, .resume_runtime = true };
+	if (argc < 1)
+		return NULL;
+	take_program_name(arguments, argv[0]);
+	TRY(read_words(arguments, argv + 1));
 	if (!arguments->command || arguments->help || arguments->version)
 		return NULL;
-	TRY(check_against_command(&parser));
+	TRY(check_against_command(arguments));
 	unsigned mode = CAPTURE_AUTO;
 	TRY(arguments_choose("--mode", arguments->mode, modes, ARRAY_LENGTH(modes), &mode));
 	arguments->capture.mode = mode;
@@ -251,5 +344,12 @@ struct error *arguments_parse(struct arguments *arguments, int argc, char **argv
 
 void arguments_deinit(struct arguments *arguments)
 {
+	for (size_t i = 0; arguments->own && i < arguments->command->own_option_count; i++) {
+		const struct option_row *row = &arguments->command->own_options[i];
+		if (row->kind == OPTION_LIST)
+			text_vec_deinit((void *)((char *)arguments->own + row->offset));
+	}
+	free(arguments->own);
+	text_vec_deinit(&arguments->given);
 	text_vec_deinit(&arguments->operands);
 }

@@ -40,10 +40,12 @@ enum snapshot_mode {
 	SNAPSHOT_COPY,
 	SNAPSHOT_STREAM,
 	SNAPSHOT_CORE,
+	SNAPSHOT_DUMP,
+	SNAPSHOT_EVENTS,
 	SNAPSHOT_MODE_COUNT,
 };
 
-/** "copy", "stream" or "core". */
+/** "copy", "stream", "core", "dump" or "events". */
 const char *snapshot_mode_name(enum snapshot_mode mode);
 
 struct process_identity {

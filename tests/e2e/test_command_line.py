@@ -28,7 +28,7 @@ def test_version(heapwhy):
 
 
 def test_every_command_and_option_has_help_and_is_in_the_manual(heapwhy):
-    manual = (REPO / "docs/commands.md").read_text()
+    manual = (REPO / "docs/commands.md").read_text() + (REPO / "docs/dotnet-tools.md").read_text()
     assert {"why", "heap", "paths", "refs", "objects", "object", "diff"} <= set(commands(heapwhy))
     for command in commands(heapwhy):
         text = heapwhy.run(command, "--help").stdout
@@ -55,7 +55,7 @@ def test_every_command_and_option_has_help_and_is_in_the_manual(heapwhy):
         ("heap F --top -1", "--top needs a whole number"),
         ("heap F --top 99999999999999999999", "--top needs a whole number"),
         ("heap F --by colour", "Choose type, namespace, assembly, generation, dominator or root."),
-        ("heap F --mode fork", "Choose auto, copy or stream."),
+        ("heap F --mode fork", "Choose auto, copy, stream, dump or events."),
         ("heap F --max-pause soon", "--max-pause needs a duration such as"),
         ("heap F --max-pause 0s", "--max-pause needs a duration"),
         ("heap F --json --csv", "exclude each other"),

@@ -1,0 +1,159 @@
+#include "cli/stop.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <poll.h>
+#include <termios.h>
+
+#include "base/clock.h"
+
+#define SIGNALS_THAT_END_US 3
+
+volatile sig_atomic_t stop_interrupt;
+
+static volatile sig_atomic_t signal_count, begun, continued, keys_are_raw;
+static const char *volatile farewell;
+static struct termios usual_mode;
+static int64_t deadline;
+static bool wants_keys, stop_key_seen;
+static char last_key;
+
+/** A job in the background would be suspended for touching the terminal. */
+static bool owns_terminal(void)
+{
+	pid_t foreground = tcgetpgrp(STDIN_FILENO);
+	return foreground < 0 || foreground == getpgrp();
+}
+
+static void restore_terminal(void)
+{
+	const char *sequence = farewell;
+	farewell = NULL;
+	if (sequence && write(STDOUT_FILENO, sequence, strlen(sequence)) < 0)
+		errno = 0; // the terminal is gone
+	if (keys_are_raw && owns_terminal())
+		tcsetattr(STDIN_FILENO, TCSANOW, &usual_mode);
+	keys_are_raw = false;
+}
+
+/** Does what signal @number would have done without us. It returns only after a suspension. */
+static void pass_on(int number)
+{
+	int saved_errno = errno;
+	restore_terminal();
+	struct sigaction ours;
+	sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, &ours);
+	(void)raise(number);
+	sigaction(number, &ours, NULL);
+	continued = true;
+	errno = saved_errno;
+}
+
+static void count_signal(int number)
+{
+	if (++signal_count >= SIGNALS_THAT_END_US)
+		pass_on(number);
+	stop_interrupt = signal_count > begun;
+}
+
+static void handle(int number, void (*handler)(int), bool even_if_ignored)
+{
+	struct sigaction before;
+	if (sigaction(number, NULL, &before) == 0 && (even_if_ignored || before.sa_handler != SIG_IGN))
+		sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER },
+			  NULL);
+}
+
+void stop_catch_signals(void)
+{
+	// A script's background job starts with SIGINT ignored, and the script still expects `kill -INT` to work.
+	handle(SIGINT, count_signal, true);
+	handle(SIGTERM, count_signal, true);
+	handle(SIGHUP, count_signal, false);
+}
+
+static void guard_terminal(void)
+{
+	static const int signals[] = { SIGQUIT, SIGTSTP, SIGABRT, SIGSEGV, SIGBUS, SIGILL,
+				       SIGFPE,  SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU };
+	static bool guarded;
+	if (guarded)
+		return;
+	guarded = true;
+	for (size_t i = 0; i < ARRAY_LENGTH(signals); i++)
+		handle(signals[i], pass_on, false);
+	(void)atexit(restore_terminal);
+}
+
+static void make_keys_raw(void)
+{
+	if (!wants_keys || keys_are_raw || !owns_terminal() || tcgetattr(STDIN_FILENO, &usual_mode) < 0)
+		return;
+	guard_terminal();
+	struct termios mode = usual_mode;
+	mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+	mode.c_cc[VMIN] = 0;
+	mode.c_cc[VTIME] = 0;
+	keys_are_raw = true;
+	tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+}
+
+void stop_begin(int64_t duration, bool keys)
+{
+	stop_catch_signals();
+	begun = 1;
+	stop_interrupt = signal_count > begun;
+	deadline = duration ? clock_now() + duration : 0;
+	wants_keys = keys && isatty(STDIN_FILENO);
+	make_keys_raw();
+}
+
+static void read_keys(void)
+{
+	make_keys_raw();
+	char keys[64];
+	struct pollfd input = { STDIN_FILENO, POLLIN, 0 };
+	ssize_t count =
+		keys_are_raw && owns_terminal() && poll(&input, 1, 0) > 0 ? read(input.fd, keys, sizeof(keys)) : 0;
+	for (ssize_t i = 0; i < count; i++) {
+		last_key = (char)tolower((unsigned char)keys[i]);
+		stop_key_seen |= last_key == 'q' || last_key == '\n' || last_key == '\r';
+	}
+}
+
+bool stop_wanted(void)
+{
+	read_keys();
+	return signal_count || stop_key_seen || (deadline && clock_now() >= deadline);
+}
+
+bool stop_has_keys(void)
+{
+	return keys_are_raw;
+}
+
+char stop_take_key(void)
+{
+	char key = last_key;
+	last_key = 0;
+	return key;
+}
+
+void stop_set_farewell(const char *sequence)
+{
+	guard_terminal();
+	farewell = sequence;
+}
+
+bool stop_take_continued(void)
+{
+	bool was = continued;
+	continued = false;
+	return was;
+}
+
+void stop_end(void)
+{
+	wants_keys = false;
+	restore_terminal();
+}
