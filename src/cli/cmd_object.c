@@ -11,7 +11,7 @@ static struct error *run(const struct arguments *arguments)
 				  "Give one in hexadecimal, as `heapwhy objects` lists them.");
 
 	AUTO(input_deinit) struct input input = { 0 };
-	TRY(input_load(&input, arguments, arguments_operand(arguments, 0), PART_ALL));
+	TRY(input_load(&input, arguments, arguments_operand(arguments, 0), OBJECT_PARTS));
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	TRY(query_object(&input.subject, &question, &answer));
 	return command_print(arguments, &answer);

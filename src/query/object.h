@@ -9,7 +9,9 @@ struct object_question {
 	size_t top; // for an array's elements, the referrers and the steps of the path
 };
 
-/** The snapshot needs PART_ALL. The answer borrows names from it. */
+#define OBJECT_PARTS (PART_SLOTS | PART_ADDRESSES | PART_VALUES)
+
+/** The snapshot needs OBJECT_PARTS. The answer borrows names from it. */
 MUST_USE struct error *query_object(const struct subject *subject, const struct object_question *question,
 				    struct answer *answer);
 
