@@ -26,8 +26,10 @@ static struct error *check_heap_is_there(const struct core_file *core, const str
 	uint64_t whole = runtime_state_heap_bytes(state);
 	if (present == whole)
 		return NULL;
-	return error_not_found("the core does not hold the managed heap, or only %d%% of it",
-			       (int)(100.0 * (double)present / (double)whole));
+	int percent = (int)(100.0 * (double)present / (double)whole);
+	if (!percent)
+		return error_not_found("the core does not hold the managed heap");
+	return error_not_found("the core holds only %d%% of the managed heap", percent);
 }
 
 static struct error *read_core(struct core_file *core, const struct capture_options *options, struct block_sink *sink,
@@ -57,7 +59,8 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 			      "trusted; write another");
 	TRY(runtime_state_read_layout(&state, dac));
 	TRY(check_heap_is_there(core, &state));
-	TRY(runtime_state_read_roots(&state, dac, &image->memory));
+	for (enum state_part part = 0; part < STATE_PART_COUNT; part++)
+		TRY(runtime_state_read_part(&state, part, dac, &image->memory));
 	const struct heap_input input = { &runtime, &state, dac, image, core->files, options->symbols };
 	return heap_read(&input, sink, snapshot);
 }

@@ -31,6 +31,8 @@ static struct snapshot *describe(const struct freeze *freeze, const struct runti
 						       string_pool_add(&snapshot->strings, runtime->version) };
 	snapshot->taken_at = freeze->taken_at;
 	snapshot->pause = freeze->longest_stop;
+	snapshot->total_pause = freeze->total_stop;
+	snapshot->stop_count = freeze->stop_count;
 	snapshot->mode = freeze->copy.mode;
 	snapshot->resident_bytes = process_resident_bytes(process);
 	snapshot->limit_bytes = cgroup_facts_of(process).memory_limit;

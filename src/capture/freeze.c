@@ -4,12 +4,13 @@
 #include "process/pause.h"
 
 #define DEFAULT_MAX_PAUSE (5 * SECOND)
-#define QUICK_REHEARSAL (10 * MILLISECOND)
+#define QUICK_REHEARSAL (5 * MILLISECOND)
 // Patience with the GC is counted in looks, so that the time for which we are suspended does not count.
 #define MOST_LOOKS 100000
 #define GC_POLL_INTERVAL MILLISECOND
 // A heap can be walked while a GC marks it, but we would rather not rely on that.
 #define CHOOSY_LOOKS 150
+#define LONGEST_RESPITE (100 * MILLISECOND)
 #define MOST_SETBACKS 8
 #define MOST_REHEARSALS 50
 #define USUAL_STACK (16 * KIB)
@@ -25,11 +26,11 @@ struct page_log {
 struct attempts {
 	struct freeze *freeze;
 	struct page_log log;
-	struct map inner_ids; // by outer thread id
+	struct map inner_ids; // by outer id, of the threads that there were before the rehearsal
 	unsigned looks, setbacks;
-	uint64_t needed;     // bytes of copy
-	bool roots_in_pause; // whatever the rehearsal says
-	bool deferred;       // in this attempt
+	uint64_t needed;                 // bytes of copy
+	bool deferred[STATE_PART_COUNT]; // until after this attempt's pause
+	bool restless[STATE_PART_COUNT]; // changed too much for that, once
 };
 
 enum outcome {
@@ -84,16 +85,36 @@ static struct error *await_walkable(struct attempts *attempts)
 	}
 }
 
+static uint32_t inner_id(struct attempts *attempts, uint32_t outer_id)
+{
+	uint32_t *id = map_entry(&attempts->inner_ids, outer_id);
+	if (*id == MAP_ABSENT)
+		*id = process_inner_thread_id(attempts->freeze->process, (pid_t)outer_id);
+	return *id;
+}
+
+static void list_threads(struct attempts *attempts)
+{
+	AUTO(u32_vec_deinit) struct u32_vec threads = { 0 };
+	proc_list_ids(attempts->freeze->process->folder, "task", &threads);
+	map_deinit(&attempts->inner_ids);
+	VEC_FOR_EACH (thread, &threads)
+		inner_id(attempts, *thread);
+}
+
 static struct error *rehearse_once(struct attempts *attempts)
 {
 	struct freeze *freeze = attempts->freeze;
 	map_deinit(&attempts->log.seen);
 	attempts->log.pages.count = 0;
+	list_threads(attempts);
 	TRY(await_walkable(attempts));
 	TRY(runtime_state_read_layout(&freeze->state, freeze->dac));
-	int64_t start = clock_now();
-	TRY(runtime_state_read_roots(&freeze->state, freeze->dac, &attempts->log.memory));
-	attempts->deferred = !attempts->roots_in_pause && clock_now() - start > QUICK_REHEARSAL;
+	for (enum state_part part = 0; part < STATE_PART_COUNT; part++) {
+		int64_t start = clock_now();
+		TRY(runtime_state_read_part(&freeze->state, part, freeze->dac, &attempts->log.memory));
+		attempts->deferred[part] = !attempts->restless[part] && clock_now() - start > QUICK_REHEARSAL;
+	}
 	uint64_t expected = runtime_state_heap_bytes(&freeze->state) + attempts->log.pages.count * MEMORY_PAGE +
 			    freeze->state.threads.count * USUAL_STACK;
 	attempts->needed = MAX(attempts->needed, expected);
@@ -113,14 +134,6 @@ static struct error *rehearse(struct attempts *attempts)
 	}
 }
 
-static uint32_t inner_id(struct attempts *attempts, uint32_t outer_id)
-{
-	uint32_t *id = map_entry(&attempts->inner_ids, outer_id);
-	if (*id == MAP_ABSENT)
-		*id = process_inner_thread_id(attempts->freeze->process, (pid_t)outer_id);
-	return *id;
-}
-
 /** Does all that can be done while the process runs. */
 static struct error *get_ready(struct attempts *attempts)
 {
@@ -131,11 +144,6 @@ static struct error *get_ready(struct attempts *attempts)
 		TRY(heap_copy_prepare(&freeze->copy, freeze->options->mode, attempts->needed));
 		TRY(rehearse(attempts));
 	}
-	AUTO(u32_vec_deinit) struct u32_vec threads = { 0 };
-	proc_list_ids(freeze->process->folder, "task", &threads);
-	map_deinit(&attempts->inner_ids);
-	VEC_FOR_EACH (thread, &threads)
-		inner_id(attempts, *thread);
 	return await_walkable(attempts);
 }
 
@@ -168,10 +176,14 @@ static struct error *work_in_pause(struct attempts *attempts, int64_t deadline, 
 		return NULL;
 	*outcome = OUTCOME_SETBACK;
 	TRY(runtime_state_read_layout(&freeze->state, freeze->dac));
-	if (!attempts->deferred)
-		TRY(runtime_state_read_roots(&freeze->state, freeze->dac, &attempts->log.memory));
+	size_t known_threads = attempts->inner_ids.count;
 	VEC_FOR_EACH (thread, &freeze->image.threads)
 		thread->id = inner_id(attempts, thread->outer_id);
+	// A new thread's pages cannot be among those of the rehearsal.
+	attempts->deferred[STATE_THREADS] &= attempts->inner_ids.count == known_threads;
+	for (enum state_part part = 0; part < STATE_PART_COUNT; part++)
+		if (!attempts->deferred[part])
+			TRY(runtime_state_read_part(&freeze->state, part, freeze->dac, &attempts->log.memory));
 
 	AUTO(range_vec_deinit) struct range_vec ranges = { 0 };
 	append_ranges(&ranges, &freeze->state.segments);
@@ -201,6 +213,8 @@ static struct error *pause_and_copy(struct attempts *attempts, enum outcome *out
 	bool held = false;
 	TRY(pause_end(&pause, &held));
 	freeze->longest_stop = MAX(freeze->longest_stop, pause.duration);
+	freeze->total_stop += pause.duration;
+	freeze->stop_count++;
 	if (!held) {
 		// We were suspended.
 		*outcome = OUTCOME_BAD_MOMENT;
@@ -225,17 +239,20 @@ static struct error *finish(struct attempts *attempts, enum outcome *outcome)
 	struct freeze *freeze = attempts->freeze;
 	struct image *image = &freeze->image;
 	TRY(heap_copy_show(&freeze->copy, image));
-	bool of_one_moment = true;
-	if (attempts->deferred) {
-		TRY(dac_look_at(freeze->dac, &image->memory, NULL));
+	TRY(dac_look_at(freeze->dac, &image->memory, NULL));
+	for (enum state_part part = 0; part < STATE_PART_COUNT; part++) {
 		image->reads_of_rest = 0;
-		of_one_moment = !error_discard(runtime_state_read_roots(&freeze->state, freeze->dac, &image->memory)) &&
-				!image->reads_of_rest;
+		if (attempts->deferred[part] &&
+		    (error_discard(runtime_state_read_part(&freeze->state, part, freeze->dac, &image->memory)) ||
+		     image->reads_of_rest)) {
+			attempts->restless[part] = true;
+			*outcome = OUTCOME_SETBACK;
+		}
 	}
 	AUTO(range_vec_deinit) struct range_vec stacks = { 0 };
 	freeze->threads_off_stack = list_stacks(freeze, &stacks);
-	if (!of_one_moment || !all_copied(image, &stacks) || !all_copied(image, &freeze->state.segments)) {
-		attempts->roots_in_pause = true;
+	if (!all_copied(image, &stacks) || !all_copied(image, &freeze->state.segments)) {
+		attempts->restless[STATE_THREADS] = true;
 		*outcome = OUTCOME_SETBACK;
 	}
 	return NULL;
@@ -260,6 +277,7 @@ struct error *freeze_take(struct freeze *freeze)
 		if (outcome == OUTCOME_DONE)
 			return NULL;
 		attempts.setbacks += outcome == OUTCOME_SETBACK;
+		clock_sleep(MIN(freeze->stop_count * MILLISECOND, LONGEST_RESPITE));
 	}
 	return error_hint(
 		error_corrupt("process %d changed too fast, or some of its memory cannot be read: %d tries failed",

@@ -1,10 +1,9 @@
 // The first phase of a live snapshot: stops the process at a moment when its heap can be walked, copies all that
 // changes, and lets it run again.
 //
-// The DAC reads the threads and handles once before the pause, as a rehearsal. If that was quick, it reads them again
-// inside the pause. If not, only the pages that it wanted are copied, and it reads them afterwards from the copy.
-// Should it then want any other page, the answer is not of one moment, and the next try does the reading inside the
-// pause.
+// The DAC reads the threads, handles and locks once before the pause, as a rehearsal. What was quick, it reads again
+// inside the pause. Of the rest only the pages are copied, and it reads that afterwards from the copy. Should it then
+// want any other page, the answer is not of one moment, and the next try does that reading inside the pause.
 #pragma once
 
 #include "capture/heap_copy.h"
@@ -20,7 +19,8 @@ struct freeze {
 	struct image image;
 	struct heap_copy copy;
 	int64_t taken_at;
-	int64_t longest_stop;
+	int64_t longest_stop, total_stop;
+	uint32_t stop_count;
 	size_t threads_off_stack; // stopped in a signal handler, so their stacks were not copied
 };
 

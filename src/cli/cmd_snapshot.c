@@ -34,13 +34,20 @@ static struct error *report(const struct arguments *arguments, const struct sour
 	answer_line(&answer, STYLE_PLAIN, "Wrote %s objects (%s, live and dead) of %s to %s.",
 		    text_count(snapshot->object_count).text, text_bytes(snapshot->object_bytes).text,
 		    snapshot->process.name, strcmp(path, "-") == 0 ? "standard output" : path);
-	if (source_is_live(source))
+	if (source_is_live(source) && snapshot->stop_count > 1)
+		answer_line(&answer, STYLE_PLAIN,
+			    "The process stood still %u times, for %s at most and %s in all (%s mode).",
+			    snapshot->stop_count, text_duration(snapshot->pause).text,
+			    text_duration(snapshot->total_pause).text, snapshot_mode_name(snapshot->mode));
+	else if (source_is_live(source))
 		answer_line(&answer, STYLE_PLAIN, "The process stood still for %s (%s mode).",
 			    text_duration(snapshot->pause).text, snapshot_mode_name(snapshot->mode));
 	answer_set(&answer, "file", json_text(path));
 	answer_set(&answer, "objects", json_integer((json_int_t)snapshot->object_count));
 	answer_set(&answer, "bytes", json_integer((json_int_t)snapshot->object_bytes));
 	answer_set(&answer, "pause_ms", json_real((double)snapshot->pause / MILLISECOND));
+	answer_set(&answer, "total_pause_ms", json_real((double)snapshot->total_pause / MILLISECOND));
+	answer_set(&answer, "stops", json_integer(snapshot->stop_count));
 	answer_set(&answer, "mode", json_text(snapshot_mode_name(snapshot->mode)));
 	answer_set(&answer, "dangling_references", json_integer((json_int_t)snapshot->dangling_references));
 	answer_warn_of(&answer, snapshot, NULL);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/big_array.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "clr/dac_sandbox.h"
@@ -16,7 +17,7 @@
 // CPU time without a word, on a question that takes microseconds.
 #define SPIN_LIMIT (300 * MILLISECOND)
 #define MOST_CRASHES_IN_A_BATCH 64
-#define MOST_ANSWER GIB
+#define SMALL_ANSWER (4 * MIB)
 #define INBOX_SIZE (64 * KIB)
 
 struct dac {
@@ -32,6 +33,7 @@ struct dac {
 
 	pid_t host; // 0 while there is none
 	int socket, log;
+	size_t lost_answers;
 	bool watch_for_spin;
 	bool crashed, spun; // what the last failure was
 	struct buffer answer;
@@ -170,6 +172,19 @@ static struct error *serve(struct dac *dac, const struct dac_message *message)
 	return send_bytes(dac, &dac->reply, sizeof(dac->reply.count) + dac->reply.count);
 }
 
+/** A buffer grows by doubling, and its reader will make a copy. */
+static struct error *check_room_for(struct dac *dac, const struct buffer *answer, size_t more)
+{
+	if (answer->size < SMALL_ANSWER || more < answer->capacity - answer->size ||
+	    (answer->size < GIB && 3 * answer->size < big_array_room()))
+		return NULL;
+	stop_host(dac);
+	return error_hint(error_create(ERROR_NOMEM,
+				       "an answer of the DAC is over %d MiB, and there is no room for more",
+				       (int)(answer->size / MIB)),
+			  "Run heapwhy where it has more memory, such as outside the target's container.");
+}
+
 static struct error *receive_answer(struct dac *dac, struct buffer *answer, bool *succeeded)
 {
 	answer->size = 0;
@@ -179,8 +194,9 @@ static struct error *receive_answer(struct dac *dac, struct buffer *answer, bool
 		TRY(receive_bytes(dac, &message, sizeof(message)));
 		switch (message.kind) {
 		case DAC_MESSAGE_PART:
-			if (message.size > INBOX_SIZE || answer->size > MOST_ANSWER)
+			if (message.size > INBOX_SIZE)
 				return nonsense_error(dac);
+			TRY(check_room_for(dac, answer, message.size));
 			TRY(receive_bytes(dac, buffer_reserve(answer, message.size), message.size));
 			answer->size += message.size;
 			break;
@@ -277,6 +293,7 @@ struct error *dac_ask_each(struct dac *dac, enum dac_operation operation, const 
 			repeated = next;
 			continue;
 		}
+		dac->lost_answers++;
 		struct reader nothing = reader_over(NULL, 0);
 		handler(context, next++, &nothing, false);
 	}
@@ -288,6 +305,11 @@ struct error *dac_look_at(struct dac *dac, struct memory *memory, const struct t
 	dac->memory = memory;
 	dac->threads = threads;
 	return dac_ask(dac, DAC_FORGET, "anything", &dac->answer);
+}
+
+size_t dac_lost_answers(const struct dac *dac)
+{
+	return dac->lost_answers;
 }
 
 void dac_set_deadline(struct dac *dac, int64_t deadline)

@@ -40,6 +40,9 @@ typedef void dac_answer_handler(void *context, size_t index, struct reader *answ
 MUST_USE struct error *dac_ask_each(struct dac *dac, enum dac_operation operation, const struct question_vec *questions,
 				    dac_answer_handler *handler, void *context);
 
+/** How many of those questions it has crashed or spun on so far. */
+size_t dac_lost_answers(const struct dac *dac);
+
 /** Reads the next record of an answer, or gives false at its end. */
 #define DAC_NEXT(answer, record) (reader_copy(answer, record, sizeof(*(record))), !(answer)->failed)
 

@@ -5,6 +5,7 @@
 #include "clr/object_index.h"
 #include "clr/runtime.h"
 #include "model/block.h"
+#include "symbols/symbols.h"
 
 struct module {
 	uint64_t address, index;
@@ -32,6 +33,7 @@ struct heap {
 	struct image *image;
 	struct snapshot *snapshot;
 	bool wants_threads;
+	struct symbols *symbols;
 
 	// For the runtime's tables of types, which grow while it runs. The image may hold a few of their pages by
 	// chance, and a mix of then and now sends the DAC in circles.
@@ -56,6 +58,7 @@ static inline bool heap_object_at(const struct heap *heap, uint64_t address, str
 
 // The steps, in order, each in the file of its name.
 
+/** Turns the DAC to the present. */
 MUST_USE struct error *modules_read(struct heap *heap);
 
 /** Fills the snapshot's types with those that have instances, and their base classes. */
@@ -83,6 +86,9 @@ void types_append_field_name(struct buffer *text, const struct dac_field *field,
 
 /** Fills @methods, one for each of @questions, which are those of DAC_METHOD. Without a method, `function` is NULL. */
 MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods);
+
+/** Adds the await sites of @type to the snapshot, if it is the state machine of an async method and has a PDB. */
+void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name);
 
 /** Fills the snapshot's code names. */
 MUST_USE struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers);

@@ -17,6 +17,7 @@ static void heap_deinit(struct heap *heap)
 	module_vec_deinit(&heap->modules);
 	edge_edit_vec_deinit(&heap->edits);
 	map_deinit(&heap->runtime_arrays);
+	symbols_destroy(heap->symbols);
 }
 
 static void drop_graph(struct snapshot *borrowed)
@@ -51,17 +52,23 @@ static void warn_of_gaps(const struct heap *heap)
 			      " live objects or roots refer to something that is "
 			      "no object, so some live objects are missing or look dead",
 			      snapshot->dangling_references);
+	VEC_FOR_EACH (warning, symbols_warnings(heap->symbols))
+		snapshot_warn(snapshot, "%s", *warning);
 	if (heap->index.unknown_bytes >= NOTABLE_UNKNOWN_BYTES)
 		snapshot_warn(snapshot,
 			      "%" PRIu64 " bytes of the heap hold no recognisable object, and are not counted",
 			      heap->index.unknown_bytes);
 }
 
+static int open_target_file(void *files, const char *path)
+{
+	return target_files_open(files, path);
+}
+
 /** All but the graph. */
 static struct error *read_tables(struct heap *heap)
 {
 	struct image *image = heap->image;
-	TRY(dac_look_at(heap->dac, heap->present, &image->threads));
 	TRY(modules_read(heap));
 	if (heap->state->threads_only) {
 		TRY(dac_look_at(heap->dac, &image->memory, &image->threads));
@@ -76,6 +83,7 @@ static struct error *read_tables(struct heap *heap)
 struct error *heap_read(const struct heap_input *input, struct block_sink *sink, struct snapshot *snapshot)
 {
 	struct image *image = input->image;
+	struct target_files files = input->files;
 	AUTO(image_deinit) struct image running = image_make(image->rest);
 	AUTO(heap_deinit)
 	struct heap heap = {
@@ -85,6 +93,7 @@ struct error *heap_read(const struct heap_input *input, struct block_sink *sink,
 		.image = image,
 		.snapshot = snapshot,
 		.wants_threads = sink->parts & PART_THREADS || input->state->threads_only,
+		.symbols = symbols_create(open_target_file, &files, input->symbols),
 		.present = image->rest_is_running ? &running.memory : &image->memory,
 		.tables = method_tables_make(&image->memory, &input->state->types),
 	};

@@ -8,12 +8,32 @@ struct naming {
 	struct frame *methods;
 };
 
+static struct assembly_symbols *symbols_of(struct heap *heap, const struct module *module)
+{
+	return *module->path ? symbols_of_assembly(heap->symbols, module->path, NULL) : NULL;
+}
+
+static struct frame frame_of(struct heap *heap, const struct module *module, const char *type_name,
+			     const char *full_name)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	names_append_method(&text, type_name, full_name);
+	return (struct frame){ .function = string_pool_add(&heap->snapshot->strings, buffer_text(&text)),
+			       .assembly = module->name,
+			       .in_framework = module->in_framework };
+}
+
+static void set_line(struct heap *heap, struct frame *frame, struct source_line source)
+{
+	frame->file = string_pool_add(&heap->snapshot->strings, source.file);
+	frame->line = source.line;
+}
+
 static void take_method(void *context, size_t index, struct reader *answer, bool succeeded)
 {
 	const struct naming *naming = context;
 	AUTO(buffer_deinit) struct buffer type = { 0 };
 	AUTO(buffer_deinit) struct buffer full = { 0 };
-	AUTO(buffer_deinit) struct buffer text = { 0 };
 	struct dac_method method;
 	reader_copy(answer, &method, sizeof(method));
 	dac_read_name(answer, &type);
@@ -23,10 +43,27 @@ static void take_method(void *context, size_t index, struct reader *answer, bool
 	if (!succeeded || !full.size)
 		return;
 	const struct module *module = heap_module(naming->heap, method.module);
-	names_append_method(&text, buffer_text(&type), buffer_text(&full));
-	frame->function = string_pool_add(&naming->heap->snapshot->strings, buffer_text(&text));
-	frame->assembly = module->name;
-	frame->in_framework = module->in_framework;
+	*frame = frame_of(naming->heap, module, buffer_text(&type), buffer_text(&full));
+	struct source_line source;
+	if (method.il_offset != DAC_NO_OFFSET &&
+	    symbols_line_at(symbols_of(naming->heap, module), method.token, method.il_offset, &source))
+		set_line(naming->heap, frame, source);
+}
+
+void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name)
+{
+	if (!heap->wants_threads || !strstr(runtime_name, ">d"))
+		return;
+	const struct module *module = heap_module(heap, type->module);
+	AUTO(await_line_vec_deinit) struct await_line_vec awaits = { 0 };
+	AUTO(drop_memory) char *method = xasprintf("%s.MoveNext", runtime_name);
+	symbols_list_awaits(symbols_of(heap, module), type->token, &awaits);
+	VEC_FOR_EACH (await, &awaits) {
+		struct await_site site = { types_name(heap, type, runtime_name), await->state,
+					   frame_of(heap, module, runtime_name, method) };
+		set_line(heap, &site.frame, await->source);
+		await_site_vec_push(&heap->snapshot->threads.await_sites, site);
+	}
 }
 
 struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)

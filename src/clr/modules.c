@@ -1,6 +1,8 @@
 #include "clr/heap.h"
 #include "symbols/names.h"
 
+#define MOST_TRIES 40
+
 // Within a Module, and within its DacEnumerableHashTable (NgenHashTable on .NET 6) of instantiated types.
 #define MODULE_SIZE_SEARCHED 2048
 #define TABLE_BUCKETS_AT 16
@@ -11,11 +13,23 @@
 #define MOST_CHAIN 1024
 #define TYPE_HANDLE_IS_NO_METHOD_TABLE 2
 
+/** In a running process, the DAC can meet an assembly that is being unloaded, and fail or crash. */
+static struct error *ask_for_modules(struct heap *heap, struct buffer *answer)
+{
+	for (unsigned tries = 1;; tries++) {
+		TRY(dac_look_at(heap->dac, heap->present, &heap->image->threads));
+		struct error *error = dac_ask(heap->dac, DAC_MODULES, "the list of assemblies", answer);
+		if (!error || !heap->image->rest_is_running || error->kind == ERROR_TIMEOUT || tries == MOST_TRIES)
+			return error;
+		error_destroy(error);
+	}
+}
+
 struct error *modules_read(struct heap *heap)
 {
 	AUTO(buffer_deinit) struct buffer bytes = { 0 };
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	TRY(dac_ask(heap->dac, DAC_MODULES, "the list of assemblies", &bytes));
+	TRY(ask_for_modules(heap, &bytes));
 	struct reader answer = reader_over(bytes.data, bytes.size);
 	struct snapshot *snapshot = heap->snapshot;
 	for (struct dac_module record; DAC_NEXT(&answer, &record);) {

@@ -146,14 +146,18 @@ static struct error *read_handles(struct runtime_state *state, struct dac *dac, 
 	return NULL;
 }
 
-struct error *runtime_state_read_roots(struct runtime_state *state, struct dac *dac, struct memory *memory)
+struct error *runtime_state_read_part(struct runtime_state *state, enum state_part part, struct dac *dac,
+				      struct memory *memory)
 {
-	TRY(read_threads(state, dac));
 	if (state->threads_only)
-		return NULL;
+		return part == STATE_THREADS ? read_threads(state, dac) : NULL;
+	if (part == STATE_HANDLES)
+		return read_handles(state, dac, memory);
+	if (part == STATE_MONITORS)
+		return read_monitors(state, dac);
+	TRY(read_threads(state, dac));
 	read_thread_storage(state, dac, memory);
-	TRY(read_monitors(state, dac));
-	return read_handles(state, dac, memory);
+	return NULL;
 }
 
 struct dac_range runtime_stack_in_use(const struct dac_thread *managed, const struct thread *thread)

@@ -30,8 +30,17 @@ MUST_USE struct error *runtime_read_gc_state(struct dac *dac, struct dac_gc_stat
 /** Replaces the types, segments and finalization queues. */
 MUST_USE struct error *runtime_state_read_layout(struct runtime_state *state, struct dac *dac);
 
-/** Replaces the rest, after the layout. @memory is what the DAC is looking at. */
-MUST_USE struct error *runtime_state_read_roots(struct runtime_state *state, struct dac *dac, struct memory *memory);
+/** The rest, in parts that can be read apart. */
+enum state_part {
+	STATE_THREADS,
+	STATE_HANDLES,
+	STATE_MONITORS,
+	STATE_PART_COUNT,
+};
+
+/** Replaces one part, after the layout. @memory is what the DAC is looking at. */
+MUST_USE struct error *runtime_state_read_part(struct runtime_state *state, enum state_part part, struct dac *dac,
+					       struct memory *memory);
 
 /** From .NET 9 on: the array with a collectible type's thread statics, by the type's @index; or 0. */
 uint64_t runtime_collectible_thread_storage(const struct runtime_state *state, struct memory *memory,

@@ -25,6 +25,7 @@ struct statics {
 	struct static_owner_vec owners;
 	struct static_field_vec fields;
 	struct static_base_vec bases;
+	size_t failures;
 
 	struct map held_by_handle; // addresses of objects
 	struct map named;          // addresses of elements
@@ -52,9 +53,10 @@ static void add_type(struct statics *statics, uint64_t method_table)
 static void take_module_types(void *context, size_t index, struct reader *answer, bool succeeded)
 {
 	(void)index;
-	(void)succeeded;
+	struct statics *statics = context;
+	statics->failures += !succeeded;
 	for (uint64_t method_table; DAC_NEXT(answer, &method_table);)
-		add_type(context, method_table);
+		add_type(statics, method_table);
 }
 
 static struct error *list_types(struct statics *statics)
@@ -87,6 +89,7 @@ static void take_fields(void *context, size_t index, struct reader *answer, bool
 	struct heap *heap = statics->heap;
 	struct static_base base = { .method_table = statics->types.items[index].subject,
 				    .owner = (uint32_t)statics->owners.count };
+	statics->failures += !succeeded;
 	if (!succeeded || !DAC_NEXT(answer, &base.type))
 		return;
 	AUTO(buffer_deinit) struct buffer raw = { 0 };
@@ -173,11 +176,20 @@ static void list_arrays_held_by_handles(struct statics *statics)
 struct error *statics_read(struct heap *heap)
 {
 	AUTO(statics_deinit) struct statics statics = { .heap = heap };
+	size_t lost_before = dac_lost_answers(heap->dac);
 	TRY(list_types(&statics));
 	TRY(dac_ask_each(heap->dac, DAC_STATIC_FIELDS, &statics.types, take_fields, &statics));
 	if (heap->present != &heap->image->memory)
 		TRY(dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads));
 	TRY(static_bases_locate(heap, &statics.bases));
+	// In a running process, a type that is being loaded or unloaded fails too, and has no statics to miss.
+	size_t unread = dac_lost_answers(heap->dac) - lost_before;
+	if (!heap->image->rest_is_running)
+		unread = MAX(unread, statics.failures);
+	if (unread)
+		snapshot_warn(heap->snapshot,
+			      "the statics of %zu types or assemblies could not be read, and are shown as runtime data",
+			      unread);
 	list_arrays_held_by_handles(&statics);
 	VEC_FOR_EACH (base, &statics.bases)
 		if (base->address)

@@ -82,6 +82,7 @@ static void take_description(void *context, size_t index, struct reader *answer,
 	if (!succeeded || !DAC_NEXT(answer, &description->type))
 		return;
 	description->name = types_name(catalog->heap, &description->type, dac_read_name(answer, &catalog->raw));
+	methods_add_await_sites(catalog->heap, &description->type, buffer_text(&catalog->raw));
 	description->name_is_made_up = !catalog->raw.size;
 	description->first_field = catalog->fields.count;
 	for (struct described_field field; DAC_NEXT(answer, &field.field); description->field_count++) {
@@ -296,7 +297,8 @@ struct error *types_read(struct heap *heap)
 		add_with_ancestors(&catalog, description);
 	}
 	if (unknown)
-		snapshot_warn(heap->snapshot,
-			      "the runtime could not describe %zu types, which are shown as (unknown type)", unknown);
+		snapshot_warn(heap->snapshot, "%zu types are shown as (unknown type): %s", unknown,
+			      heap->image->rest_is_running ? "most likely they were unloaded just after the pause"
+							   : "the runtime could not describe them");
 	return NULL;
 }

@@ -68,11 +68,11 @@ static bool emit_heap(uint64_t heap_address)
 		return false;
 	// The version does not tell: libclrgc.so brings segments to runtimes that default to regions.
 	heap.has_regions = heap.generations[0].first_segment != heap.generations[1].first_segment;
-	unsigned links = 0;
 	for (int generation = heap.has_regions ? 0 : 2; generation < GENERATIONS; generation++) {
 		struct segment_data segment = { .next = heap.generations[generation].first_segment };
+		struct ring_check ring = { 0 };
 		for (uint64_t address; (address = segment.next);) {
-			if (++links > MOST_LINKS || CALL(dac.sos, SOS_SEGMENT_DATA, address, OUT(&segment)) < 0)
+			if (ring_closes(&ring, address) || CALL(dac.sos, SOS_SEGMENT_DATA, address, OUT(&segment)) < 0)
 				return false;
 			emit_segment(&heap, address, &segment, generation);
 		}

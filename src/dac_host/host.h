@@ -12,8 +12,22 @@
 #include "dac_host/protocol.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-/** Longer lists than this are taken to be cycles. */
-#define MOST_LINKS 4000000
+
+/** A list that changes while it is read can seem to be a ring. Zeroed, this has seen no link. */
+struct ring_check {
+	uint64_t marked, links;
+};
+
+/** Brent's method: notices a ring within three times its length. */
+static inline bool ring_closes(struct ring_check *check, uint64_t link)
+{
+	if (check->links && link == check->marked)
+		return true;
+	check->links++;
+	if (!(check->links & (check->links - 1)))
+		check->marked = link;
+	return false;
+}
 
 // channel.c
 void channel_receive(void *data, size_t size);

@@ -1,6 +1,8 @@
 // Answers about threads, their stacks, and the methods on them.
 #include "dac_host/host.h"
 
+#define MOST_SYNC_BLOCKS (1 << 26)
+#define MOST_FRAMES (1 << 19)
 #define WALK_ALL_FRAMES 0xf
 #define REQUEST_RUNTIME_FRAME 0xf0000000
 #define IL_PROLOGUE 0xfffffffe
@@ -13,10 +15,11 @@ bool answer_threads(struct dac_question question)
 	if (CALL(dac.sos, SOS_THREAD_STORE, OUT(&store)) < 0)
 		return false;
 	struct thread_data data = { .next = store.first };
-	for (unsigned links = 0; data.next; links++) {
+	for (struct ring_check ring = { 0 }; data.next;) {
 		struct dac_thread thread = { .address = data.next };
 		uint64_t frame;
-		if (links > MOST_LINKS || CALL(dac.sos, SOS_THREAD_DATA, thread.address, OUT(&data)) < 0)
+		if (ring_closes(&ring, thread.address) ||
+		    CALL(dac.sos, SOS_THREAD_DATA, thread.address, OUT(&data)) < 0)
 			return false;
 		CALL(dac.sos, SOS_STACK_LIMITS, thread.address, OUT(&thread.stack_high), OUT(&thread.stack_low),
 		     OUT(&frame));
@@ -37,7 +40,7 @@ bool answer_threads(struct dac_question question)
 bool answer_monitors(struct dac_question question)
 {
 	(void)question;
-	for (uint32_t number = 1, count = 1; number <= count && number < 16 * MOST_LINKS; number++) {
+	for (uint32_t number = 1, count = 1; number <= count && number < MOST_SYNC_BLOCKS; number++) {
 		struct sync_block_data data = { 0 };
 		CALL(dac.sos, SOS_SYNC_BLOCK, number, OUT(&data));
 		count = number == 1 ? data.count : count;
@@ -110,7 +113,7 @@ bool answer_stack_frames(struct dac_question question)
 	struct dac_frame frame;
 	uint64_t last_place = 0;
 	for (unsigned links = 0; result == S_OK && read_frame(walk, &frame); result = CALL(walk, WALK_NEXT, 0)) {
-		if (++links > MOST_LINKS)
+		if (++links > MOST_FRAMES)
 			return false;
 		// .NET 9 and 10 report the frame of a P/Invoke twice.
 		if (frame.place != last_place)

@@ -59,6 +59,8 @@ static void write_facts(struct record_writer *writer, const struct snapshot *sna
 	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
 		buffer_append_varint(&writer->bytes, numbers[i]);
 	write_texts(writer, &snapshot->warnings);
+	buffer_append_varint(&writer->bytes, (uint64_t)snapshot->total_pause);
+	buffer_append_varint(&writer->bytes, snapshot->stop_count);
 }
 
 static struct error *read_facts(struct reader *r, struct snapshot *snapshot, struct graph_extent *extent)
@@ -87,6 +89,8 @@ static struct error *read_facts(struct reader *r, struct snapshot *snapshot, str
 	extent->most_edges = reader_varint(r);
 	extent->most_value_bytes = reader_varint(r);
 	read_texts(r, snapshot, &snapshot->warnings);
+	snapshot->total_pause = reader_left(r) ? read_time(r) : snapshot->pause;
+	snapshot->stop_count = reader_left(r) ? read_u32(r) : snapshot->pause != 0;
 	return NULL;
 }
 

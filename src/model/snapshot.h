@@ -58,8 +58,10 @@ struct process_identity {
 struct snapshot {
 	struct string_pool strings;
 	struct process_identity process;
-	int64_t taken_at; // nanoseconds since 1970; for a core, the file's time of last change
-	int64_t pause;    // nanoseconds that the target's longest stop took; 0 for a core
+	int64_t taken_at;    // nanoseconds since 1970; for a core, the file's time of last change
+	int64_t pause;       // nanoseconds that the target's longest stop took; 0 for a core
+	int64_t total_pause; // of all stops, those of tries that were given up included
+	uint32_t stop_count;
 	enum snapshot_mode mode;
 	bool redacted;
 	uint64_t resident_bytes, limit_bytes; // of the process and of its cgroup; 0 if unknown or none

@@ -10,8 +10,8 @@ void subject_introduce(const struct subject *subject, struct answer *answer)
 	if (*process->runtime)
 		answer_say(answer, STYLE_FAINT, ", .NET %s", process->runtime);
 	if (subject->is_live) {
-		answer_say(answer, STYLE_FAINT, ", paused for %s", text_duration(snapshot->pause).text);
-		answer_set(answer, "pause_ms", json_real((double)snapshot->pause / MILLISECOND));
+		answer_say(answer, STYLE_FAINT, ", paused for %s", text_duration(snapshot->total_pause).text);
+		answer_set(answer, "pause_ms", json_real((double)snapshot->total_pause / MILLISECOND));
 	}
 	answer_blank_line(answer);
 	answer_warn_of(answer, snapshot, NULL);
