@@ -17,6 +17,9 @@ struct ipc;
 /** Takes over @socket_file, an O_PATH descriptor of a socket that process @pid listens on. */
 NEVER_NULL struct ipc *ipc_create(int socket_file, pid_t pid);
 
+/** Whether process @pid listens on that socket. It connects, and sends nothing. */
+bool ipc_socket_is_of(int socket_file, pid_t pid);
+
 /**
  * For --diagnostic-port. "PATH" and "PATH,listen" make a socket for a runtime that was started with
  * DOTNET_DiagnosticPorts=PATH to connect to; "PATH,connect" uses one that a runtime listens on.
@@ -43,7 +46,7 @@ pid_t ipc_pid(const struct ipc *ipc);
 /** How long a runtime may stay silent. It starts as IPC_DEFAULT_TIMEOUT, or $HEAPWHY_IPC_TIMEOUT seconds. */
 void ipc_set_timeout(struct ipc *ipc, int64_t timeout);
 
-/** Any wait fails, with os_code EINTR, while *@flag is not 0. NULL ends that. */
+/** Any wait fails, with os_code EINTR, while *@flag is not 0; session_stop() only if it changes. NULL ends that. */
 void ipc_set_interrupt(struct ipc *ipc, const volatile sig_atomic_t *flag);
 
 /** No text is NULL; what an old runtime does not tell is "". */

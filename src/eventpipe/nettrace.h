@@ -21,9 +21,11 @@ struct nettrace_summary {
 	int64_t start_ticks, ticks_per_second;
 	int64_t first_ticks, last_ticks; // of the earliest and the latest event
 	uint64_t events;
-	uint64_t lost;  // dropped by the writer, as gaps in the sequence numbers show
-	uint64_t bytes; // up to the end of the last whole block
-	bool complete;  // the end mark has come
+	uint64_t lost;           // dropped by the writer, as gaps in the sequence numbers show
+	uint64_t bytes;          // up to the end of the last whole block
+	uint64_t stray_bytes;    // after the end mark
+	uint64_t missing_stacks; // events that name a stack which the trace lacks
+	bool complete;           // the end mark has come
 };
 
 /** Nanoseconds from the start of the trace to @ticks. */

@@ -12,8 +12,10 @@
 #include "formats/recording.h"
 #include "model/graph_builder.h"
 #include "model/redaction.h"
+#include "source/foreign_file.h"
 
-#define KINDS_HINT "A SOURCE is a pid, a process name, a container id, a .heapwhy recording or an ELF core."
+#define KINDS_HINT \
+	"A SOURCE is a pid, a process name, a container id, a .heapwhy recording, an ELF core or a .nettrace."
 
 struct source {
 	char *argument;
@@ -23,6 +25,7 @@ struct source {
 	struct process *process;
 	struct core_file *core;
 	struct recording *recording;
+	int trace;     // a .nettrace, or -1
 	size_t chosen; // N of FILE:N, or 0
 };
 
@@ -94,20 +97,6 @@ static struct error *store_stream(int *fd, const char *name)
 	return NULL;
 }
 
-static struct error *unknown_file(int fd, const char *name)
-{
-	char start[5] = "";
-	if (!file_read_at(fd, start, sizeof(start) - 1, 0))
-		return error_hint(error_corrupt("%s is empty", name), "Copy or write it again.");
-	if (strcmp(start, "MDMP") == 0)
-		return error_hint(
-			error_unsupported("%s is a Windows minidump, and heapwhy reads the cores of Linux", name),
-			"Open it with dotnet-dump, PerfView or Visual Studio.");
-	if (strcmp(start, "PK\3\4") == 0)
-		return error_hint(error_unsupported("%s is a zip archive", name), "Unpack it first.");
-	return error_unsupported("%s is neither a recording nor an ELF core", name);
-}
-
 static struct error *open_file(struct source *source)
 {
 	const char *name = source->file;
@@ -126,7 +115,10 @@ static struct error *open_file(struct source *source)
 		return core_file_open(fd, name, file_modified_at(&status), source->options.sysroot, &source->core);
 	if (recording_recognise(fd))
 		return recording_open(fd, name, &source->recording);
-	return unknown_file(fd, name);
+	if (!nettrace_recognise(fd))
+		return foreign_file_error(fd, name);
+	source->trace = take_fd(&fd);
+	return NULL;
 }
 
 static size_t stored_count(const struct source *source)
@@ -138,6 +130,7 @@ struct error *source_open(const char *argument, const struct capture_options *op
 {
 	AUTO(drop_source) struct source *source = xcalloc(1, sizeof(*source));
 	source->options = *options;
+	source->trace = -1;
 	if (argument)
 		TRY(parse_file_argument(source, argument));
 	if (argument && source->file) {
@@ -163,6 +156,7 @@ void source_destroy(struct source *source)
 	process_destroy(source->process);
 	core_file_destroy(source->core);
 	recording_destroy(source->recording);
+	drop_fd(&source->trace);
 	free(source->argument);
 	free(source->file);
 	free(source);
@@ -200,6 +194,10 @@ struct error *source_send(struct source *source, size_t index, struct block_sink
 		return capture_live(source->process, &source->options, sink, ret);
 	if (source->core)
 		return capture_core(source->core, source->file, &source->options, sink, ret);
+	if (source_is_trace(source))
+		return error_hint(
+			error_unsupported("%s is a trace of events, and holds no heap snapshot", source->file),
+			"`heapwhy events` shows what it holds, and `heapwhy snapshot` takes a snapshot.");
 	index = source->chosen ? source->chosen - 1 : MIN(index, stored_count(source) - 1);
 	return recording_send(source->recording, index, sink, ret);
 }
@@ -212,5 +210,31 @@ struct error *source_load(struct source *source, size_t index, unsigned parts, s
 	TRY(error_hint(error_wrap(graph_builder_finish(&builder), "reading %s", source->argument),
 		       "Take another snapshot."));
 	*ret = TAKE(snapshot);
+	return NULL;
+}
+
+bool source_is_trace(const struct source *source)
+{
+	return source->trace >= 0;
+}
+
+static struct error *no_events(const struct source *source)
+{
+	if (source->process)
+		return error_hint(error_unsupported("%s is a running process, not a trace of events", source->argument),
+				  "Record one with `heapwhy trace collect -p %s`.", source->argument);
+	return error_hint(error_unsupported("%s holds %s, and no events", source->file,
+					    source->core ? "the memory of a process" : "heap snapshots"),
+			  "`heapwhy trace collect` records a .nettrace from a running process.");
+}
+
+struct error *source_read_trace(struct source *source, const struct nettrace_sink *sink,
+				struct nettrace_summary *summary)
+{
+	if (!source_is_trace(source))
+		return no_events(source);
+	AUTO(drop_nettrace) struct nettrace *trace = nettrace_create(source->file, sink);
+	TRY(nettrace_read_file(trace, source->trace));
+	*summary = *nettrace_summary(trace);
 	return NULL;
 }

@@ -1,0 +1,153 @@
+#include "capture/diagnostics.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "base/reader.h"
+#include "process/file_root.h"
+
+#define SOCKET_PREFIX "dotnet-diagnostic-"
+#define SOCKET_SUFFIX "-socket"
+#define STAT_START_TIME 20 // in spaces after the name
+#define WITHOUT_SOCKET "`heapwhy snapshot`, `why` and `threads` need no socket."
+
+/** A socket is called dotnet-diagnostic-PID-KEY-socket, by the pid and start time that the process sees. */
+struct socket_name {
+	char *prefix, *whole;
+};
+
+static void socket_name_deinit(struct socket_name *name)
+{
+	free(name->prefix);
+	free(name->whole);
+}
+
+static struct socket_name name_socket(const struct process *process)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	error_discard(process_read_file(process, "stat", &text));
+	const char *column = strrchr(buffer_text(&text), ')');
+	for (int i = 0; column && i < STAT_START_TIME; i++)
+		column = strchr(column + 1, ' ');
+	struct socket_name name = { .prefix = xasprintf(SOCKET_PREFIX "%u-",
+							process_inner_thread_id(process, process->pid)) };
+	name.whole = xasprintf("%s%llu" SOCKET_SUFFIX, name.prefix, column ? strtoull(column, NULL, 10) : 0);
+	return name;
+}
+
+char *diagnostics_target_variable(const struct process *process, const char *name)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	if (error_discard(process_read_file(process, "environ", &text)))
+		return NULL;
+	buffer_append_u8(&text, 0);
+	size_t length = strlen(name);
+	for (struct reader r = reader_over(text.data, text.size); reader_left(&r);) {
+		const char *entry = reader_c_string(&r);
+		if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+			return xstrdup(entry + length + 1);
+	}
+	return NULL;
+}
+
+static int locate_folder(const struct process *process, const char *path)
+{
+	if (path[0] == '/')
+		return openat(process->root, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
+	AUTO(drop_fd) int current = openat(process->folder, "cwd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return current < 0 ? -1 : openat(current, path, O_PATH | O_CLOEXEC);
+}
+
+static int locate_socket(int folder, const char *name)
+{
+	AUTO(drop_fd) int place = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+	return place >= 0 && fstat(place, &status) == 0 && S_ISSOCK(status.st_mode) ? take_fd(&place) : -1;
+}
+
+static void drop_listing(DIR **listing)
+{
+	if (*listing)
+		closedir(*listing);
+}
+
+/** In a time namespace, or without /proc, a process makes another key. Dead ones of the same pid leave files too. */
+static int locate_by_listener(int folder, const struct process *process, const struct socket_name *name)
+{
+	int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO(drop_listing) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		if (strncmp(entry->d_name, name->prefix, strlen(name->prefix)) != 0)
+			continue;
+		AUTO(drop_fd) int place = locate_socket(folder, entry->d_name);
+		if (place >= 0 && ipc_socket_is_of(place, process->pid))
+			return take_fd(&place);
+	}
+	return -1;
+}
+
+static int locate_in(const struct process *process, const char *path, const struct socket_name *name)
+{
+	AUTO(drop_fd) int folder = locate_folder(process, path);
+	if (folder < 0)
+		return -1;
+	int place = locate_socket(folder, name->whole);
+	return place >= 0 ? place : locate_by_listener(folder, process, name);
+}
+
+/** The variable that has turned the socket off, to free(); or NULL. */
+static char *disabling_variable(const struct process *process)
+{
+	static const char *const names[] = { "DOTNET_EnableDiagnostics", "DOTNET_EnableDiagnostics_IPC",
+					     "COMPlus_EnableDiagnostics", "COMPlus_EnableDiagnostics_IPC" };
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+		AUTO(drop_memory) char *value = diagnostics_target_variable(process, names[i]);
+		if (value && strcmp(value, "0") == 0)
+			return xstrdup(names[i]);
+	}
+	return NULL;
+}
+
+/** The kernel remembers the path that a socket was bound to, even when the file is gone. */
+static bool was_bound(const struct process *process, const struct socket_name *name)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	return !error_discard(process_read_file(process, "net/unix", &text)) && strstr(buffer_text(&text), name->whole);
+}
+
+static struct error *no_socket(const struct process *process, const char *folder, const struct socket_name *name)
+{
+	if (process_has_exited(process))
+		return process_error(process, 0, "opening");
+	struct error *error = error_not_found("process %d has no diagnostics socket in its %s", process->pid, folder);
+	AUTO(drop_memory) char *variable = disabling_variable(process);
+	if (variable)
+		return error_hint(error, "It runs with %s=0: restart it without that. " WITHOUT_SOCKET, variable);
+	if (was_bound(process, name))
+		return error_hint(error, "It made one, but the file has been removed or hidden, as by a cleaner of "
+					 "temporary files. Only a restart brings it back. " WITHOUT_SOCKET);
+	if (strlen(folder) + 1 + strlen(name->whole) >= sizeof(((struct sockaddr_un *)NULL)->sun_path))
+		return error_hint(error,
+				  "A socket's path holds 107 bytes, which that folder leaves no room for: restart "
+				  "it with a shorter TMPDIR. " WITHOUT_SOCKET);
+	return error_hint(error, "The folder must exist and be writable when the process starts; with a read-only file "
+				 "system, mount a volume there. " WITHOUT_SOCKET);
+}
+
+struct error *diagnostics_open(const struct process *process, struct ipc **ret)
+{
+	AUTO(socket_name_deinit) struct socket_name name = name_socket(process);
+	AUTO(drop_memory) char *setting = diagnostics_target_variable(process, "TMPDIR");
+	const char *folder = setting && *setting ? setting : "/tmp";
+	int place = locate_in(process, folder, &name);
+	// A host program can have changed its environment before it started the runtime.
+	if (place < 0 && folder == setting)
+		place = locate_in(process, "/tmp", &name);
+	if (place < 0)
+		return no_socket(process, folder, &name);
+	*ret = ipc_create(place, process->pid);
+	return NULL;
+}

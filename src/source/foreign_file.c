@@ -1,0 +1,50 @@
+#include "source/foreign_file.h"
+
+#include "base/file.h"
+
+#define START_SIZE 1024
+#define ANYWHERE SIZE_MAX
+#define BYTES(text) text, sizeof(text) - 1
+#define USE_THE_TRACE "Give heapwhy the .nettrace that it was made from."
+
+static const struct {
+	size_t offset;
+	const char *mark;
+	size_t mark_size;
+	const char *description, *hint;
+} formats[] = {
+	{ 0, BYTES("MDMP"), "a Windows minidump, and heapwhy reads the cores of Linux",
+	  "Open it with dotnet-dump, PerfView or Visual Studio." },
+	{ 0, BYTES("PK\3\4"), "a zip archive", "Unpack it first." },
+	{ 0,
+	  BYTES("\xfd"
+		"7zXZ"),
+	  "packed with xz, and heapwhy unpacks only gzip and zstd", "Unpack it first." },
+	{ 257, BYTES("ustar"), "a tar archive", "Unpack it first." },
+	{ 0, BYTES("PERFILE2"), "a recording of Linux perf", "Open it with `perf report`." },
+	{ ANYWHERE, BYTES("Microsoft.DotNet.Runtime.EventPipeFile"), "a .netperf trace, the format of .NET Core 2",
+	  "Open it with PerfView, or collect a .nettrace from a newer runtime." },
+	// The first event of a log: a system header of 32 or 64 bits, after the header of its buffer.
+	{ 74, BYTES("\x01\xc0"), "an ETW trace (.etl) from Windows", "Open it with PerfView." },
+	{ 74, BYTES("\x02\xc0"), "an ETW trace (.etl) from Windows", "Open it with PerfView." },
+	{ ANYWHERE, BYTES("speedscope.app/file-format-schema"), "a speedscope profile", USE_THE_TRACE },
+	{ ANYWHERE, BYTES("\"traceEvents\""), "a Chromium trace", USE_THE_TRACE },
+	{ ANYWHERE, BYTES("\"exporter\""), "a speedscope profile", USE_THE_TRACE },
+};
+
+struct error *foreign_file_error(int fd, const char *name)
+{
+	uint8_t start[START_SIZE] = { 0 };
+	size_t size = file_read_at(fd, start, sizeof(start), 0);
+	if (!size)
+		return error_hint(error_corrupt("%s is empty", name), "Copy or write it again.");
+	for (size_t i = 0; i < ARRAY_LENGTH(formats); i++) {
+		bool matches = formats[i].offset == ANYWHERE
+				       ? memmem(start, size, formats[i].mark, formats[i].mark_size) != NULL
+				       : memcmp(start + formats[i].offset, formats[i].mark, formats[i].mark_size) == 0;
+		if (matches)
+			return error_hint(error_unsupported("%s is %s", name, formats[i].description), "%s",
+					  formats[i].hint);
+	}
+	return error_unsupported("%s is not a kind of file that heapwhy reads", name);
+}
