@@ -26,7 +26,7 @@ struct page_log {
 struct attempts {
 	struct freeze *freeze;
 	struct page_log log;
-	struct map inner_ids; // by outer id, of the threads that there were before the rehearsal
+	struct map inner_ids; // by outer id
 	unsigned looks, setbacks;
 	uint64_t needed;                 // bytes of copy
 	bool deferred[STATE_PART_COUNT]; // until after this attempt's pause
@@ -116,7 +116,7 @@ static struct error *rehearse_once(struct attempts *attempts)
 		attempts->deferred[part] = !attempts->restless[part] && clock_now() - start > QUICK_REHEARSAL;
 	}
 	uint64_t expected = runtime_state_heap_bytes(&freeze->state) + attempts->log.pages.count * MEMORY_PAGE +
-			    freeze->state.threads.count * USUAL_STACK;
+			    attempts->inner_ids.count * USUAL_STACK;
 	attempts->needed = MAX(attempts->needed, expected);
 	return NULL;
 }
@@ -176,11 +176,10 @@ static struct error *work_in_pause(struct attempts *attempts, int64_t deadline, 
 		return NULL;
 	*outcome = OUTCOME_SETBACK;
 	TRY(runtime_state_read_layout(&freeze->state, freeze->dac));
-	size_t known_threads = attempts->inner_ids.count;
 	VEC_FOR_EACH (thread, &freeze->image.threads)
 		thread->id = inner_id(attempts, thread->outer_id);
-	// A new thread's pages cannot be among those of the rehearsal.
-	attempts->deferred[STATE_THREADS] &= attempts->inner_ids.count == known_threads;
+	if (attempts->deferred[STATE_THREADS])
+		TRY(runtime_state_visit_new_threads(&freeze->state, freeze->dac, &attempts->log.memory));
 	for (enum state_part part = 0; part < STATE_PART_COUNT; part++)
 		if (!attempts->deferred[part])
 			TRY(runtime_state_read_part(&freeze->state, part, freeze->dac, &attempts->log.memory));

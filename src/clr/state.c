@@ -4,6 +4,8 @@
 
 #include "model/graph.h"
 
+#define RECENT_THREADS 16
+
 // ThreadLocalData in the runtime's threadstatics.h. The DAC tells nothing of it.
 #define THREAD_SIZE_SEARCHED 2048
 #define STORAGE_ARRAY_AT 8
@@ -90,27 +92,35 @@ uint64_t runtime_collectible_thread_storage(const struct runtime_state *state, s
 	return memory_u64(memory, handle);
 }
 
-static struct error *read_threads(struct runtime_state *state, struct dac *dac)
+static void add_threads(struct runtime_state *state, struct reader *answer)
 {
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	TRY(dac_ask(dac, DAC_THREADS, "the list of threads", &bytes));
-	struct reader answer = reader_over(bytes.data, bytes.size);
-	state->threads.count = state->thread_storage.count = 0;
-	for (struct dac_thread thread; DAC_NEXT(&answer, &thread);) {
+	for (struct dac_thread thread; DAC_NEXT(answer, &thread);) {
 		dac_thread_vec_push(&state->threads, thread);
 		if (thread.allocation_start && thread.allocation_start <= thread.allocation_end)
 			range_vec_push(&state->allocations,
 				       (struct dac_range){ thread.allocation_start, thread.allocation_end, 0 });
 	}
+}
+
+static struct error *read_threads(struct runtime_state *state, struct dac *dac)
+{
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	TRY(dac_ask(dac, DAC_THREADS, "the list of threads", &bytes));
+	struct reader answer = reader_over(bytes.data, bytes.size);
+	state->threads.count = 0;
+	add_threads(state, &answer);
 	range_vec_sort(&state->allocations, compare_leading_u64);
 	return NULL;
 }
 
-static void read_thread_storage(struct runtime_state *state, const struct dac *dac, struct memory *memory)
+static void read_thread_storage(struct runtime_state *state, const struct dac *dac, struct memory *memory, size_t first)
 {
-	if (dac_has_statics_by_type(dac) && !state->thread_storage_offset)
+	if (dac_has_statics_by_type(dac) && !state->thread_storage_offset && !state->threads_only)
 		state->thread_storage_offset = find_thread_storage(state, memory);
-	for (size_t i = 0; state->thread_storage_offset && i < state->threads.count; i++) {
+	state->thread_storage.count = 0;
+	for (size_t i = first; state->thread_storage_offset && i < state->threads.count; i++) {
+		if (!state->threads.items[i].id)
+			continue;
 		uint64_t array =
 			thread_storage_at(memory, state->threads.items[i].address, state->thread_storage_offset);
 		if (array)
@@ -156,7 +166,29 @@ struct error *runtime_state_read_part(struct runtime_state *state, enum state_pa
 	if (part == STATE_MONITORS)
 		return read_monitors(state, dac);
 	TRY(read_threads(state, dac));
-	read_thread_storage(state, dac, memory);
+	read_thread_storage(state, dac, memory, 0);
+	return NULL;
+}
+
+static void take_newest_threads(void *context, size_t index, struct reader *answer, bool succeeded)
+{
+	(void)index;
+	(void)succeeded;
+	add_threads(context, answer);
+}
+
+struct error *runtime_state_visit_new_threads(struct runtime_state *state, struct dac *dac, struct memory *memory)
+{
+	if (!state->threads.count)
+		return NULL;
+	// The last few may not have started yet when they were read.
+	size_t kept = state->threads.count - MIN(state->threads.count, RECENT_THREADS);
+	struct dac_question from = { state->threads.items[kept].address, 0 };
+	size_t allocations = state->allocations.count;
+	state->threads.count = kept;
+	TRY(dac_ask_each(dac, DAC_THREADS, &(struct question_vec){ &from, 1, 1 }, take_newest_threads, state));
+	state->allocations.count = allocations;
+	read_thread_storage(state, dac, memory, kept);
 	return NULL;
 }
 

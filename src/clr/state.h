@@ -42,6 +42,13 @@ enum state_part {
 MUST_USE struct error *runtime_state_read_part(struct runtime_state *state, enum state_part part, struct dac *dac,
 					       struct memory *memory);
 
+/**
+ * Reads only the end of the list of threads again. That finds the new ones' stacks and touches their pages, at a
+ * fraction of the cost when thousands of ended threads linger in the list. STATE_THREADS must still be read afterwards.
+ */
+MUST_USE struct error *runtime_state_visit_new_threads(struct runtime_state *state, struct dac *dac,
+						       struct memory *memory);
+
 /** From .NET 9 on: the array with a collectible type's thread statics, by the type's @index; or 0. */
 uint64_t runtime_collectible_thread_storage(const struct runtime_state *state, struct memory *memory,
 					    const struct dac_thread *thread, uint32_t index);

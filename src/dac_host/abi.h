@@ -121,6 +121,7 @@ struct sync_block_data {
 };
 
 #define THREAD_STATE_BACKGROUND 0x200
+#define THREAD_STATE_DEAD 0x800
 #define THREAD_STATE_POOL_WORKER 0x1000000
 struct thread_data {
 	uint32_t managed_id, os_id, state, cooperative;

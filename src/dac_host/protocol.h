@@ -23,7 +23,7 @@ enum dac_operation {
 	DAC_GC_STATE,
 	// Gives dac_known_types, then dac_ranges.
 	DAC_LAYOUT,
-	// Gives dac_threads.
+	// Subject: a thread, or 0 for the first. Gives dac_threads from there on, the newest last.
 	DAC_THREADS,
 	// Gives dac_handles: the strong, dependent and interior ones.
 	DAC_HANDLES,

@@ -10,11 +10,10 @@
 
 bool answer_threads(struct dac_question question)
 {
-	(void)question;
 	struct thread_store_data store = { 0 };
 	if (CALL(dac.sos, SOS_THREAD_STORE, OUT(&store)) < 0)
 		return false;
-	struct thread_data data = { .next = store.first };
+	struct thread_data data = { .next = question.subject ? question.subject : store.first };
 	for (struct ring_check ring = { 0 }; data.next;) {
 		struct dac_thread thread = { .address = data.next };
 		uint64_t frame;
@@ -25,7 +24,7 @@ bool answer_threads(struct dac_question question)
 		     OUT(&frame));
 		thread.allocation_start = data.allocation_start;
 		thread.allocation_end = data.allocation_end;
-		thread.id = data.os_id;
+		thread.id = data.state & THREAD_STATE_DEAD ? 0 : data.os_id;
 		thread.managed_id = data.managed_id;
 		thread.last_thrown = data.last_thrown_handle ? target_u64(data.last_thrown_handle) : 0;
 		thread.cooperative = data.cooperative != 0;
