@@ -24,7 +24,7 @@ static void drop_folders(struct fd_vec *folders)
 }
 
 /** What openat2() does with RESOLVE_IN_ROOT, which old kernels and many seccomp profiles lack. */
-static int locate_in_root(int root, const char *path)
+int file_root_locate(int root, const char *path)
 {
 	AUTO(drop_folders) struct fd_vec walked = { 0 };
 	AUTO(drop_memory) char *text = xstrdup(path);
@@ -61,7 +61,7 @@ static int locate_in_root(int root, const char *path)
 
 int file_root_open(int root, const char *path)
 {
-	AUTO(drop_fd) int place = root == FILE_ROOT_OWN ? open(path, O_PATH | O_CLOEXEC) : locate_in_root(root, path);
+	AUTO(drop_fd) int place = root == FILE_ROOT_OWN ? open(path, O_PATH | O_CLOEXEC) : file_root_locate(root, path);
 	struct stat status;
 	if (place < 0 || fstat(place, &status) < 0)
 		return -1;

@@ -12,6 +12,9 @@
  */
 int file_root_open(int root, const char *path);
 
+/** An O_PATH descriptor of whatever is at @path below @root, or -1 and errno. */
+int file_root_locate(int root, const char *path);
+
 /** Where a target's files are. */
 struct target_files {
 	int root;
