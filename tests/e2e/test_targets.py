@@ -76,7 +76,7 @@ def test_several_are_listed(heapwhy, start, newest, alone, older, tmp_path):
 
 
 def test_unknown_name(heapwhy):
-    heapwhy.fails("heap", "no-such-service", says="no-such-service", advises="heapwhy ps|pid")
+    heapwhy.fails("heap", "no-such-service", says="no-such-service", advises="heapwhy ps|sudo")
 
 
 def test_id_of_a_thread(heapwhy, start, newest):
