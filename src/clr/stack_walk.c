@@ -119,6 +119,33 @@ static struct error *ask_about_threads(struct stack_walk *walk, bool all, enum d
 	return dac_ask_each(walk->heap->dac, operation, &questions, handler, walk);
 }
 
+/** The target's memory without its objects. */
+struct outside_heap {
+	struct memory memory;
+	struct heap *heap;
+};
+
+static size_t read_outside_heap(struct memory *memory, uint64_t address, void *data, size_t size)
+{
+	struct heap *heap = CONTAINER_OF(memory, struct outside_heap, memory)->heap;
+	struct memory *all = &heap->image->memory;
+	// The DAC walks no stack unless it can read the heap's first object.
+	const struct segment *segment = object_index_segment(&heap->index, address);
+	return segment && address - segment->start > MEMORY_PAGE ? 0 : all->read(all, address, data, size);
+}
+
+/** On .NET 6 the DAC walks the heap to resolve each interior pointer. If it cannot, it gives the pointer itself. */
+static struct error *ask_for_references(struct stack_walk *walk)
+{
+	struct heap *heap = walk->heap;
+	if (heap->runtime->major >= 8)
+		return ask_about_threads(walk, true, DAC_STACK_REFERENCES, take_references);
+	struct outside_heap outside = { { read_outside_heap }, heap };
+	TRY(dac_look_at(heap->dac, &outside.memory, &heap->image->threads));
+	TRY(ask_about_threads(walk, true, DAC_STACK_REFERENCES, take_references));
+	return dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads);
+}
+
 struct error *stack_walk_init(struct stack_walk *walk, struct heap *heap)
 {
 	*walk = (struct stack_walk){ .heap = heap };
@@ -129,7 +156,7 @@ struct error *stack_walk_init(struct stack_walk *walk, struct heap *heap)
 					       (struct walked_thread){ .managed = managed, .native = native });
 	}
 	if (!heap->state->threads_only)
-		TRY(ask_about_threads(walk, true, DAC_STACK_REFERENCES, take_references));
+		TRY(ask_for_references(walk));
 	TRY(ask_about_threads(walk, heap->wants_threads, DAC_STACK_FRAMES, take_frames));
 	VEC_FOR_EACH (thread, &walk->threads)
 		if (thread->is_scanned)
