@@ -56,9 +56,9 @@ char *diagnostics_target_variable(const struct process *process, const char *nam
 static int locate_folder(const struct process *process, const char *path)
 {
 	if (path[0] == '/')
-		return openat(process->root, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
+		return file_root_locate(process->root, path);
 	AUTO(drop_fd) int current = openat(process->folder, "cwd", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return current < 0 ? -1 : openat(current, path, O_PATH | O_CLOEXEC);
+	return current < 0 ? -1 : file_root_locate(current, path);
 }
 
 static int locate_socket(int folder, const char *name)

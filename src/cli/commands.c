@@ -12,6 +12,7 @@
 	X(objects_command) \
 	X(object_command) \
 	X(diff_command) \
+	X(events_command) \
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \

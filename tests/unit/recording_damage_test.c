@@ -9,7 +9,7 @@
 #include "formats/chunk.h"
 #include "formats/fuzz/recording_fuzz.h"
 
-#define SEED "src/formats/fuzz/seeds/bare-chunks"
+#define SEED "src/formats/fuzz/seeds/recording/bare-chunks"
 #define SAMPLES 3
 #define NO_LOSS 1 // the sample has a warning of its own
 

@@ -1,10 +1,9 @@
 #include "formats/fuzz/recording_fuzz.h"
 
-#include <sys/mman.h>
 #include <zstd.h>
 
 #include "base/big_array.h"
-#include "base/file.h"
+#include "base/fuzz.h"
 #include "base/hash.h"
 #include "base/reader.h"
 #include "formats/chunk.h"
@@ -69,9 +68,7 @@ size_t recording_fuzz(const uint8_t *data, size_t size)
 		buffer_append(&bytes, data, size);
 	else
 		recording_fuzz_frame(data, size, &bytes);
-	AUTO(drop_fd) int fd = memfd_create("input", MFD_CLOEXEC);
-	if (error_discard(file_write_all(fd, bytes.data, bytes.size, "input")))
-		abort();
+	AUTO(drop_fd) int fd = fuzz_file_create(bytes.data, bytes.size);
 
 	AUTO(drop_recording) struct recording *recording = NULL;
 	if (!recording_recognise(fd) || error_discard(recording_open(fd, "input", &recording)))
@@ -82,10 +79,8 @@ size_t recording_fuzz(const uint8_t *data, size_t size)
 	return loaded;
 }
 
-#ifdef HEAPWHY_FUZZ_RECORDING
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	recording_fuzz(data, size);
 	return 0;
 }
-#endif

@@ -1,4 +1,4 @@
-// A fuzz target for the recording reader. docs/recording-format.md tells how to run it.
+// A fuzz target for the recording reader.
 //
 // Checksums and compression would turn nearly every mutation away at the door, so an input that is no recording is
 // taken as a list of bare chunks, which the target frames properly:
