@@ -1,10 +1,11 @@
 # The front door to CMake and the scripts. `make` needs no .NET.
 PYTHON := /usr/bin/python3
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 300
 TARGETS := $(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj))))
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all sanitize targets runtimes deps demo test test-slow lint format bench clean
+.PHONY: all sanitize targets runtimes deps demo test test-slow fuzz lint format bench clean
 
 all: build/build.ninja
 	@ninja -C build -j$(JOBS)
@@ -43,6 +44,9 @@ test: deps
 test-slow: deps
 	@$(MAKE) all runtimes targets
 	$(PYTHON) -m pytest -m slow
+
+fuzz: deps
+	@JOBS=$(JOBS) scripts/fuzz --seconds $(FUZZ_SECONDS)
 
 lint: build/sanitize/build.ninja
 	@scripts/lint

@@ -22,6 +22,17 @@ class BenchError(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What a part is given that needs no heap of a chosen size."""
+
+    heapwhy: Path
+    runtime: Path  # the folder of the target's `dotnet`
+    folder: Path
+    env: Mapping[str, str]
+    rounds: int
+
+
 @functools.cache
 def fetch(*what: str) -> Path:
     return Path(subprocess.check_output([str(REPO / "scripts/fetch"), *what], text=True).strip())

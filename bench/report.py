@@ -24,7 +24,7 @@ class Samples:
     def describe(self, key: str | None, unit: str) -> str:
         if key is None or key not in self.values:
             return ""
-        digits = {"s": 2, "MiB": 1}.get(unit, 0)
+        digits = {"s": 2, "MiB": 1, "million": 1}.get(unit, 0)
         figures = self.median(key), min(self.values[key]), max(self.values[key])
         median, least, most = (f"{figure:,.{digits}f}" for figure in figures)
         return f"{median} {unit}".strip() + ("" if least == most else f" ({least} to {most})")
@@ -96,8 +96,12 @@ ROWS = [
 
 
 def table(samples: Samples, objects: int) -> str:
-    lines = [f"| At {objects:,} objects | heapwhy | Peer | Goal at {GOAL_OBJECTS:,} | Met |", "|---|---|---|---|---|"]
-    for row in ROWS:
+    return table_of(f"At {objects:,} objects", ROWS, samples, f"Goal at {GOAL_OBJECTS:,}", objects)
+
+
+def table_of(title: str, rows: list[Row], samples: Samples, goal_heading: str = "Goal", objects: int = 0) -> str:
+    lines = [f"| {title} | heapwhy | Peer | {goal_heading} | Met |", "|---|---|---|---|---|"]
+    for row in rows:
         if row.ours not in samples.values:
             continue
         goal = verdict = ""

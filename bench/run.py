@@ -1,4 +1,4 @@
-"""Measures heapwhy beside dotnet-gcdump and ClrMD, and prints Markdown tables. docs/performance.md has the method."""
+"""Measures heapwhy beside Microsoft's tools, and prints Markdown tables. docs/performance.md has the method."""
 
 import argparse
 import json
@@ -9,13 +9,28 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import MIB, REPO, BenchError, Command, Run, Target, bigheap, built, fetch, run
+import events
+from measure import MIB, REPO, BenchError, Command, Run, Setting, Target, bigheap, built, fetch, run
 from report import Samples, table
 
 HEAPWHY = Path(os.environ.get("HEAPWHY", REPO / "build/heapwhy")).resolve()
-PARTS = ["snapshot", "crowded", "stream", "core"]
+HEAP_PARTS = ["snapshot", "crowded", "stream", "core"]
+OTHER_PARTS = {  # each takes a Setting and returns its table
+    "events": events.measure,
+}
+PARTS = [*HEAP_PARTS, *OTHER_PARTS]
 CROWD = ["--threads", "500", "--handles", "200000"]
 OBJECTS_PER_CUSTOMER = 32
+
+
+def environment(folder: Path) -> dict[str, str]:
+    return {
+        **os.environ,
+        "TMPDIR": str(folder),
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "DOTNET_ROOT": str(fetch("runtime", "10")),
+        "LC_ALL": "C",
+    }
 
 
 class Bench:
@@ -26,13 +41,7 @@ class Bench:
         self.folder = folder
         self.runtime = fetch("runtime", runtime)
         self.samples = Samples()
-        self.env = {
-            **os.environ,
-            "TMPDIR": str(folder),
-            "XDG_CACHE_HOME": str(folder / "cache"),
-            "DOTNET_ROOT": str(fetch("runtime", "10")),
-            "LC_ALL": "C",
-        }
+        self.env = environment(folder)
 
     def add(self, prefix: str, result: Run) -> None:
         self.samples.add(
@@ -139,10 +148,18 @@ def main() -> None:
         parser.error(f"there is no {HEAPWHY}: run `make`")
 
     print(describe_setting(arguments.runtime, arguments.rounds))
-    for objects in arguments.objects:
+    heap_parts = [part for part in arguments.only if part in HEAP_PARTS]
+    for objects in arguments.objects if heap_parts else []:
         with tempfile.TemporaryDirectory(prefix="heapwhy-bench-", dir=arguments.folder) as folder:
-            samples = Bench(objects, arguments.runtime, Path(folder)).measure(arguments.only, arguments.rounds)
+            samples = Bench(objects, arguments.runtime, Path(folder)).measure(heap_parts, arguments.rounds)
         print(f"\n{table(samples, objects)}", flush=True)
+    for part, measure in OTHER_PARTS.items():
+        if part not in arguments.only:
+            continue
+        with tempfile.TemporaryDirectory(prefix="heapwhy-bench-", dir=arguments.folder) as folder:
+            runtime = fetch("runtime", arguments.runtime)
+            setting = Setting(HEAPWHY, runtime, Path(folder), environment(Path(folder)), arguments.rounds)
+            print(f"\n{measure(setting)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ struct decoder {
 	const struct nettrace_event *event;
 	struct nettrace_values *values;
 	size_t steps_left;
+	bool has_narrow_bools, met_bool;
 };
 
 void nettrace_read_string(struct reader *r, struct buffer *text)
@@ -129,6 +130,9 @@ static void read_leaf(struct decoder *decoder, struct reader *r, const struct ne
 {
 	struct buffer *texts = &decoder->values->texts;
 	struct nettrace_value value = { .name = field->name, .type = field->type, .text_offset = texts->size };
+	decoder->met_bool |= field->type == NETTRACE_BOOL32;
+	if (field->type == NETTRACE_BOOL32 && decoder->has_narrow_bools)
+		value.type = NETTRACE_BOOL8;
 	if (field->type == NETTRACE_STRING) {
 		nettrace_read_string(r, texts);
 	} else if (field->type == NETTRACE_GUID) {
@@ -210,13 +214,33 @@ static void read_value(struct decoder *decoder, struct reader *r, const struct n
 	}
 }
 
+/** Gives the reader as it stands after the last field. */
+static struct reader read_payload(struct decoder *decoder, bool has_narrow_bools)
+{
+	const struct nettrace_kind *kind = decoder->event->kind;
+	struct reader r = nettrace_payload(decoder->event);
+	decoder->has_narrow_bools = has_narrow_bools;
+	decoder->steps_left = kind->field_count + r.size * STEPS_PER_BYTE;
+	decoder->values->list.count = decoder->values->texts.size = 0;
+	read_members(decoder, &r, kind->fields, kind->field_count);
+	return r;
+}
+
+static bool fits_exactly(struct reader r)
+{
+	return !r.failed && r.pos == r.size;
+}
+
 bool nettrace_decode(const struct nettrace_event *event, struct nettrace_values *values)
 {
-	const struct nettrace_kind *kind = event->kind;
-	struct decoder decoder = { event, values, kind->field_count + (size_t)event->payload_size * STEPS_PER_BYTE };
-	struct reader r = nettrace_payload(event);
-	values->list.count = values->texts.size = 0;
-	read_members(&decoder, &r, kind->fields, kind->field_count);
+	struct decoder decoder = { .event = event, .values = values };
+	struct reader r = read_payload(&decoder, false);
+	// EventSource.Write() describes a bool as four bytes, and writes one.
+	if (decoder.met_bool && !fits_exactly(r)) {
+		r = read_payload(&decoder, true);
+		if (!fits_exactly(r))
+			r = read_payload(&decoder, false);
+	}
 	VEC_FOR_EACH (value, &values->list)
 		if (value->text_offset != NO_TEXT)
 			value->text = (const char *)values->texts.data + value->text_offset;

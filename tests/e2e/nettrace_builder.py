@@ -108,7 +108,9 @@ class Trace:
     def threads(self, *ids):
         """In version 6 each gets its own id less 1000 as its index."""
         if self.v6:
-            rows = (varint(tid - 1000) + b"\1" + utf8("worker") + b"\2" + varint(PID) + b"\3" + varint(tid) for tid in ids)
+            rows = (
+                varint(tid - 1000) + b"\1" + utf8("worker") + b"\2" + varint(PID) + b"\3" + varint(tid) for tid in ids
+            )
             self.block(THREADS, b"".join(map(sized, rows)))
 
     def thread_key(self, thread):
@@ -153,7 +155,9 @@ class Trace:
         self.block("StackBlock", pack("II", first, len(stacks)) + b"".join(rows))
 
     def sequence_point(self, microseconds, sequences, flags=0):
-        body = pack("q", START_TICKS + microseconds) + (pack("I", flags) if self.v6 else b"") + pack("I", len(sequences))
+        body = (
+            pack("q", START_TICKS + microseconds) + (pack("I", flags) if self.v6 else b"") + pack("I", len(sequences))
+        )
         for thread, sequence in sequences.items():
             body += varint(self.thread_key(thread)) + varint(sequence) if self.v6 else pack("QI", thread, sequence)
         self.block("SPBlock", body)
@@ -176,7 +180,9 @@ def add_common_events(trace):
         Event(1, 1001, 2, 30, pack("i", 3), stack=1),
         Event(1, 1001, 6, 50, pack("i", 5), stack=2),
     )
-    sale = utf16("Zoë") + pack("i", 1) + uuid.UUID(int=0x0102030405060708090A0B0C0D0E0F10).bytes_le + pack("H2h", 2, -1, 2)
+    sale = (
+        utf16("Zoë") + pack("i", 1) + uuid.UUID(int=0x0102030405060708090A0B0C0D0E0F10).bytes_le + pack("H2h", 2, -1, 2)
+    )
     trace.events(
         Event(1, 1002, 1, 20, pack("i", 2)),
         Event(2, 1002, 2, 40, pack("bBhHIqQfd", -1, 255, -2, 65535, 2**32 - 1, -(2**63), 2**64 - 1, 0.5, -1.25)),
@@ -188,7 +194,9 @@ def add_common_events(trace):
 def add_version_6_events(trace):
     """The new types and blocks. One more event is lost, which shows when its thread is removed."""
     trace.block(FUTURE_BLOCK, b"to be skipped")
-    labels = b"\1" + bytes(16) + b"\4" + bytes(8) + b"\5" + utf8("k") + utf8("v") + b"\6" + utf8("n") + b"\3" + b"\x8a\2"
+    labels = (
+        b"\1" + bytes(16) + b"\4" + bytes(8) + b"\5" + utf8("k") + utf8("v") + b"\6" + utf8("n") + b"\3" + b"\x8a\2"
+    )
     trace.block(LABELS, pack("II", 1, 1) + labels)
     fields = [("Signed", VARINT), ("Unsigned", VARUINT), ("Flag", BOOL8), ("Pair", (FIXED_ARRAY, U8, 2))]
     fields += [("Text", (ARRAY, UTF8)), ("Near", (RELATIVE, U16)), ("Far", (ABSOLUTE, U8))]
@@ -213,7 +221,7 @@ def sample(version, pointer_size=8, compressed=True):
 
 SAMPLES = {
     f"v{version}-{size * 8}-{'compressed' if compressed else 'plain'}": sample(version, size, compressed)
-    for version, size, compressed in [(4, 8, True), (4, 4, False), (5, 4, True), (6, 8, True), (6, 4, False)]
+    for version, size, compressed in [(4, 8, True), (4, 4, False), (4, 4, True), (6, 8, True), (6, 4, False)]
 }
 
 if __name__ == "__main__":

@@ -29,9 +29,9 @@ static void WriteTicks(int count, int threadCount)
 static void WriteTyped()
 {
     Chatter.Log.Mixed("caf\u00e9 \U0001F600", -5, ulong.MaxValue, 0.25, true, new Guid("01020304-0506-0708-090a-0b0c0d0e0f10"));
-    Shapes.Log.Write("Nested", new { Outer = new { Inner = 7, Text = "deep" }, After = 1.5f });
-    Shapes.Log.Write("Numbers", new { Items = new[] { 1, 2, 3 }, Last = "end" });
-    Shapes.Log.Write("Flags", new { First = true, Second = false, Last = 9 });
+    Chatter.Log.Write("Nested", new { Outer = new { Inner = 7, Text = "deep" }, After = 1.5f });
+    Chatter.Log.Write("Numbers", new { Items = new[] { 1, 2, 3 }, Last = "end" });
+    Chatter.Log.Write("Flags", new { First = true, Second = false, Last = 9 });
 }
 
 [EventSource(Name = "Chatter")]
@@ -39,7 +39,7 @@ sealed class Chatter : EventSource
 {
     public static readonly Chatter Log = new();
 
-    public string Arguments { get; private set; } = "";
+    public string Arguments = "";
 
     [Event(1)]
     public void Tick(int number) => WriteEvent(1, number);
@@ -53,9 +53,4 @@ sealed class Chatter : EventSource
         if (command.Command == EventCommand.Enable)
             Arguments = string.Join(";", command.Arguments.Select(pair => $"{pair.Key}={Uri.EscapeDataString(pair.Value)}"));
     }
-}
-
-static class Shapes
-{
-    public static readonly EventSource Log = new("Chatter-Shapes");
 }
