@@ -13,11 +13,13 @@
 	X(object_command) \
 	X(diff_command) \
 	X(events_command) \
+	X(threads_command) \
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \
 	/* in place of Microsoft's tools */ \
 	X(dump_command) \
+	X(stack_command) \
 	/* other */ \
 	X(export_command) \
 	X(help_command)

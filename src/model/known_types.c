@@ -1,5 +1,7 @@
 #include "model/known_types.h"
 
+#include "model/known_waits.h"
+
 #define GENERIC "System.Collections.Generic."
 #define CONCURRENT "System.Collections.Concurrent."
 #define IMMUTABLE "System.Collections.Immutable."
@@ -169,7 +171,7 @@ bool known_field_is_code_pointer(const struct type *type, const struct field *fi
 
 bool known_field_is_safe(const struct type_vec *types, const struct type *type, const struct field *field)
 {
-	if (known_field_is_code_pointer(type, field))
+	if (known_field_is_code_pointer(type, field) || known_sync_field_is_safe(types, type, field))
 		return true;
 	if (field->kind != VALUE_I32)
 		return false;

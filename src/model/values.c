@@ -47,11 +47,17 @@ static struct reader values_of(const struct snapshot *snapshot, uint32_t node)
 bool values_read_field(const struct snapshot *snapshot, uint32_t node, const struct field *field, uint32_t element,
 		       uint64_t *ret)
 {
+	if (snapshot->redacted && !known_field_is_safe(&snapshot->types, snapshot_type_of(snapshot, node), field))
+		return false;
+	return values_read_safe_field(snapshot, node, field, element, ret);
+}
+
+bool values_read_safe_field(const struct snapshot *snapshot, uint32_t node, const struct field *field, uint32_t element,
+			    uint64_t *ret)
+{
 	const struct type *type = snapshot_type_of(snapshot, node);
 	uint32_t position = 0;
 	if (!values_locate_field(type, field, &position))
-		return false;
-	if (snapshot->redacted && !known_field_is_safe(&snapshot->types, type, field))
 		return false;
 
 	struct reader values = values_of(snapshot, node);

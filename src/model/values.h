@@ -36,6 +36,10 @@ bool values_locate_field(const struct type *type, const struct field *field, uin
 bool values_read_field(const struct snapshot *snapshot, uint32_t node, const struct field *field, uint32_t element,
 		       uint64_t *ret);
 
+/** The same for a field that is known to survive redaction, which saves asking. */
+bool values_read_safe_field(const struct snapshot *snapshot, uint32_t node, const struct field *field, uint32_t element,
+			    uint64_t *ret);
+
 /** Appends the kept characters of a string, as UTF-8. */
 bool values_read_string(const struct snapshot *snapshot, uint32_t node, struct buffer *text);
 

@@ -1,0 +1,53 @@
+// In place of dotnet-stack. That samples the process through its diagnostics socket; this reads it from outside.
+#include "cli/tool.h"
+#include "model/known_waits.h"
+
+static void show_thread(struct answer *answer, const struct snapshot_threads *threads,
+			const struct managed_thread *thread)
+{
+	answer_line(answer, STYLE_PLAIN, "Thread (0x%X):", thread->id);
+	answer_line(answer, STYLE_PLAIN, "  %s", thread->flags & THREAD_COOPERATIVE ? "CPU_TIME" : "[Native Frames]");
+	for (uint32_t i = 0; i < thread->frame_count; i++) {
+		const struct frame *frame = &threads->frames.items[thread->first_frame + i];
+		if (!known_frame_is_stub(frame))
+			answer_line(answer, STYLE_PLAIN, "  %s!%s(...)", *frame->assembly ? frame->assembly : "?",
+				    frame->function);
+	}
+	answer_blank_line(answer);
+}
+
+static struct error *report(const struct arguments *arguments)
+{
+	AUTO(tool_target_deinit) struct tool_target target = { 0 };
+	TRY(tool_target_find(&target, arguments));
+	AUTO(drop_memory) char *pid = xasprintf("%d", target.pid);
+	struct arguments only_threads = *arguments;
+	only_threads.capture.threads_only = true;
+	AUTO(input_deinit) struct input input = { 0 };
+	TRY(input_load(&input, &only_threads, pid, PART_THREADS));
+
+	AUTO(answer_deinit) struct answer answer = { 0 };
+	answer_warn_of(&answer, input.snapshot, NULL);
+	VEC_FOR_EACH (thread, &input.snapshot->threads.threads)
+		if (thread->frame_count)
+			show_thread(&answer, &input.snapshot->threads, thread);
+	return command_print(arguments, &answer);
+}
+
+static const struct command report_command = {
+	.name = "stack report",
+	.usage = "[-p PID | -n NAME]",
+	.summary = "Print the managed stack of each thread",
+	.details = "--duration is accepted and has no effect: the stacks are read at one moment.\n"
+		   "`heapwhy threads` merges them, and adds source lines and who waits for whom.\n",
+	.options = OPTIONS_PROCESS "duration max-pause dac ",
+	.run = report,
+};
+
+const struct command stack_command = {
+	.name = "stack",
+	.usage = "COMMAND [OPTIONS]",
+	.summary = "Print the stacks of a process, as dotnet-stack does",
+	.subcommands = (const struct command *const[]){ &report_command, TOOL_PS("stack"), NULL },
+	.exit_code = tool_exit_as_dump,
+};

@@ -1,0 +1,16 @@
+// The `threads` question: who waits for whom. The snapshot needs PART_ALL.
+#pragma once
+
+#include "query/subject.h"
+
+struct threads_question {
+	size_t top;
+	bool all_frames, show_values;
+};
+
+MUST_USE struct error *query_threads(const struct subject *subject, const struct threads_question *question,
+				     struct answer *answer);
+
+/** The stacks of async methods instead. It needs only the heap. */
+MUST_USE struct error *query_async_calls(const struct subject *subject, const struct threads_question *question,
+					 struct answer *answer);
