@@ -61,7 +61,8 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 			continue;
 		uint32_t holder = heap->holder_of[node], elements = 0;
 		uint64_t size = snapshot_size_of(snapshot, node);
-		struct tally object = { .count = 1, .bytes = size, .used = size, .items = 1 };
+		uint32_t weight = snapshot_weight_of(snapshot, node);
+		struct tally object = { .count = weight, .bytes = size, .used = size, .items = weight };
 		if (size >= SMALLEST_MEASURED_ARRAY && graph->length[node] && graph->parts & PART_VALUES &&
 		    tree->holders[holder].inside &&
 		    read_element_count(snapshot, heap->spanning.parent[node], gauges, &elements)) {

@@ -53,7 +53,7 @@ static void count_reference(struct scan *scan, uint64_t source, uint32_t target,
 	if (scan->last_bundle[target] == *id + 1)
 		return;
 	scan->last_bundle[target] = *id + 1;
-	scan->bundles.items[*id].count++;
+	scan->bundles.items[*id].count += snapshot_weight_of(scan->heap->snapshot, target);
 	scan->bundles.items[*id].bytes += snapshot_size_of(scan->heap->snapshot, target);
 }
 

@@ -136,13 +136,15 @@ static void count_with_tree(struct grouper *grouper, const struct dominator_tree
 		if (!is_wanted(grouper, node))
 			continue;
 		uint32_t id = group_of(grouper, node);
-		groups->list.items[id].count++;
+		groups->list.items[id].count += snapshot_weight_of(grouper->snapshot, node);
 		groups->list.items[id].bytes += dominator_tree_size(tree, position);
 		retained_union_add(&retained[id], tree, position);
 	}
 	for (size_t id = 0; id < groups->list.count; id++)
 		groups->list.items[id].retained = retained[id].bytes;
 	groups->live_count = tree->count - 1;
+	for (uint32_t position = 1; grouper->snapshot->estimated && position < tree->count; position++)
+		groups->live_count += snapshot_weight_of(grouper->snapshot, tree->node[position]) - 1;
 	groups->live_bytes = dominator_tree_retained(tree, 0);
 }
 
@@ -152,12 +154,13 @@ static void count_with_marks(struct grouper *grouper, const uint64_t *live)
 	for (uint32_t node = 0; node < grouper->snapshot->graph.node_count; node++) {
 		uint64_t size = snapshot_size_of(grouper->snapshot, node);
 		bool is_live = bitset_has(live, node);
-		groups->live_count += is_live;
+		uint32_t weight = snapshot_weight_of(grouper->snapshot, node);
+		groups->live_count += is_live ? weight : 0;
 		groups->live_bytes += is_live ? size : 0;
 		if (is_live == grouper->request->dead || !is_wanted(grouper, node))
 			continue;
 		struct group *group = &groups->list.items[group_of(grouper, node)];
-		group->count++;
+		group->count += weight;
 		group->bytes += size;
 	}
 }

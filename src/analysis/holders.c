@@ -131,6 +131,9 @@ static bool leads_inside(const struct holder_tree *tree, uint32_t from, uint32_t
 	const struct holder_type *owner = holder_type_of(tree, from);
 	if (owner->shape == SHAPE_ARRAY)
 		return tree->types.items[type].known->role == KNOWN_PART;
+	if (owner->is_bare)
+		return known_is_inner_by_type(owner->known, tree->types.items[type].known,
+					      tree->types.items[type].shape);
 	return known_list_has(owner->known->inner, tree->names.strings.items[field]);
 }
 
@@ -215,6 +218,7 @@ static struct holder_type describe_type(const struct type_vec *types, const stru
 		.rank = rank_of(type, known),
 		.shape = type->shape,
 		.is_delegate = type->flags & TYPE_DELEGATE,
+		.is_bare = type->flags & TYPE_BARE,
 	};
 }
 

@@ -27,7 +27,7 @@ struct holder_type {
 	uint64_t family; // the same for the user's classes that share a base class
 	enum type_rank rank;
 	enum type_shape shape;
-	bool is_delegate;
+	bool is_delegate, is_bare;
 };
 DEFINE_VEC(holder_type_vec, struct holder_type);
 

@@ -1,5 +1,6 @@
 #include "analysis/paths.h"
 
+#include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 
@@ -126,6 +127,13 @@ static uint32_t find_named_field(const struct holder_tree *tree, uint32_t holder
 	}
 }
 
+/** A field that has no name is told by the type that it leads to. */
+static void append_unnamed_field(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
+{
+	buffer_append_text(text, " -> ");
+	type_name_append_short(text, holder_type_of(tree, holder)->name);
+}
+
 static void append_first_field(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
 {
 	uint32_t owner = tree->holders[holder].parent;
@@ -134,8 +142,12 @@ static void append_first_field(const struct holder_tree *tree, uint32_t holder, 
 		buffer_append_text(text, holder_field_of(tree, owner));
 	else if (is_collectible_static(tree, holder))
 		buffer_append_text(text, field);
+	else if (!*field)
+		buffer_append_text(text, holder_type_of(tree, owner)->name);
 	else if (!known_describe_variable(holder_type_of(tree, owner)->name, field, text))
 		buffer_printf(text, "%s%s%s", holder_type_of(tree, owner)->name, *field == '(' ? " " : ".", field);
+	if (!*field && !holder_is_root(tree, owner))
+		append_unnamed_field(tree, holder, text);
 }
 
 /** Appends the field that leads to @first, and those from there to @holder. */
@@ -150,6 +162,8 @@ static void append_fields(const struct holder_tree *tree, uint32_t first, uint32
 		holder = rest.items[--rest.count];
 		if (holder_is_element(tree, holder))
 			buffer_append_text(text, "[]");
+		else if (!*holder_field_of(tree, holder))
+			append_unnamed_field(tree, holder, text);
 		else
 			buffer_printf(text, ".%s", holder_field_of(tree, holder));
 	}

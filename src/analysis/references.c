@@ -118,7 +118,7 @@ static struct error *sort_into_branches(const struct reference_walk *walk, const
 			branch_vec_push(&ret->list,
 					(struct branch){ .name = name, .type = walk->snapshot->graph.type[nodes[i]] });
 		}
-		ret->list.items[at].count++;
+		ret->list.items[at].count += snapshot_weight_of(walk->snapshot, nodes[i]);
 		ret->list.items[at].bytes += snapshot_size_of(walk->snapshot, nodes[i]);
 	}
 	uint32_t end = 0;
@@ -262,10 +262,10 @@ void reference_walk_leave(struct reference_walk *walk)
 void branch_append_fields(const struct branch *branch, const struct snapshot *snapshot, struct buffer *text)
 {
 	for (uint32_t i = 0; i < MIN(branch->field_count, BRANCH_FIELDS); i++) {
-		buffer_append_text(text, i ? ", " : "");
+		buffer_append_text(text, i && text->size ? ", " : "");
 		const struct type *type = &snapshot->types.items[branch->fields[i] >> 32];
 		snapshot_describe_slot(snapshot, type, (uint32_t)branch->fields[i], false, text);
 	}
-	if (branch->field_count > BRANCH_FIELDS)
+	if (branch->field_count > BRANCH_FIELDS && text->size)
 		buffer_append_text(text, ", ...");
 }

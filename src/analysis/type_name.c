@@ -38,7 +38,7 @@ void type_name_append_readable(struct buffer *text, const char *name, const char
 		type_name_append_short(text, name);
 	else
 		buffer_append_text(text, name);
-	if (field && strcmp(field, "[]") != 0) {
+	if (field && *field && strcmp(field, "[]") != 0) {
 		bool is_label = *field == '[' || *field == '(' || strncmp(field, "static ", strlen("static ")) == 0;
 		buffer_printf(text, "%s%s", is_label ? " " : ".", field);
 	}

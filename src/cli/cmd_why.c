@@ -34,6 +34,7 @@ static struct error *examine(struct investigation *why, const struct source *sou
 		why->question.longest_pause = MAX(why->question.longest_pause, snapshot->pause);
 	}
 	answer_warn_of(&why->answer, snapshot, why->sources[1] ? source_argument(source) : NULL);
+	answer_warn_of_missing(&why->answer, snapshot, MISSING_FIELDS);
 	if (may_be_last)
 		return history_add_and_diagnose(&why->history, snapshot, why->arguments->top, &why->diagnosis);
 	return history_add(&why->history, snapshot);

@@ -3,6 +3,8 @@
 #include "formats/table_members.h"
 
 #define FACT_REDACTED 1u
+#define FACT_BARE 2u
+#define FACT_ESTIMATED 4u
 #define ROOT_IN_FRAMEWORK 1u
 #define ROOT_HAS_NEW_NAME 2u
 
@@ -45,7 +47,8 @@ static void write_facts(struct record_writer *writer, const struct snapshot *sna
 		(uint64_t)snapshot->taken_at,
 		(uint64_t)snapshot->pause,
 		snapshot->mode,
-		snapshot->redacted ? FACT_REDACTED : 0,
+		(snapshot->redacted ? FACT_REDACTED : 0) | (snapshot->bare ? FACT_BARE : 0) |
+			(snapshot->estimated ? FACT_ESTIMATED : 0),
 		snapshot->resident_bytes,
 		snapshot->limit_bytes,
 		snapshot->object_count,
@@ -78,7 +81,10 @@ static struct error *read_facts(struct reader *r, struct snapshot *snapshot, str
 	if (mode >= SNAPSHOT_MODE_COUNT)
 		return error_unsupported("it was taken in a mode that this version does not know");
 	snapshot->mode = mode;
-	snapshot->redacted = reader_varint(r) & FACT_REDACTED;
+	uint64_t flags = reader_varint(r);
+	snapshot->redacted = flags & FACT_REDACTED;
+	snapshot->bare = flags & FACT_BARE;
+	snapshot->estimated = flags & FACT_ESTIMATED;
 	snapshot->resident_bytes = reader_varint(r);
 	snapshot->limit_bytes = reader_varint(r);
 	snapshot->object_count = reader_varint(r);

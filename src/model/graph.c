@@ -5,7 +5,9 @@
 
 const char *generation_name(enum generation generation)
 {
-	static const char *const names[GENERATION_COUNT] = { "gen0", "gen1", "gen2", "loh", "poh", "frozen" };
+	static const char *const names[GENERATION_COUNT] = {
+		"gen0", "gen1", "gen2", "loh", "poh", "frozen", "unknown"
+	};
 	return names[generation];
 }
 
@@ -32,17 +34,22 @@ const struct span *graph_span_of(const struct graph *graph, uint32_t node)
 	return span;
 }
 
+static unsigned offset_unit(const struct graph *graph)
+{
+	return graph->byte_offsets ? 1 : WORD_SIZE;
+}
+
 uint64_t graph_address(const struct graph *graph, uint32_t node)
 {
-	return graph_span_of(graph, node)->address + (uint64_t)graph->word_offset[node] * WORD_SIZE;
+	return graph_span_of(graph, node)->address + (uint64_t)graph->word_offset[node] * offset_unit(graph);
 }
 
 uint32_t graph_node_at(const struct graph *graph, uint64_t address)
 {
 	const struct span *span = VEC_FLOOR(&graph->spans, address);
-	if (!span || (address - span->address) % WORD_SIZE)
+	if (!span || (address - span->address) % offset_unit(graph))
 		return NODE_NONE;
-	uint64_t offset = (address - span->address) / WORD_SIZE;
+	uint64_t offset = (address - span->address) / offset_unit(graph);
 	uint32_t node = span->first_node;
 	for (uint32_t count = span->node_count; count > 1; count -= count / 2)
 		if (graph->word_offset[node + count / 2] <= offset)

@@ -24,10 +24,11 @@ enum generation {
 	GENERATION_LARGE,
 	GENERATION_PINNED,
 	GENERATION_FROZEN,
+	GENERATION_UNKNOWN,
 	GENERATION_COUNT,
 };
 
-/** "gen0", "gen1", "gen2", "loh", "poh" or "frozen". */
+/** "gen0", "gen1", "gen2", "loh", "poh", "frozen" or "unknown". */
 const char *generation_name(enum generation generation);
 
 // An edge's slot is the reference's distance from its object's address, in words, unless it is one of these.
@@ -47,6 +48,7 @@ DEFINE_VEC(span_vec, struct span);
 struct graph {
 	uint32_t node_count, edge_count;
 	unsigned parts;
+	bool byte_offsets;     // word_offset counts bytes, since a bare heap may be of a 32-bit process
 	struct span_vec spans; // none is empty, and together they cover all nodes
 
 	uint32_t *type;        // by node: an index into the snapshot's types

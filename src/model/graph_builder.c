@@ -53,6 +53,7 @@ static struct error *begin(struct block_sink *sink, struct snapshot *snapshot, c
 	plan_values(builder);
 	graph_deinit(&snapshot->graph);
 	snapshot->graph.parts = sink->parts;
+	snapshot->graph.byte_offsets = snapshot->bare;
 	snapshot->graph.node_count = extent->node_count;
 	return create_arrays(&snapshot->graph, &builder->extent);
 }

@@ -143,6 +143,12 @@ const struct known_type *known_type_of(const struct type_vec *types, const struc
 	}
 }
 
+bool known_is_inner_by_type(const struct known_type *owner, const struct known_type *target, enum type_shape shape)
+{
+	// An array that a node refers to is its element, not its storage.
+	return owner->inner && (target->role == KNOWN_PART || (shape == SHAPE_ARRAY && !strstr(owner->name, "Node")));
+}
+
 bool known_list_has(const char *list, const char *field)
 {
 	size_t field_length = strlen(field);

@@ -35,6 +35,9 @@ struct known_type {
 /** The row of @type, one of @types, or of its nearest base class that has one. Never NULL: the rest are plain. */
 const struct known_type *known_type_of(const struct type_vec *types, const struct type *type);
 
+/** Where field names are missing: whether a reference from an @owner to a @target of @shape is among its `inner`. */
+bool known_is_inner_by_type(const struct known_type *owner, const struct known_type *target, enum type_shape shape);
+
 bool known_list_has(const char *list, const char *field);
 
 /** The first field of @type that @list names, or NULL. */

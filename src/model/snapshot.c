@@ -5,7 +5,7 @@
 
 const char *snapshot_mode_name(enum snapshot_mode mode)
 {
-	static const char *const names[SNAPSHOT_MODE_COUNT] = { "copy", "stream", "core", "dump", "events" };
+	static const char *const names[SNAPSHOT_MODE_COUNT] = { "copy", "stream", "core", "dump", "events", "gcdump" };
 	return names[mode];
 }
 

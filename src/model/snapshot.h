@@ -42,10 +42,11 @@ enum snapshot_mode {
 	SNAPSHOT_CORE,
 	SNAPSHOT_DUMP,
 	SNAPSHOT_EVENTS,
+	SNAPSHOT_GCDUMP,
 	SNAPSHOT_MODE_COUNT,
 };
 
-/** "copy", "stream", "core", "dump" or "events". */
+/** "copy", "stream", "core", "dump", "events" or "gcdump". */
 const char *snapshot_mode_name(enum snapshot_mode mode);
 
 struct process_identity {
@@ -64,6 +65,8 @@ struct snapshot {
 	uint32_t stop_count;
 	enum snapshot_mode mode;
 	bool redacted;
+	bool bare;                            // from a .gcdump or heap events: all its types are TYPE_BARE
+	bool estimated;                       // a sample of the heap: see type_weight()
 	uint64_t resident_bytes, limit_bytes; // of the process and of its cgroup; 0 if unknown or none
 
 	uint64_t object_count, object_bytes; // live and dead
@@ -100,6 +103,11 @@ static inline const struct type *snapshot_type_of(const struct snapshot *snapsho
 static inline uint64_t snapshot_size_of(const struct snapshot *snapshot, uint32_t node)
 {
 	return type_object_size(snapshot_type_of(snapshot, node), snapshot->graph.length[node]);
+}
+
+static inline uint32_t snapshot_weight_of(const struct snapshot *snapshot, uint32_t node)
+{
+	return UNLIKELY(snapshot->estimated) ? type_weight(snapshot_type_of(snapshot, node)) : 1;
 }
 
 /** The label that @slot stands for, or NULL if it is a place in the object. */

@@ -1,6 +1,7 @@
 #include "model/type.h"
 
 #define MAX_COMPONENT_SIZE UINT16_MAX
+#define MAX_WEIGHT ((uint32_t)1 << 20)
 
 unsigned value_kind_size(enum value_kind kind)
 {
@@ -58,6 +59,10 @@ struct reference_place type_place_reference(const struct type *type, uint32_t wo
 
 void type_describe_reference(const struct type *type, uint32_t word, bool with_index, struct buffer *text)
 {
+	if (type->flags & TYPE_BARE) {
+		buffer_append_text(text, type->shape == SHAPE_ARRAY ? "[]" : "");
+		return;
+	}
 	struct reference_place place = type_place_reference(type, word);
 	const char *name = place.field ? place.field->name : "";
 	bool in_array = type->shape == SHAPE_ARRAY;
@@ -89,6 +94,10 @@ static bool sizes_are_sound(const struct type *type)
 
 bool type_is_sound(const struct type *type)
 {
+	if (type->flags & TYPE_BARE)
+		return type->shape < SHAPE_COUNT && type->weight && type->weight <= MAX_WEIGHT &&
+		       type->component_size && type->component_size <= WORD_SIZE && !type->fields.count &&
+		       !type->references.count;
 	if (!sizes_are_sound(type))
 		return false;
 	uint64_t start = type->shape == SHAPE_ARRAY ? 0 : WORD_SIZE;

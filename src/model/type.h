@@ -50,6 +50,7 @@ enum type_flag {
 	TYPE_COLLECTIBLE = 1 << 1,
 	TYPE_DELEGATE = 1 << 2,
 	TYPE_FRAMEWORK = 1 << 3, // defined by .NET or ASP.NET Core itself, whatever its type arguments
+	TYPE_BARE = 1 << 4,      // its layout is unknown. A node's length is then its size, in units of component_size
 };
 
 struct type {
@@ -58,7 +59,11 @@ struct type {
 	uint32_t parent;      // the base class's index, below this type's own, or TYPE_NONE
 	enum type_shape shape;
 	uint32_t flags;
-	uint32_t base_size, component_size;
+	union {
+		uint32_t base_size;
+		uint32_t weight; // of a bare type: see type_weight()
+	};
+	uint32_t component_size;
 	struct field_vec fields;   // by offset; inherited ones too
 	struct u32_vec references; // rising offsets, counted like a field's, of all references: the GC's own list
 };
@@ -66,9 +71,17 @@ DEFINE_VEC(type_vec, struct type);
 
 void type_deinit(struct type *type);
 
+/** How many objects each node of @type stands for: 1, unless the heap was sampled. Its size is that of them all. */
+static inline uint32_t type_weight(const struct type *type)
+{
+	return type->flags & TYPE_BARE ? type->weight : 1;
+}
+
 /** The bytes that an object occupies. @length counts its elements or characters, and is 0 for other objects. */
 static inline uint64_t type_object_size(const struct type *type, uint32_t length)
 {
+	if (UNLIKELY(type->flags & TYPE_BARE))
+		return (uint64_t)type->weight * type->component_size * length;
 	return align_up(type->base_size + (uint64_t)type->component_size * length, WORD_SIZE);
 }
 
@@ -90,7 +103,7 @@ struct reference_place {
 /** @word counts words from the object's address. */
 struct reference_place type_place_reference(const struct type *type, uint32_t word);
 
-/** Appends "Orders", "key.Name" or "[3].value"; without @with_index, "[].value". */
+/** Appends "Orders", "key.Name" or "[3].value"; without @with_index, "[].value". A bare type has "[]" or "". */
 void type_describe_reference(const struct type *type, uint32_t word, bool with_index, struct buffer *text);
 
 /** Whether the sizes and offsets are possible, so that all functions here and in values.h stay within bounds. */

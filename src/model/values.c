@@ -10,6 +10,8 @@ static bool holds_primitives(const struct type *array)
 
 struct values_layout values_layout_of(const struct type *type)
 {
+	if (type->flags & TYPE_BARE)
+		return (struct values_layout){ 0 };
 	uint32_t reference_bytes = (uint32_t)type->references.count * WORD_SIZE;
 	if (type->shape == SHAPE_OBJECT)
 		return (struct values_layout){ type->base_size - 2 * WORD_SIZE - reference_bytes, 0 };
@@ -77,7 +79,8 @@ bool values_read_safe_field(const struct snapshot *snapshot, uint32_t node, cons
 
 bool values_read_string(const struct snapshot *snapshot, uint32_t node, struct buffer *text)
 {
-	if (snapshot->redacted || snapshot_type_of(snapshot, node)->shape != SHAPE_STRING)
+	const struct type *type = snapshot_type_of(snapshot, node);
+	if (snapshot->redacted || type->shape != SHAPE_STRING || type->flags & TYPE_BARE)
 		return false;
 	struct reader values = values_of(snapshot, node);
 	reader_seek(&values, VALUES_HASH_SIZE);
@@ -89,7 +92,7 @@ bool values_read_string(const struct snapshot *snapshot, uint32_t node, struct b
 bool values_read_hash(const struct snapshot *snapshot, uint32_t node, uint64_t *ret)
 {
 	const struct type *type = snapshot_type_of(snapshot, node);
-	if (snapshot->redacted || type->shape == SHAPE_OBJECT || type->references.count)
+	if (snapshot->redacted || type->shape == SHAPE_OBJECT || type->references.count || type->flags & TYPE_BARE)
 		return false;
 	struct reader values = values_of(snapshot, node);
 	*ret = reader_u64(&values);

@@ -89,4 +89,25 @@ void answer_warn_of(struct answer *answer, const struct snapshot *snapshot, cons
 {
 	VEC_FOR_EACH (warning, &snapshot->warnings)
 		answer_warn(answer, "%s%s%s", label ? label : "", label ? ": " : "", *warning);
+	if (snapshot->estimated)
+		answer_set(answer, "estimated", json_true());
+}
+
+void answer_warn_of_missing(struct answer *answer, const struct snapshot *snapshot, unsigned needed)
+{
+	if (!snapshot->bare)
+		return;
+	bool lacks_generations = false;
+	VEC_FOR_EACH (span, &snapshot->graph.spans)
+		lacks_generations |= span->generation == GENERATION_UNKNOWN;
+	const char *origin = snapshot->mode == SNAPSHOT_GCDUMP ? "this .gcdump" : "a snapshot from heap events";
+	if (needed & MISSING_FIELDS)
+		answer_warn(answer, "%s has no field names; `heapwhy snapshot` of the process or of a core has them",
+			    origin);
+	if (needed & MISSING_VALUES)
+		answer_warn(answer, "%s has no values and no lengths of arrays or strings", origin);
+	if (needed & MISSING_GENERATIONS && lacks_generations)
+		answer_warn(answer, "%s does not tell the generation of every object", origin);
+	if (needed & MISSING_DEAD)
+		answer_warn(answer, "%s may lack dead objects: it is usually made after a forced GC", origin);
 }

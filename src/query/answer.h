@@ -127,5 +127,17 @@ json_t *json_text(const char *text);
 
 /** The same warning is listed once. */
 PRINTF_LIKE(2) void answer_warn(struct answer *answer, const char *format, ...);
-/** Copies the warnings of @snapshot. With @label, which may be NULL, each starts "@label: ". */
+/** Copies the warnings of @snapshot, and sets `estimated` for a sample. With @label, which may be NULL, each starts
+ * "@label: ". */
 void answer_warn_of(struct answer *answer, const struct snapshot *snapshot, const char *label);
+
+/** What a .gcdump or heap events may lack. */
+enum missing {
+	MISSING_FIELDS = 1 << 0,
+	MISSING_VALUES = 1 << 1,
+	MISSING_GENERATIONS = 1 << 2,
+	MISSING_DEAD = 1 << 3,
+};
+
+/** Warns of whatever in @needed, a set of those, @snapshot lacks. */
+void answer_warn_of_missing(struct answer *answer, const struct snapshot *snapshot, unsigned needed);

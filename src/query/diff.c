@@ -18,6 +18,7 @@ struct error *diff_side_init(struct diff_side *side, const struct subject *subje
 		.taken_at = snapshot->taken_at,
 	};
 	answer_warn_of(answer, snapshot, subject->source);
+	answer_warn_of_missing(answer, snapshot, question->by == GROUP_BY_GENERATION ? MISSING_GENERATIONS : 0);
 	AUTO(drop_memory) bool *types = NULL;
 	side->no_match = type_pattern_select(snapshot, question->type, &types);
 	if (side->no_match)
@@ -108,9 +109,9 @@ static void summarise(const struct diff_side *before, const struct diff_side *af
 	answer_line(answer, STYLE_PLAIN, "%s%s: from %s to %s.", type ? " of " : "", type ? type : "",
 		    text_bytes(before->groups.bytes).text, text_bytes(after->groups.bytes).text);
 
-	if (before->pid != after->pid)
+	if (before->pid && after->pid && before->pid != after->pid)
 		answer_line(answer, STYLE_PLAIN, "These are two processes, pids %u and %u.", before->pid, after->pid);
-	else if (before->taken_at > after->taken_at)
+	else if (after->taken_at && before->taken_at > after->taken_at)
 		answer_line(answer, STYLE_PLAIN, "The first snapshot is the later one, so growth shows as a fall.");
 }
 

@@ -23,7 +23,8 @@ static int compare_count(const void *left, const void *right)
 static void summarise(const struct snapshot *snapshot, const struct heap_question *question,
 		      const struct groups *groups, struct answer *answer)
 {
-	uint64_t dead_count = snapshot->graph.node_count - groups->live_count;
+	uint64_t dead_count =
+		(snapshot->estimated ? snapshot->object_count : snapshot->graph.node_count) - groups->live_count;
 	uint64_t dead_bytes = snapshot->object_bytes - MIN(groups->live_bytes, snapshot->object_bytes);
 	answer_set(answer, "by", json_text(group_by_names[question->by]));
 	answer_set(answer, "objects", json_integer(groups->count));
@@ -91,6 +92,9 @@ struct error *query_heap(const struct subject *subject, const struct heap_questi
 	group_vec_sort(&groups.list, orders[question->order]);
 
 	subject_introduce(subject, answer);
+	answer_warn_of_missing(answer, subject->snapshot,
+			       (question->dead ? MISSING_DEAD : 0) |
+				       (question->by == GROUP_BY_GENERATION ? MISSING_GENERATIONS : 0));
 	summarise(subject->snapshot, question, &groups, answer);
 	if (groups.list.count)
 		answer_blank_line(answer);

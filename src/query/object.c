@@ -61,18 +61,21 @@ static void describe(const struct inspection *inspection)
 	uint32_t node = inspection->node, length = snapshot->graph.length[node];
 	const struct type *type = snapshot_type_of(snapshot, node);
 	struct short_text address = text_address(graph_address(&snapshot->graph, node));
-	const char *generation = generation_name(graph_span_of(&snapshot->graph, node)->generation);
+	enum generation generation = graph_span_of(&snapshot->graph, node)->generation;
+	uint64_t size = snapshot_size_of(snapshot, node) / snapshot_weight_of(snapshot, node);
+	bool has_length = type->shape != SHAPE_OBJECT && !snapshot->bare;
 	answer_set(answer, "address", json_text(address.text));
 	answer_set(answer, "type", json_text(type->name));
 	answer_set(answer, "assembly", json_text(type->assembly));
-	answer_set(answer, "generation", json_text(generation));
-	answer_set(answer, "bytes", json_integer(snapshot_size_of(snapshot, node)));
-	answer_set(answer, "length", type->shape == SHAPE_OBJECT ? json_null() : json_integer(length));
+	answer_set(answer, "generation", json_text(generation_name(generation)));
+	answer_set(answer, "bytes", json_integer(size));
+	answer_set(answer, "length", has_length ? json_integer(length) : json_null());
 
 	answer_say(answer, STYLE_STRONG, "%s", type->name);
-	answer_say(answer, STYLE_PLAIN, " at %s: %s in %s", address.text,
-		   text_bytes(snapshot_size_of(snapshot, node)).text, generation);
-	if (type->shape != SHAPE_OBJECT)
+	answer_say(answer, STYLE_PLAIN, " at %s: %s", address.text, text_bytes(size).text);
+	if (generation != GENERATION_UNKNOWN)
+		answer_say(answer, STYLE_PLAIN, " in %s", generation_name(generation));
+	if (has_length)
 		answer_say(answer, STYLE_PLAIN, ", %s %s%s", text_count(length).text,
 			   type->shape == SHAPE_STRING ? "character" : "element", text_plural(length));
 	answer_line(answer, STYLE_PLAIN, ".");
@@ -256,6 +259,7 @@ struct error *query_object(const struct subject *subject, const struct object_qu
 	if (node == NODE_NONE)
 		return no_object_at(subject, question->address);
 	subject_introduce(subject, answer);
+	answer_warn_of_missing(answer, snapshot, MISSING_FIELDS | MISSING_VALUES);
 	if (subject->is_live)
 		answer_warn(answer, "a GC since you read this address may have put another object there");
 

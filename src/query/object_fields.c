@@ -164,6 +164,8 @@ static void show_own_value(struct lister *lister)
 static void explain_what_is_missing(const struct lister *lister)
 {
 	struct answer *answer = lister->answer;
+	if (lister->snapshot->bare)
+		return;
 	uint32_t length = lister->snapshot->graph.length[lister->node];
 	if (lister->type->shape == SHAPE_ARRAY && length) {
 		if (!elements_with_fields(lister) && !lister->type->references.count)

@@ -15,6 +15,7 @@ struct ranking {
 	struct instance *best; // while it is filled, a binary heap with the least in front
 	size_t size, capacity;
 	uint64_t count, bytes; // of all instances
+	uint64_t represented;  // the count, with those that a sample left out
 	struct retained_union retained;
 };
 
@@ -67,6 +68,7 @@ static struct error *rank_instances(struct ranking *ranking, const struct snapsh
 		if (!types[snapshot->graph.type[tree.node[position]]])
 			continue;
 		ranking->count++;
+		ranking->represented += snapshot_weight_of(snapshot, tree.node[position]);
 		ranking->bytes += dominator_tree_size(&tree, position);
 		retained_union_add(&ranking->retained, &tree, position);
 		offer(ranking, (struct instance){ dominator_tree_retained(&tree, position), tree.node[position] });
@@ -126,7 +128,7 @@ static struct error *add_rows(const struct snapshot *snapshot, const struct obje
 		union cell *row = table_row(table, i);
 		row[AT_ADDRESS].number = graph_address(&snapshot->graph, node);
 		row[AT_TYPE].text = snapshot_type_of(snapshot, node)->name;
-		row[AT_BYTES].number = snapshot_size_of(snapshot, node);
+		row[AT_BYTES].number = snapshot_size_of(snapshot, node) / snapshot_weight_of(snapshot, node);
 		row[AT_RETAINED].number = ranking->best[i].retained;
 		row[AT_GENERATION].text = generation_name(graph_span_of(&snapshot->graph, node)->generation);
 		row[AT_ROOT].text = snapshot->roots.items[tree.root[node]].name;
@@ -146,13 +148,14 @@ struct error *query_objects(const struct subject *subject, const struct objects_
 	TRY(rank_instances(&ranking, snapshot, types, question->top));
 
 	subject_introduce(subject, answer);
+	answer_warn_of_missing(answer, snapshot, question->show_values ? MISSING_VALUES : 0);
 	if (question->show_values && snapshot->redacted)
 		answer_warn(answer, "the snapshot was taken with --redact, and holds no values");
-	answer_set(answer, "objects", json_integer(ranking.count));
+	answer_set(answer, "objects", json_integer(ranking.represented));
 	answer_set(answer, "bytes", json_integer(ranking.bytes));
 	answer_set(answer, "retained", json_integer(ranking.retained.bytes));
-	answer_say(answer, STYLE_STRONG, "%s live object%s of %s", text_count(ranking.count).text,
-		   text_plural(ranking.count), question->type);
+	answer_say(answer, STYLE_STRONG, "%s live object%s of %s", text_count(ranking.represented).text,
+		   text_plural(ranking.represented), question->type);
 	answer_line(answer, STYLE_PLAIN, ": %s, retaining %s.", text_bytes(ranking.bytes).text,
 		    text_bytes(ranking.retained.bytes).text);
 	if (ranking.count)

@@ -29,7 +29,7 @@ static void append_field(struct buffer *text, const char *field, bool of_element
 	if (strncmp(field, "[]", 2) == 0)
 		buffer_printf(text, " [*]%s", field + 2);
 	else if (of_element)
-		buffer_printf(text, " [*].%s", field);
+		buffer_printf(text, " [*]%s%s", *field ? "." : "", field);
 	else if (*field)
 		buffer_printf(text, "%s%s", strchr(field, ' ') ? " " : ".", field);
 }
@@ -169,6 +169,7 @@ struct error *query_paths(const struct subject *subject, const struct paths_ques
 			     search->end_count, question->top, &csv));
 
 	subject_introduce(subject, answer);
+	answer_warn_of_missing(answer, subject->snapshot, MISSING_FIELDS);
 	summarise(answer, question);
 	json_t *paths = json_array();
 	for (uint32_t i = 0; i < csv->row_count; i++) {

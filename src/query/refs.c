@@ -346,6 +346,7 @@ struct error *query_refs(const struct subject *subject, const struct subject *ba
 		TRY(measure_waiting(&tree, side));
 
 	subject_introduce(subject, answer);
+	answer_warn_of_missing(answer, subject->snapshot, MISSING_FIELDS);
 	explain(&tree, baseline);
 	return add_table(&tree, omitted);
 }

@@ -6,7 +6,10 @@ void subject_introduce(const struct subject *subject, struct answer *answer)
 {
 	const struct snapshot *snapshot = subject->snapshot;
 	const struct process_identity *process = &snapshot->process;
-	answer_say(answer, STYLE_FAINT, "%s%spid %u", process->name, *process->name ? ", " : "", process->pid);
+	if (process->pid)
+		answer_say(answer, STYLE_FAINT, "%s%spid %u", process->name, *process->name ? ", " : "", process->pid);
+	else
+		answer_say(answer, STYLE_FAINT, "%s", *process->name ? process->name : subject->source);
 	if (*process->runtime)
 		answer_say(answer, STYLE_FAINT, ", .NET %s", process->runtime);
 	if (subject->is_live) {

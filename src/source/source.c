@@ -9,13 +9,16 @@
 #include "capture/capture.h"
 #include "capture/targets.h"
 #include "formats/compressed.h"
+#include "formats/gcdump_file.h"
+#include "formats/gcdump_heap.h"
 #include "formats/recording.h"
 #include "model/graph_builder.h"
 #include "model/redaction.h"
 #include "source/foreign_file.h"
 
-#define KINDS_HINT \
-	"A SOURCE is a pid, a process name, a container id, a .heapwhy recording, an ELF core or a .nettrace."
+#define KINDS_HINT                                                                                                \
+	"A SOURCE is a pid, a process name, a container id, a .heapwhy recording, an ELF core, a .nettrace or a " \
+	".gcdump."
 
 struct source {
 	char *argument;
@@ -26,6 +29,7 @@ struct source {
 	struct core_file *core;
 	struct recording *recording;
 	int trace;     // a .nettrace, or -1
+	int gcdump;    // or -1
 	size_t chosen; // N of FILE:N, or 0
 };
 
@@ -115,9 +119,12 @@ static struct error *open_file(struct source *source)
 		return core_file_open(fd, name, file_modified_at(&status), source->options.sysroot, &source->core);
 	if (recording_recognise(fd))
 		return recording_open(fd, name, &source->recording);
-	if (!nettrace_recognise(fd))
+	if (nettrace_recognise(fd))
+		source->trace = take_fd(&fd);
+	else if (gcdump_recognise(fd))
+		source->gcdump = take_fd(&fd);
+	else
 		return foreign_file_error(fd, name);
-	source->trace = take_fd(&fd);
 	return NULL;
 }
 
@@ -130,7 +137,7 @@ struct error *source_open(const char *argument, const struct capture_options *op
 {
 	AUTO(drop_source) struct source *source = xcalloc(1, sizeof(*source));
 	source->options = *options;
-	source->trace = -1;
+	source->trace = source->gcdump = -1;
 	if (argument)
 		TRY(parse_file_argument(source, argument));
 	if (argument && source->file) {
@@ -157,6 +164,7 @@ void source_destroy(struct source *source)
 	core_file_destroy(source->core);
 	recording_destroy(source->recording);
 	drop_fd(&source->trace);
+	drop_fd(&source->gcdump);
 	free(source->argument);
 	free(source->file);
 	free(source);
@@ -194,6 +202,8 @@ struct error *source_send(struct source *source, size_t index, struct block_sink
 		return capture_live(source->process, &source->options, sink, ret);
 	if (source->core)
 		return capture_core(source->core, source->file, &source->options, sink, ret);
+	if (source->gcdump >= 0)
+		return gcdump_send_file(source->gcdump, source->file, sink, ret);
 	if (source_is_trace(source))
 		return error_hint(
 			error_unsupported("%s is a trace of events, and holds no heap snapshot", source->file),
