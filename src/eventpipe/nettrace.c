@@ -337,9 +337,7 @@ void nettrace_destroy(struct nettrace *trace)
 {
 	if (!trace)
 		return;
-	VEC_FOR_EACH (held, &trace->held)
-		free(*held);
-	held_vec_deinit(&trace->held);
+	order_deinit(&trace->order);
 	VEC_FOR_EACH (kind, &trace->kinds) {
 		free((void *)(*kind)->fields);
 		free(*kind);

@@ -43,8 +43,14 @@ struct trace_thread {
 DEFINE_VEC(trace_thread_vec, struct trace_thread);
 DEFINE_VEC(kind_vec, struct nettrace_kind *);
 
-struct held_event;
-DEFINE_VEC(held_vec, struct held_event *);
+struct event_run;
+DEFINE_VEC(run_vec, struct event_run *);
+
+struct event_order {
+	struct run_vec runs;      // a binary heap, by their first events
+	struct event_run *newest; // or NULL
+	size_t held_bytes;
+};
 
 struct nettrace {
 	char *name;
@@ -67,8 +73,7 @@ struct nettrace {
 	struct map version_by_labels;
 	uint64_t stacks_seen;
 
-	struct held_vec held; // a binary heap, earliest first
-	size_t held_bytes;
+	struct event_order order;
 };
 
 /** A block's body, and where it lies in the stream. */
@@ -120,3 +125,4 @@ void read_label_block(struct nettrace *trace, struct reader *r);
 // nettrace_order.c
 MUST_USE struct error *order_add(struct nettrace *trace, const struct nettrace_event *event, bool is_sorted);
 MUST_USE struct error *order_release(struct nettrace *trace, int64_t up_to_ticks);
+void order_deinit(struct event_order *order);
