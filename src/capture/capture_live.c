@@ -1,4 +1,5 @@
 #include "capture/capture.h"
+#include "capture/events_heap.h"
 #include "capture/freeze.h"
 #include "clr/heap_reader.h"
 #include "process/cgroup.h"
@@ -80,7 +81,9 @@ static struct error *take(struct process *process, const struct capture_options 
 struct error *capture_live(struct process *process, const struct capture_options *options, struct block_sink *sink,
 			   struct snapshot **ret)
 {
-	if (options->mode == CAPTURE_DUMP || options->mode == CAPTURE_EVENTS)
+	if (options->mode == CAPTURE_EVENTS)
+		return capture_events(process, options, sink, ret);
+	if (options->mode == CAPTURE_DUMP)
 		return error_unsupported("this --mode is not available yet");
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 	AUTO(drop_error) struct error *error = take(process, options, sink, &snapshot);

@@ -19,6 +19,7 @@
 	X(snapshot_command) \
 	/* in place of Microsoft's tools */ \
 	X(dump_command) \
+	X(gcdump_command) \
 	X(stack_command) \
 	/* other */ \
 	X(export_command) \

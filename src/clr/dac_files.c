@@ -44,8 +44,11 @@ static struct error *with_dac_hint(struct error *error, const struct dac_search 
 	const char *version = *search->runtime->version ? search->runtime->version : "runtime";
 	return error_hint(error,
 			  "Give --dac the " DAC_FILE " from the very same build of .NET %s%s. "
-			  "Microsoft's are in the NuGet package Microsoft.NETCore.App.Runtime." CPU_RUNTIME_ID ".",
-			  version, search->files.also_own_root ? ", or --sysroot a copy of the target's files" : "");
+			  "Microsoft's are in the NuGet package Microsoft.NETCore.App.Runtime." CPU_RUNTIME_ID ".%s",
+			  version, search->files.also_own_root ? ", or --sysroot a copy of the target's files" : "",
+			  search->files.also_own_root
+				  ? ""
+				  : " --mode events needs no DAC, but forces a GC and gives no field names.");
 }
 
 /** The DAC of another build loads without complaint, and then crashes or misreads. */

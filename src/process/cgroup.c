@@ -143,14 +143,11 @@ static void find_container(const char *memberships, char id[CONTAINER_ID_LENGTH 
 	}
 }
 
-struct cgroup_facts cgroup_facts_of(const struct process *process)
+static struct cgroup memory_group_of(const struct process *process)
 {
-	struct cgroup_facts facts = { 0 };
 	AUTO(drop_memory) char *memberships = read_text(process->folder, "cgroup");
 	AUTO(drop_memory) char *mounts = read_text(AT_FDCWD, "/proc/self/mountinfo");
-	find_container(memberships, facts.container);
-
-	AUTO(cgroup_deinit) struct cgroup group = cgroup_find(memberships, mounts, "memory");
+	struct cgroup group = cgroup_find(memberships, mounts, "memory");
 	if (!group.path) {
 		// From a sidecar, the target's group lies outside what we have mounted, but inside what it has.
 		AUTO(drop_memory) char *its_mounts = read_text(process->folder, "mountinfo");
@@ -161,6 +158,16 @@ struct cgroup_facts cgroup_facts_of(const struct process *process)
 			group.mount_length += strlen(group.path) - strlen(inside);
 		}
 	}
+	return group;
+}
+
+struct cgroup_facts cgroup_facts_of(const struct process *process)
+{
+	struct cgroup_facts facts = { 0 };
+	AUTO(drop_memory) char *memberships = read_text(process->folder, "cgroup");
+	find_container(memberships, facts.container);
+
+	AUTO(cgroup_deinit) struct cgroup group = memory_group_of(process);
 	uint64_t least = UNLIMITED;
 	for (; group.path; cgroup_step_up(&group)) {
 		uint64_t limit = memory_limit(&group);
@@ -197,7 +204,8 @@ static void limit_room(struct memory_room *room, struct cgroup *group, uint64_t 
 	room->to_brink = MIN(room->to_brink, to_brink);
 }
 
-struct memory_room cgroup_room(const char *proc_folder)
+/** Takes over @innermost. */
+static struct memory_room room_in(struct cgroup innermost)
 {
 	AUTO(drop_memory) char *machine = read_text(AT_FDCWD, "/proc/meminfo");
 	struct memory_room room = { .to_brink = UNLIMITED };
@@ -205,7 +213,7 @@ struct memory_room cgroup_room(const char *proc_folder)
 		room.to_brink = keyed_number(machine, "MemAvailable:") * KIB;
 	room.bytes = less_margin(room.to_brink, keyed_number(machine, "MemTotal:") * KIB, false);
 
-	AUTO(cgroup_deinit) struct cgroup group = cgroup_find_at(proc_folder, "memory");
+	AUTO(cgroup_deinit) struct cgroup group = innermost;
 	for (; group.path; cgroup_step_up(&group)) {
 		room.shared_oom |= *cgroup_text(&group, "memory.oom.group") == '1';
 		// Past memory.high nobody is killed, but everybody is slowed down.
@@ -216,6 +224,16 @@ struct memory_room cgroup_room(const char *proc_folder)
 			limit_room(&room, &group, limit);
 	}
 	return room;
+}
+
+struct memory_room cgroup_room(const char *proc_folder)
+{
+	return room_in(cgroup_find_at(proc_folder, "memory"));
+}
+
+struct memory_room cgroup_room_of(const struct process *process)
+{
+	return room_in(memory_group_of(process));
 }
 
 unsigned cgroup_cpus(const char *proc_folder)

@@ -24,5 +24,8 @@ struct memory_room {
 /** Measured afresh at each call. */
 struct memory_room cgroup_room(const char *proc_folder);
 
+/** The same for the groups of @process. */
+struct memory_room cgroup_room_of(const struct process *process);
+
 /** The CPUs that the quota amounts to, rounded up; UINT_MAX without a quota. */
 unsigned cgroup_cpus(const char *proc_folder);

@@ -11,9 +11,11 @@
 #include "formats/compressed.h"
 #include "formats/gcdump_file.h"
 #include "formats/gcdump_heap.h"
+#include "formats/heap_walk.h"
 #include "formats/recording.h"
 #include "model/graph_builder.h"
 #include "model/redaction.h"
+#include "process/file_root.h"
 #include "source/foreign_file.h"
 
 #define KINDS_HINT                                                                                                \
@@ -193,6 +195,21 @@ size_t source_snapshot_count(const struct source *source)
 	return source->chosen ? 1 : stored_count(source);
 }
 
+static int open_under_sysroot(void *context, const char *path)
+{
+	const struct source *source = context;
+	AUTO(drop_fd) int root = open(source->options.sysroot ?: "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return root < 0 ? -1 : file_root_open(root, path);
+}
+
+static struct error *send_heap_walk(struct source *source, struct block_sink *sink, struct snapshot **ret)
+{
+	const struct heap_walk_input input = {
+		.fd = source->trace, .name = source->file, .open = open_under_sysroot, .context = source
+	};
+	return heap_walk_send(&input, sink, ret);
+}
+
 struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret)
 {
 	AUTO(redaction_deinit) struct redaction redaction = redaction_make(sink);
@@ -205,9 +222,7 @@ struct error *source_send(struct source *source, size_t index, struct block_sink
 	if (source->gcdump >= 0)
 		return gcdump_send_file(source->gcdump, source->file, sink, ret);
 	if (source_is_trace(source))
-		return error_hint(
-			error_unsupported("%s is a trace of events, and holds no heap snapshot", source->file),
-			"`heapwhy events` shows what it holds, and `heapwhy snapshot` takes a snapshot.");
+		return send_heap_walk(source, sink, ret);
 	index = source->chosen ? source->chosen - 1 : MIN(index, stored_count(source) - 1);
 	return recording_send(source->recording, index, sink, ret);
 }

@@ -6,46 +6,101 @@
 #define WIDE_BLOBS 0x04
 #define EXTRA_DATA 0x40
 
+// The kinds of column. Those from FIRST_CODED on are coded indices, which point into one of several tables.
 enum column {
-	COLUMN_NONE,
-	COLUMN_U16,
-	COLUMN_U32,
-	COLUMN_STRING,
-	COLUMN_GUID,
-	COLUMN_BLOB,
-	COLUMN_RESOLUTION_SCOPE,
-	COLUMN_TYPE_DEF_OR_REF,
-	COLUMN_HAS_CUSTOM_DEBUG,
-	COLUMN_FIRST_ROW, // plus a table's id
+	NO_COLUMN,
+	U16,
+	U32,
+	STRING,
+	GUID,
+	BLOB,
+	FIRST_CODED,
+	RESOLUTION_SCOPE = FIRST_CODED,
+	TYPE_DEF_OR_REF,
+	MEMBER_REF_PARENT,
+	HAS_CONSTANT,
+	HAS_ATTRIBUTE,
+	ATTRIBUTE_TYPE,
+	HAS_MARSHAL,
+	HAS_SECURITY,
+	HAS_SEMANTICS,
+	METHOD_DEF_OR_REF,
+	MEMBER_FORWARDED,
+	IMPLEMENTATION,
+	HAS_CUSTOM_DEBUG,
+	FIRST_ROW, // plus a table's id
 };
-#define ROW_OF(table) (COLUMN_FIRST_ROW + (table))
+#define ROW(table) (FIRST_ROW + (table))
 
+// clang-format off
 static const uint8_t schemas[TABLE_COUNT][METADATA_MOST_COLUMNS] = {
-	[TABLE_MODULE] = { COLUMN_U16, COLUMN_STRING, COLUMN_GUID, COLUMN_GUID, COLUMN_GUID },
-	[TABLE_TYPE_REF] = { COLUMN_RESOLUTION_SCOPE, COLUMN_STRING, COLUMN_STRING },
-	[TABLE_TYPE_DEF] = { COLUMN_U32, COLUMN_STRING, COLUMN_STRING, COLUMN_TYPE_DEF_OR_REF, ROW_OF(TABLE_FIELD),
-			     ROW_OF(TABLE_METHOD_DEF) },
-	[TABLE_FIELD_PTR] = { ROW_OF(TABLE_FIELD) },
-	[TABLE_FIELD] = { COLUMN_U16, COLUMN_STRING, COLUMN_BLOB },
-	[TABLE_METHOD_PTR] = { ROW_OF(TABLE_METHOD_DEF) },
-	[TABLE_METHOD_DEF] = { COLUMN_U32, COLUMN_U16, COLUMN_U16, COLUMN_STRING, COLUMN_BLOB, ROW_OF(TABLE_PARAM) },
-	[TABLE_DOCUMENT] = { COLUMN_BLOB, COLUMN_GUID, COLUMN_BLOB, COLUMN_GUID },
-	[TABLE_METHOD_DEBUG] = { ROW_OF(TABLE_DOCUMENT), COLUMN_BLOB },
-	[TABLE_LOCAL_SCOPE] = { ROW_OF(TABLE_METHOD_DEF), ROW_OF(TABLE_IMPORT_SCOPE), ROW_OF(TABLE_LOCAL_VARIABLE),
-				ROW_OF(TABLE_LOCAL_CONSTANT), COLUMN_U32, COLUMN_U32 },
-	[TABLE_LOCAL_VARIABLE] = { COLUMN_U16, COLUMN_U16, COLUMN_STRING },
-	[TABLE_LOCAL_CONSTANT] = { COLUMN_STRING, COLUMN_BLOB },
-	[TABLE_IMPORT_SCOPE] = { ROW_OF(TABLE_IMPORT_SCOPE), COLUMN_BLOB },
-	[TABLE_STATE_MACHINE] = { ROW_OF(TABLE_METHOD_DEF), ROW_OF(TABLE_METHOD_DEF) },
-	[TABLE_CUSTOM_DEBUG] = { COLUMN_HAS_CUSTOM_DEBUG, COLUMN_GUID, COLUMN_BLOB },
+	[0x00] = { U16, STRING, GUID, GUID, GUID }, // Module
+	[0x01] = { RESOLUTION_SCOPE, STRING, STRING }, // TypeRef
+	[0x02] = { U32, STRING, STRING, TYPE_DEF_OR_REF, ROW(0x04), ROW(0x06) }, // TypeDef
+	[0x03] = { ROW(0x04) }, // FieldPtr
+	[0x04] = { U16, STRING, BLOB }, // Field
+	[0x05] = { ROW(0x06) }, // MethodPtr
+	[0x06] = { U32, U16, U16, STRING, BLOB, ROW(0x08) }, // MethodDef
+	[0x08] = { U16, U16, STRING }, // Param
+	[0x09] = { ROW(0x02), TYPE_DEF_OR_REF }, // InterfaceImpl
+	[0x0a] = { MEMBER_REF_PARENT, STRING, BLOB }, // MemberRef
+	[0x0b] = { U16, HAS_CONSTANT, BLOB }, // Constant
+	[0x0c] = { HAS_ATTRIBUTE, ATTRIBUTE_TYPE, BLOB }, // CustomAttribute
+	[0x0d] = { HAS_MARSHAL, BLOB }, // FieldMarshal
+	[0x0e] = { U16, HAS_SECURITY, BLOB }, // DeclSecurity
+	[0x0f] = { U16, U32, ROW(0x02) }, // ClassLayout
+	[0x10] = { U32, ROW(0x04) }, // FieldLayout
+	[0x11] = { BLOB }, // StandAloneSig
+	[0x12] = { ROW(0x02), ROW(0x14) }, // EventMap
+	[0x14] = { U16, STRING, TYPE_DEF_OR_REF }, // Event
+	[0x15] = { ROW(0x02), ROW(0x17) }, // PropertyMap
+	[0x17] = { U16, STRING, BLOB }, // Property
+	[0x18] = { U16, ROW(0x06), HAS_SEMANTICS }, // MethodSemantics
+	[0x19] = { ROW(0x02), METHOD_DEF_OR_REF, METHOD_DEF_OR_REF }, // MethodImpl
+	[0x1a] = { STRING }, // ModuleRef
+	[0x1b] = { BLOB }, // TypeSpec
+	[0x1c] = { U16, MEMBER_FORWARDED, STRING, ROW(0x1a) }, // ImplMap
+	[0x1d] = { U32, ROW(0x04) }, // FieldRVA
+	[0x20] = { U32, U16, U16, U16, U16, U32, BLOB, STRING, STRING }, // Assembly
+	[0x23] = { U16, U16, U16, U16, U32, BLOB, STRING, STRING, BLOB }, // AssemblyRef
+	[0x26] = { U32, STRING, BLOB }, // File
+	[0x27] = { U32, U32, STRING, STRING, IMPLEMENTATION }, // ExportedType
+	[0x28] = { U32, U32, STRING, IMPLEMENTATION }, // ManifestResource
+	[0x29] = { ROW(0x02), ROW(0x02) }, // NestedClass
+	[0x30] = { BLOB, GUID, BLOB, GUID }, // Document
+	[0x31] = { ROW(0x30), BLOB }, // MethodDebugInformation
+	[0x32] = { ROW(0x06), ROW(0x35), ROW(0x33), ROW(0x34), U32, U32 }, // LocalScope
+	[0x33] = { U16, U16, STRING }, // LocalVariable
+	[0x34] = { STRING, BLOB }, // LocalConstant
+	[0x35] = { ROW(0x35), BLOB }, // ImportScope
+	[0x36] = { ROW(0x06), ROW(0x06) }, // StateMachineMethod
+	[0x37] = { HAS_CUSTOM_DEBUG, GUID, BLOB }, // CustomDebugInformation
 };
 
-// The tables that each kind of coded index can point into.
-static const uint8_t resolution_scopes[] = { 0x00, 0x1a, 0x23, 0x01 };
-static const uint8_t types_def_or_ref[] = { 0x02, 0x01, 0x1b };
-static const uint8_t custom_debug_parents[] = { 0x06, 0x04, 0x01, 0x02, 0x08, 0x09, 0x0a, 0x00, 0x0e,
-						0x17, 0x14, 0x11, 0x1a, 0x1b, 0x20, 0x23, 0x26, 0x27,
-						0x28, 0x2a, 0x2c, 0x2b, 0x30, 0x32, 0x33, 0x34, 0x35 };
+#define ATTRIBUTE_PARENTS \
+	0x06, 0x04, 0x01, 0x02, 0x08, 0x09, 0x0a, 0x00, 0x0e, 0x17, 0x14, \
+	0x11, 0x1a, 0x1b, 0x20, 0x23, 0x26, 0x27, 0x28, 0x2a, 0x2c, 0x2b
+#define TABLES(...) { (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ }) }
+
+static const struct {
+	const uint8_t *tables;
+	size_t count;
+} coded_indices[FIRST_ROW] = {
+	[RESOLUTION_SCOPE] = TABLES(0x00, 0x1a, 0x23, 0x01),
+	[TYPE_DEF_OR_REF] = TABLES(0x02, 0x01, 0x1b),
+	[MEMBER_REF_PARENT] = TABLES(0x02, 0x01, 0x1a, 0x06, 0x1b),
+	[HAS_CONSTANT] = TABLES(0x04, 0x08, 0x17),
+	[HAS_ATTRIBUTE] = TABLES(ATTRIBUTE_PARENTS),
+	[ATTRIBUTE_TYPE] = TABLES(0x06, 0x06, 0x06, 0x0a, 0x0a), // three of its five tags are unused
+	[HAS_MARSHAL] = TABLES(0x04, 0x08),
+	[HAS_SECURITY] = TABLES(0x02, 0x06, 0x20),
+	[HAS_SEMANTICS] = TABLES(0x14, 0x17),
+	[METHOD_DEF_OR_REF] = TABLES(0x06, 0x0a),
+	[MEMBER_FORWARDED] = TABLES(0x04, 0x06),
+	[IMPLEMENTATION] = TABLES(0x26, 0x23, 0x27),
+	[HAS_CUSTOM_DEBUG] = TABLES(ATTRIBUTE_PARENTS, 0x30, 0x32, 0x33, 0x34, 0x35),
+};
+// clang-format on
 
 /** The bytes of an index into any of @tables. Its lowest bits say which. */
 static unsigned index_size(const struct metadata *metadata, const uint8_t *tables, size_t count)
@@ -62,26 +117,22 @@ static unsigned index_size(const struct metadata *metadata, const uint8_t *table
 static unsigned column_size(const struct metadata *metadata, unsigned column, unsigned heap_sizes)
 {
 	switch (column) {
-	case COLUMN_NONE:
+	case NO_COLUMN:
 		return 0;
-	case COLUMN_U16:
+	case U16:
 		return 2;
-	case COLUMN_U32:
+	case U32:
 		return 4;
-	case COLUMN_STRING:
+	case STRING:
 		return heap_sizes & WIDE_STRINGS ? 4 : 2;
-	case COLUMN_GUID:
+	case GUID:
 		return heap_sizes & WIDE_GUIDS ? 4 : 2;
-	case COLUMN_BLOB:
+	case BLOB:
 		return heap_sizes & WIDE_BLOBS ? 4 : 2;
-	case COLUMN_RESOLUTION_SCOPE:
-		return index_size(metadata, resolution_scopes, sizeof(resolution_scopes));
-	case COLUMN_TYPE_DEF_OR_REF:
-		return index_size(metadata, types_def_or_ref, sizeof(types_def_or_ref));
-	case COLUMN_HAS_CUSTOM_DEBUG:
-		return index_size(metadata, custom_debug_parents, sizeof(custom_debug_parents));
+	case FIRST_CODED ... FIRST_ROW - 1:
+		return index_size(metadata, coded_indices[column].tables, coded_indices[column].count);
 	default:
-		return index_size(metadata, &(uint8_t){ column - COLUMN_FIRST_ROW }, 1);
+		return index_size(metadata, &(uint8_t){ column - FIRST_ROW }, 1);
 	}
 }
 
@@ -108,7 +159,7 @@ static struct error *read_tables(struct metadata *metadata, struct reader *r)
 		struct metadata_table *table = &metadata->tables[id];
 		if (!(present >> id & 1) || !table->row_count)
 			continue;
-		if (schemas[id][0] == COLUMN_NONE)
+		if (schemas[id][0] == NO_COLUMN)
 			break;
 		for (unsigned i = 0; i < METADATA_MOST_COLUMNS; i++)
 			table->column_at[i + 1] =
@@ -150,6 +201,8 @@ struct error *metadata_init(struct metadata *metadata, struct reader bytes)
 			return error_corrupt("the stream listed at byte %zu of the metadata is cut short", header_at);
 		if (strcmp(name, "#~") == 0 || strcmp(name, "#-") == 0)
 			tables = stream;
+		else if (strcmp(name, "#Strings") == 0)
+			metadata->strings = stream;
 		else if (strcmp(name, "#GUID") == 0)
 			metadata->guids = stream;
 		else if (strcmp(name, "#Blob") == 0)
@@ -170,6 +223,28 @@ uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table_id t
 		return 0;
 	reader_seek(&r, (uint64_t)(row - 1) * at[METADATA_MOST_COLUMNS] + at[column]);
 	return at[column + 1] - at[column] == 2 ? reader_u16(&r) : reader_u32(&r);
+}
+
+uint32_t metadata_lower_bound(const struct metadata *metadata, enum metadata_table_id table, unsigned column,
+			      uint32_t value)
+{
+	uint32_t row = 1;
+	for (uint32_t end = metadata->tables[table].bytes.size ? metadata->tables[table].row_count + 1 : 1;
+	     row < end;) {
+		uint32_t middle = row + (end - row) / 2;
+		if (metadata_cell(metadata, table, middle, column) < value)
+			row = middle + 1;
+		else
+			end = middle;
+	}
+	return row;
+}
+
+const char *metadata_string(const struct metadata *metadata, uint32_t index)
+{
+	struct reader r = metadata->strings;
+	reader_seek(&r, index);
+	return reader_c_string(&r);
 }
 
 struct reader metadata_blob(const struct metadata *metadata, uint32_t index)

@@ -1,5 +1,5 @@
 // The physical layout of .NET metadata (ECMA-335 II.24), which assemblies and Portable PDBs share.
-// Only the tables that source lines need can be read. Everything points into the caller's bytes.
+// The tables up to NestedClass and those of a PDB can be read. Everything points into the caller's bytes.
 #pragma once
 
 #include "base/error.h"
@@ -8,24 +8,15 @@
 #define METADATA_SIGNATURE 0x424a5342u // "BSJB"
 #define METADATA_GUID_SIZE 16
 #define METADATA_PDB_ID_SIZE 20
-#define METADATA_MOST_COLUMNS 6
+#define METADATA_MOST_COLUMNS 9
 
 enum metadata_table_id {
-	TABLE_MODULE = 0x00,
-	TABLE_TYPE_REF = 0x01,
 	TABLE_TYPE_DEF = 0x02,
-	TABLE_FIELD_PTR = 0x03,
-	TABLE_FIELD = 0x04,
 	TABLE_METHOD_PTR = 0x05,
 	TABLE_METHOD_DEF = 0x06,
-	TABLE_PARAM = 0x08,
+	TABLE_NESTED_CLASS = 0x29,
 	TABLE_DOCUMENT = 0x30,
 	TABLE_METHOD_DEBUG = 0x31,
-	TABLE_LOCAL_SCOPE = 0x32,
-	TABLE_LOCAL_VARIABLE = 0x33,
-	TABLE_LOCAL_CONSTANT = 0x34,
-	TABLE_IMPORT_SCOPE = 0x35,
-	TABLE_STATE_MACHINE = 0x36,
 	TABLE_CUSTOM_DEBUG = 0x37,
 	TABLE_COUNT = 64,
 };
@@ -37,7 +28,7 @@ struct metadata_table {
 };
 
 struct metadata {
-	struct reader guids, blobs;
+	struct reader strings, guids, blobs;
 	const uint8_t *pdb_id; // NULL except in a PDB
 	struct metadata_table tables[TABLE_COUNT];
 };
@@ -47,11 +38,18 @@ MUST_USE struct error *metadata_init(struct metadata *metadata, struct reader by
 /** Rows count from 1, and columns from 0. Gives 0 for a row that is not there. */
 uint32_t metadata_cell(const struct metadata *metadata, enum metadata_table_id table, uint32_t row, unsigned column);
 
+/** In a table that is sorted by @column: the first row that has at least @value there, or the one after the last. */
+uint32_t metadata_lower_bound(const struct metadata *metadata, enum metadata_table_id table, unsigned column,
+			      uint32_t value);
+
 /** The row that @token names in @table, or 0. */
 static inline uint32_t metadata_row_of(uint32_t token, enum metadata_table_id table)
 {
 	return token >> 24 == table ? token & 0xffffff : 0;
 }
+
+/** "" for a bad index. */
+const char *metadata_string(const struct metadata *metadata, uint32_t index);
 
 /** A bad index gives a reader that has failed. */
 struct reader metadata_blob(const struct metadata *metadata, uint32_t index);

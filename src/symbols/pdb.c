@@ -156,14 +156,7 @@ static struct reader find_custom_information(const struct pdb *pdb, uint32_t met
 {
 	const struct metadata *metadata = &pdb->metadata;
 	uint32_t parent = method << PARENT_TAG_BITS;
-	uint32_t row = 1;
-	for (uint32_t end = rows_present(pdb, TABLE_CUSTOM_DEBUG) + 1; row < end;) {
-		uint32_t middle = row + (end - row) / 2;
-		if (metadata_cell(metadata, TABLE_CUSTOM_DEBUG, middle, CUSTOM_PARENT) < parent)
-			row = middle + 1;
-		else
-			end = middle;
-	}
+	uint32_t row = metadata_lower_bound(metadata, TABLE_CUSTOM_DEBUG, CUSTOM_PARENT, parent);
 	for (; parent && metadata_cell(metadata, TABLE_CUSTOM_DEBUG, row, CUSTOM_PARENT) == parent; row++) {
 		const uint8_t *guid =
 			metadata_guid(metadata, metadata_cell(metadata, TABLE_CUSTOM_DEBUG, row, CUSTOM_KIND));

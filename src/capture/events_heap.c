@@ -1,0 +1,137 @@
+#include "capture/events_heap.h"
+
+#include "base/file.h"
+#include "capture/diagnostics.h"
+#include "clr/runtime.h"
+#include "eventpipe/session.h"
+#include "formats/heap_walk.h"
+#include "process/cgroup.h"
+#include "process/file_root.h"
+
+#define DEFAULT_TIMEOUT (600 * SECOND)
+// The walk is over when the session has started, so silence after that means that its end was lost.
+#define LONGEST_SILENCE (2 * SECOND)
+#define LEAST_BUFFER_MB 8
+#define MOST_BUFFER_MB 4095  // the runtime counts its bytes in 32 bits
+#define UNSEEN_BUFFER_MB 256 // for a target whose limit is unknown
+#define RUNDOWN_OF_MODULES 0x108
+
+struct collector {
+	int file;
+	bool has_objects, has_ended;
+};
+
+static struct error *store_block(void *context, const struct nettrace_block *block)
+{
+	const struct collector *collector = context;
+	return file_write_all(collector->file, block->whole, block->whole_size, "a temporary file");
+}
+
+static struct error *watch_for_end(void *context, const struct nettrace_event *event)
+{
+	struct collector *collector = context;
+	collector->has_objects |= event->kind->tag == HEAP_EVENT_NODES;
+	collector->has_ended |= event->kind->tag == HEAP_EVENT_GC_END && collector->has_objects;
+	return NULL;
+}
+
+/** Stopping makes an older runtime collect again, so the buffer is emptied first. */
+static struct error *drain(struct session *session, const struct nettrace *trace, const struct collector *collector)
+{
+	const struct nettrace_summary *seen = nettrace_summary(trace);
+	for (int64_t heard = clock_now(); !collector->has_ended && clock_now() - heard < LONGEST_SILENCE;) {
+		uint64_t events_before = seen->events;
+		TRY(session_read(session, 100 * MILLISECOND));
+		if (session_has_ended(session) || seen->lost)
+			break;
+		if (seen->events != events_before && collector->has_objects)
+			heard = clock_now();
+	}
+	return NULL;
+}
+
+static struct error *collect(struct ipc *ipc, uint32_t buffer_mb, int64_t timeout, struct collector *collector)
+{
+	const struct session_provider provider = { PROVIDER_RUNTIME, HEAP_WALK_KEYWORDS, HEAP_WALK_LEVEL, NULL };
+	const struct session_options options = {
+		.providers = &provider,
+		.provider_count = 1,
+		.buffer_mb = buffer_mb,
+		.rundown = true,
+		.rundown_keywords = RUNDOWN_OF_MODULES,
+		.no_stacks = true,
+		.timeout = timeout ?: DEFAULT_TIMEOUT,
+	};
+	const struct nettrace_sink sink = { collector, heap_walk_tag, watch_for_end, store_block, false };
+	AUTO(drop_nettrace) struct nettrace *trace = nettrace_create("the runtime's events", &sink);
+	AUTO(drop_session) struct session *session = NULL;
+	TRY(session_start(ipc, &options, trace, &session));
+	TRY(drain(session, trace, collector));
+	return session_stop(session);
+}
+
+/** The runtime takes the memory only as it needs it, and drops events past this much, which is better than being
+ * killed. */
+static struct error *choose_buffer(const struct process *process, uint32_t *ret)
+{
+	*ret = UNSEEN_BUFFER_MB;
+	if (!process)
+		return NULL;
+	// The rest is for the GC, and for heapwhy if it shares the limit.
+	uint64_t room = cgroup_room_of(process).bytes;
+	*ret = (uint32_t)MIN(room / 4 * 3 / MIB, MOST_BUFFER_MB);
+	if (*ret >= LEAST_BUFFER_MB)
+		return NULL;
+	return error_hint(error_create(ERROR_NOMEM, "process %d is too close to its memory limit to buffer a heap walk",
+				       process->pid),
+			  "Leave out --mode events: the other modes take no memory in the target.");
+}
+
+static int open_in_target(void *context, const char *path)
+{
+	const struct process *process = context;
+	return file_root_open(process->root, path);
+}
+
+struct error *capture_events_through(struct ipc *ipc, struct process *process, int64_t timeout, struct block_sink *sink,
+				     struct snapshot **ret)
+{
+	uint32_t buffer_mb = 0;
+	AUTO(drop_fd) int file = -1;
+	TRY(choose_buffer(process, &buffer_mb));
+	TRY(scratch_file_create(&file));
+	AUTO(drop_memory)
+	char *hint = xasprintf("The target has to buffer the whole walk, about 50 bytes an object, and could be given "
+			       "%u MiB. `heapwhy snapshot` without --mode events takes no memory in it.",
+			       buffer_mb);
+	struct heap_walk_input input = { .fd = file, .name = "the runtime's events", .loss_hint = hint };
+	struct runtime runtime = { 0 };
+	struct process_identity identity = { .runtime = runtime.version };
+	if (process) {
+		if (!error_discard(process_refresh_mappings(process)))
+			runtime_identify(&process->mappings, NULL, &runtime);
+		identity = (struct process_identity){ (uint32_t)process->pid, process->started_at, process->name,
+						      runtime.version };
+		input.process = &identity;
+		input.open = open_in_target;
+		input.context = process;
+		input.resident_bytes = process_resident_bytes(process);
+		input.limit_bytes = cgroup_facts_of(process).memory_limit;
+	}
+	TRY(collect(ipc, buffer_mb, timeout, &(struct collector){ .file = file }));
+	return heap_walk_send(&input, sink, ret);
+}
+
+struct error *capture_events(struct process *process, const struct capture_options *options, struct block_sink *sink,
+			     struct snapshot **ret)
+{
+	if (options->threads_only)
+		return error_hint(error_usage("--mode events gives no threads"), "Leave out --mode.");
+	if (options->max_pause)
+		return error_hint(
+			error_usage("--mode events cannot keep to --max-pause: the runtime itself stops the process"),
+			"Leave out one of the two.");
+	AUTO(drop_ipc) struct ipc *ipc = NULL;
+	TRY(diagnostics_open(process, &ipc));
+	return capture_events_through(ipc, process, 0, sink, ret);
+}

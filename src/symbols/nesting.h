@@ -1,0 +1,11 @@
+// The classes around a nested type, from its assembly's metadata.
+#pragma once
+
+#include "base/buffer.h"
+#include "symbols/metadata.h"
+
+/**
+ * Appends "Shop.Cart`1+Line+" for the type with this TypeDef @token. Appends nothing unless it is nested, and @name is
+ * its own name, with or without "[...]" after it.
+ */
+void nesting_append_outer_types(const struct metadata *metadata, uint32_t token, const char *name, struct buffer *text);
