@@ -11,6 +11,7 @@
 
 #define SOCKET_PREFIX "dotnet-diagnostic-"
 #define SOCKET_SUFFIX "-socket"
+#define LONGEST_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 #define STAT_START_TIME 20 // in spaces after the name
 #define WITHOUT_SOCKET "`heapwhy snapshot`, `why` and `threads` need no socket."
 
@@ -38,6 +39,11 @@ static struct socket_name name_socket(const struct process *process)
 	return name;
 }
 
+static char *socket_path(const char *folder, const struct socket_name *name)
+{
+	return xasprintf("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name->whole);
+}
+
 char *diagnostics_target_variable(const struct process *process, const char *name)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
@@ -53,7 +59,7 @@ char *diagnostics_target_variable(const struct process *process, const char *nam
 	return NULL;
 }
 
-static int locate_folder(const struct process *process, const char *path)
+static int locate_path(const struct process *process, const char *path)
 {
 	if (path[0] == '/')
 		return file_root_locate(process->root, path);
@@ -91,11 +97,22 @@ static int locate_by_listener(int folder, const struct process *process, const s
 
 static int locate_in(const struct process *process, const char *path, const struct socket_name *name)
 {
-	AUTO(drop_fd) int folder = locate_folder(process, path);
+	AUTO(drop_fd) int folder = locate_path(process, path);
 	if (folder < 0)
 		return -1;
 	int place = locate_socket(folder, name->whole);
 	return place >= 0 ? place : locate_by_listener(folder, process, name);
+}
+
+/** A runtime cuts a path that is too long for a socket, wherever the limit falls. */
+static int locate_cut_off(const struct process *process, const char *folder, const struct socket_name *name)
+{
+	AUTO(drop_memory) char *path = socket_path(folder, name);
+	if (strlen(path) <= LONGEST_SOCKET_PATH)
+		return -1;
+	path[LONGEST_SOCKET_PATH] = 0;
+	AUTO(drop_fd) int place = locate_path(process, path);
+	return place >= 0 && ipc_socket_is_of(place, process->pid) ? take_fd(&place) : -1;
 }
 
 /** The variable that has turned the socket off, to free(); or NULL. */
@@ -129,7 +146,8 @@ static struct error *no_socket(const struct process *process, const char *folder
 	if (was_bound(process, name))
 		return error_hint(error, "It made one, but the file has been removed or hidden, as by a cleaner of "
 					 "temporary files. Only a restart brings it back. " WITHOUT_SOCKET);
-	if (strlen(folder) + 1 + strlen(name->whole) >= sizeof(((struct sockaddr_un *)NULL)->sun_path))
+	AUTO(drop_memory) char *path = socket_path(folder, name);
+	if (strlen(path) > LONGEST_SOCKET_PATH)
 		return error_hint(error,
 				  "A socket's path holds 107 bytes, which that folder leaves no room for: restart "
 				  "it with a shorter TMPDIR. " WITHOUT_SOCKET);
@@ -143,6 +161,8 @@ struct error *diagnostics_open(const struct process *process, struct ipc **ret)
 	AUTO(drop_memory) char *setting = diagnostics_target_variable(process, "TMPDIR");
 	const char *folder = setting && *setting ? setting : "/tmp";
 	int place = locate_in(process, folder, &name);
+	if (place < 0)
+		place = locate_cut_off(process, folder, &name);
 	// A host program can have changed its environment before it started the runtime.
 	if (place < 0 && folder == setting)
 		place = locate_in(process, "/tmp", &name);

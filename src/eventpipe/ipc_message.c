@@ -101,8 +101,9 @@ struct error *ipc_refusal(uint32_t code, const char *detail)
 	for (size_t i = 0; i < ARRAY_LENGTH(meanings); i++)
 		if (meanings[i].code == code)
 			meaning = meanings[i].meaning;
-	return error_create(code == UNKNOWN_COMMAND ? ERROR_UNSUPPORTED : ERROR_OS, "the runtime %s (0x%08x)%s%s",
-			    meaning, code, *detail ? ": " : "", detail);
+	AUTO(drop_memory) char *number = code ? xasprintf(" (0x%08x)", code) : xstrdup(""); // .NET 6 fails with 0
+	return error_create(code == UNKNOWN_COMMAND ? ERROR_UNSUPPORTED : ERROR_OS, "the runtime %s%s%s%s", meaning,
+			    number, *detail ? ": " : "", detail);
 }
 
 struct error *ipc_open_reply(const struct buffer *reply, struct reader *payload)
@@ -119,6 +120,8 @@ struct error *ipc_open_reply(const struct buffer *reply, struct reader *payload)
 	AUTO(drop_memory) char *detail = read_string(payload);
 	for (size_t length = strlen(detail); length && detail[length - 1] == '\n';)
 		detail[--length] = 0;
+	for (char *newline = detail; (newline = strchr(newline, '\n'));)
+		*newline = ' ';
 	return ipc_refusal(code, detail);
 }
 
