@@ -20,8 +20,12 @@ enum column_kind {
 	COLUMN_BYTES_CHANGE,
 	COLUMN_ID, // a number without separators, such as a pid
 	COLUMN_ADDRESS,
-	COLUMN_DEPTH, // of a row in a tree. Text shows it by indenting the last column
+	COLUMN_SECONDS, // given in nanoseconds
+	COLUMN_SHARE,   // given in parts of WHOLE_SHARE; for text only
+	COLUMN_DEPTH,   // of a row in a tree. Text shows it by indenting the last column
 };
+
+#define WHOLE_SHARE 1000000
 
 /** JSON and CSV keep the order of the columns. Text has the numbers first, since names are long. */
 struct column {

@@ -84,6 +84,12 @@ static const char *cell_for_people(struct writer *writer, enum column_kind kind,
 	case COLUMN_ADDRESS:
 		buffer_append_text(text, text_address(cell.number).text);
 		break;
+	case COLUMN_SECONDS:
+		buffer_append_text(text, text_duration(cell.number).text);
+		break;
+	case COLUMN_SHARE:
+		buffer_printf(text, "%.1f", 100.0 * (double)cell.number / WHOLE_SHARE);
+		break;
 	case COLUMN_ID:
 	case COLUMN_DEPTH:
 		buffer_printf(text, "%" PRId64, cell.number);
@@ -208,6 +214,7 @@ static json_t *row_as_json(const struct table *table, const union cell *row)
 			continue;
 		json_t *value = is_unknown(column->kind, row[i]) ? json_null()
 				: column->kind == COLUMN_TEXT    ? json_text(row[i].text)
+				: column->kind == COLUMN_SECONDS ? json_real((double)row[i].number / 1e9)
 				: column->kind == COLUMN_ADDRESS ? json_text(text_address(row[i].number).text)
 								 : json_integer(row[i].number);
 		json_object_set_new_nocheck(object, column->key, value);
@@ -259,6 +266,8 @@ static void write_csv_cell(struct writer *writer, enum column_kind kind, union c
 		return;
 	if (kind == COLUMN_TEXT)
 		text_append_csv_cell(&writer->out, cell.text);
+	else if (kind == COLUMN_SECONDS)
+		buffer_printf(&writer->out, "%.6f", (double)cell.number / 1e9);
 	else
 		buffer_append_text(&writer->out,
 				   cell_for_people(writer, kind == COLUMN_ADDRESS ? kind : COLUMN_ID, cell));
