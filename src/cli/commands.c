@@ -14,6 +14,7 @@
 	X(diff_command) \
 	X(events_command) \
 	X(threads_command) \
+	X(stacks_command) \
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \
@@ -21,6 +22,7 @@
 	X(dump_command) \
 	X(gcdump_command) \
 	X(stack_command) \
+	X(trace_command) \
 	/* other */ \
 	X(export_command) \
 	X(help_command)

@@ -15,6 +15,7 @@ var app = builder.Build();
 app.MapGet("/memory-leak", (ReportService reports) => reports.Create());
 app.MapGet("/products", (Catalogue catalogue) => catalogue.Page());
 app.MapGet("/blocking-threads", BlockingThreads.Handle);
+app.MapGet("/high-cpu", HighCpu.Handle);
 app.Services.GetRequiredService<Catalogue>();
 await app.StartAsync();
 

@@ -1,0 +1,321 @@
+#include "capture/trace_recorder.h"
+
+#include "base/file.h"
+#include "eventpipe/nettrace_writer.h"
+#include "formats/trace_profile.h"
+#include "process/file_root.h"
+#include "process/thread_clocks.h"
+
+#define LONGEST_STEP (100 * MILLISECOND)
+#define SHORTEST_INTERVAL (10 * MILLISECOND)
+// With many threads the clocks are read less often, so that it takes one part in this many of a processor at most.
+#define READING_SHARE 30
+#define TIME_TO_START_THREADS (50 * MILLISECOND)
+#define END_MARK 1
+
+/** A rundown event from before the session, to be written as one of its start. */
+struct early_event {
+	uint32_t id, version;
+	size_t start, size; // in `payloads`
+};
+DEFINE_VEC(early_event_vec, struct early_event);
+
+struct early_rundown {
+	struct early_event_vec events;
+	struct buffer payloads;
+	bool awaits_method; // the last event is a map
+};
+
+struct trace_recorder {
+	struct trace_request request;
+	struct output_file output;
+	struct nettrace *trace;
+	struct nettrace_writer *writer;
+	struct session *session;
+	uint64_t intact_bytes; // the file ends in a whole block here
+	bool cannot_write, samples_stacks;
+
+	struct early_rundown early;
+	uint32_t own_kinds[OWN_EVENT_END];
+	struct buffer payload;
+	int64_t latest_ticks; // of the events that we added
+
+	struct thread_clocks clocks;
+	struct map older_threads; // than the session, by our id
+	int64_t clock_offset, started_at, read_at, read_next_at;
+};
+
+static void early_rundown_deinit(struct early_rundown *early)
+{
+	early_event_vec_deinit(&early->events);
+	buffer_deinit(&early->payloads);
+}
+
+static struct error *keep_early_event(void *context, const struct nettrace_event *event)
+{
+	struct early_rundown *early = context;
+	uint32_t id = event->kind->id;
+	if ((id != RUNDOWN_METHOD_AT_END && id != RUNDOWN_IL_MAP_AT_END && id != RUNDOWN_MODULE_AT_END) ||
+	    strcmp(event->kind->provider, PROVIDER_RUNDOWN) != 0)
+		return NULL;
+	// Each kind for the start has the id before that for the end, and the same fields.
+	struct early_event *kept =
+		early_event_vec_push(&early->events, (struct early_event){ id - 1, event->version, early->payloads.size,
+									   event->payload_size });
+	buffer_append(&early->payloads, event->payload, event->payload_size);
+	// At the end a map comes before its method, and at the start after it.
+	if (id == RUNDOWN_METHOD_AT_END && early->awaits_method) {
+		struct early_event map = kept[-1];
+		kept[-1] = *kept;
+		*kept = map;
+	}
+	early->awaits_method = id == RUNDOWN_IL_MAP_AT_END;
+	return NULL;
+}
+
+/** A runtime names its methods only when a session ends, which one that is killed never sees. So one is ended first. */
+static struct error *take_early_rundown(struct trace_recorder *recorder)
+{
+	struct session_provider nothing = { .name = PROVIDER_HEAPWHY };
+	struct session_options options = { .providers = &nothing,
+					   .provider_count = 1,
+					   .rundown = true,
+					   .buffer_mb = recorder->request.session.buffer_mb };
+	AUTO(drop_nettrace)
+	struct nettrace *trace =
+		nettrace_create("the list of methods",
+				&(struct nettrace_sink){ .context = &recorder->early, .event = keep_early_event });
+	AUTO(drop_session) struct session *session = NULL;
+	TRY(session_start(recorder->request.ipc, &options, trace, &session));
+	return session_stop(session);
+}
+
+static void add_early_rundown(struct trace_recorder *recorder, int64_t ticks)
+{
+	AUTO(map_deinit) struct map kinds = { 0 };
+	VEC_FOR_EACH (event, &recorder->early.events) {
+		uint32_t *kind = map_entry(&kinds, (uint64_t)event->id << 32 | event->version);
+		if (*kind == MAP_ABSENT)
+			*kind = nettrace_writer_define(recorder->writer,
+						       &(struct nettrace_kind){ .provider = PROVIDER_RUNDOWN,
+										.name = "",
+										.id = event->id,
+										.version = event->version });
+		nettrace_writer_add(recorder->writer, *kind, OWN_EVENT_THREAD, ticks,
+				    recorder->early.payloads.data + event->start, event->size);
+	}
+	early_rundown_deinit(&recorder->early);
+	recorder->latest_ticks = ticks;
+}
+
+/** Its payload has been put in `payload`. */
+static void add_own_event(struct trace_recorder *recorder, enum own_event id, int64_t ticks)
+{
+	recorder->latest_ticks = MAX(recorder->latest_ticks, ticks);
+	nettrace_writer_add(recorder->writer, recorder->own_kinds[id], OWN_EVENT_THREAD, recorder->latest_ticks,
+			    recorder->payload.data, recorder->payload.size);
+	recorder->payload.size = 0;
+}
+
+/** On .NET 6 the sampler and the streamer have the process's name. They are known by starting with the session. */
+static const char *name_of(const struct trace_recorder *recorder, const struct thread_clock *clock, int64_t now)
+{
+	bool is_unnamed = strcmp(clock->name, recorder->clocks.threads.items[0].name) == 0;
+	bool is_new = map_get(&recorder->older_threads, clock->id) == MAP_ABSENT;
+	return is_unnamed && is_new && now < recorder->started_at + TIME_TO_START_THREADS ? TRACING_THREAD
+											  : clock->name;
+}
+
+static void note_older_threads(struct trace_recorder *recorder)
+{
+	AUTO(u32_vec_deinit) struct u32_vec ids = { 0 };
+	proc_list_ids(recorder->request.process->folder, "task", &ids);
+	VEC_FOR_EACH (id, &ids)
+		map_add(&recorder->older_threads, *id);
+}
+
+static void read_clocks(struct trace_recorder *recorder)
+{
+	int64_t cost = -clock_read(CLOCK_THREAD_CPUTIME_ID), now = clock_now();
+	bool is_first = !recorder->read_at;
+	if (is_first)
+		recorder->started_at = now;
+	thread_clocks_read(&recorder->clocks);
+	VEC_FOR_EACH (clock, &recorder->clocks.threads) {
+		if (clock->is_renamed) {
+			buffer_append_u32(&recorder->payload, clock->inner_id);
+			own_event_append_string(&recorder->payload, name_of(recorder, clock, now));
+			add_own_event(recorder, OWN_THREAD_NAME, now + recorder->clock_offset);
+		}
+		if (is_first || !clock->cpu_change)
+			continue;
+		buffer_append_u32(&recorder->payload, clock->inner_id);
+		buffer_append_u64(&recorder->payload, now - recorder->read_at);
+		buffer_append_u64(&recorder->payload, clock->cpu_change);
+		buffer_append_u64(&recorder->payload, clock->queued_change);
+		add_own_event(recorder, OWN_THREAD_TIME, now + recorder->clock_offset);
+	}
+	cost += clock_read(CLOCK_THREAD_CPUTIME_ID);
+	recorder->read_at = now;
+	recorder->read_next_at = now + MAX(SHORTEST_INTERVAL, is_first ? 0 : cost * READING_SHARE);
+}
+
+static struct error *copy_block(void *context, const struct nettrace_block *block)
+{
+	struct trace_recorder *recorder = context;
+	struct error *error = nettrace_writer_copy(recorder->writer, block);
+	recorder->cannot_write |= error != NULL;
+	TRY(error);
+	if (block->kind == NETTRACE_HEADER) {
+		TRY(output_file_publish(&recorder->output));
+		add_early_rundown(recorder, block->trace->start_ticks);
+	}
+	recorder->intact_bytes = nettrace_writer_bytes(recorder->writer);
+	return NULL;
+}
+
+static void show_kind(void *context, struct nettrace_kind *kind)
+{
+	const struct nettrace_sink *observer = &((struct trace_recorder *)context)->request.observer;
+	observer->kind(observer->context, kind);
+}
+
+static struct error *show_event(void *context, const struct nettrace_event *event)
+{
+	const struct nettrace_sink *observer = &((struct trace_recorder *)context)->request.observer;
+	return observer->event(observer->context, event);
+}
+
+struct error *trace_recorder_start(const struct trace_request *request, struct trace_recorder **ret)
+{
+	AUTO(drop_trace_recorder) struct trace_recorder *recorder = xcalloc(1, sizeof(*recorder));
+	recorder->request = *request;
+	recorder->output = OUTPUT_FILE_NONE;
+	TRY(output_file_init(&recorder->output, request->path));
+	if (isatty(recorder->output.fd))
+		return error_hint(error_usage("a trace is binary, and would go to the terminal"),
+				  "Name a file with -o, or redirect the output.");
+	recorder->writer = nettrace_writer_create(recorder->output.fd, request->path);
+	recorder->trace = nettrace_create(request->path,
+					  &(struct nettrace_sink){ .context = recorder,
+								   .kind = request->observer.kind ? show_kind : NULL,
+								   .event = request->observer.event ? show_event : NULL,
+								   .block = copy_block });
+	for (size_t i = 0; i < request->session.provider_count; i++)
+		recorder->samples_stacks |= strcasecmp(request->session.providers[i].name, PROVIDER_SAMPLER) == 0;
+	for (enum own_event id = OWN_THREAD_TIME; id < OWN_EVENT_END; id++)
+		recorder->own_kinds[id] = nettrace_writer_define(recorder->writer, own_event_kind(id));
+	if (recorder->samples_stacks && request->session.rundown && request->is_running)
+		TRY(take_early_rundown(recorder));
+	if (recorder->samples_stacks && request->process) {
+		recorder->clocks.process = request->process;
+		recorder->clock_offset = process_clock_offset(request->process);
+		note_older_threads(recorder);
+	}
+	TRY(session_start(request->ipc, &request->session, recorder->trace, &recorder->session));
+	*ret = TAKE(recorder);
+	return NULL;
+}
+
+void trace_recorder_destroy(struct trace_recorder *recorder)
+{
+	if (!recorder)
+		return;
+	session_destroy(recorder->session);
+	nettrace_destroy(recorder->trace);
+	nettrace_writer_destroy(recorder->writer);
+	output_file_deinit(&recorder->output);
+	early_rundown_deinit(&recorder->early);
+	buffer_deinit(&recorder->payload);
+	thread_clocks_deinit(&recorder->clocks);
+	map_deinit(&recorder->older_threads);
+	free(recorder);
+}
+
+struct error *trace_recorder_step(struct trace_recorder *recorder)
+{
+	int64_t wait = LONGEST_STEP;
+	// The header comes first, since the events that we add must be in order of time.
+	if (recorder->clocks.process && recorder->intact_bytes) {
+		if (clock_now() >= recorder->read_next_at)
+			read_clocks(recorder);
+		int64_t left = recorder->read_next_at - clock_now();
+		wait = MAX(MIN(left, wait), 0);
+	}
+	return session_read(recorder->session, wait);
+}
+
+bool trace_recorder_has_ended(const struct trace_recorder *recorder)
+{
+	return session_has_ended(recorder->session);
+}
+
+uint64_t trace_recorder_bytes(const struct trace_recorder *recorder)
+{
+	return recorder->intact_bytes;
+}
+
+const struct nettrace_summary *trace_recorder_summary(const struct trace_recorder *recorder)
+{
+	return nettrace_summary(recorder->trace);
+}
+
+static int open_targets_file(void *context, const char *path)
+{
+	const struct trace_recorder *recorder = context;
+	return file_root_open(recorder->request.process->root, path);
+}
+
+static void add_line(void *context, uint64_t address, const struct code_place *place)
+{
+	struct trace_recorder *recorder = context;
+	buffer_append_u64(&recorder->payload, address);
+	buffer_append_u64(&recorder->payload, place->method_id);
+	buffer_append_u32(&recorder->payload, place->frame.line);
+	own_event_append_string(&recorder->payload, place->frame.file);
+	add_own_event(recorder, OWN_SOURCE_LINE, nettrace_summary(recorder->trace)->last_ticks);
+}
+
+/** The PDBs may be in a container that is gone when the trace is read, or on another machine. */
+static void add_source_lines(struct trace_recorder *recorder)
+{
+	AUTO(drop_trace_decoder)
+	struct trace_decoder *decoder = trace_decoder_create(recorder->request.process ? open_targets_file : NULL,
+							     recorder, recorder->request.symbols);
+	struct nettrace_sink sink = trace_decoder_sink(decoder);
+	AUTO(drop_nettrace) struct nettrace *trace = nettrace_create(recorder->request.path, &sink);
+	if (!error_discard(nettrace_read_file(trace, recorder->output.fd)))
+		trace_decoder_list_lines(decoder, add_line, recorder);
+}
+
+/** Takes back a block that was written in part, so that every reader opens the file. */
+static void end_at_last_block(const struct trace_recorder *recorder)
+{
+	if (ftruncate(recorder->output.fd, (off_t)recorder->intact_bytes + 1) == 0)
+		(void)!pwrite(recorder->output.fd, &(uint8_t){ END_MARK }, 1, (off_t)recorder->intact_bytes);
+}
+
+struct error *trace_recorder_finish(struct trace_recorder *recorder, struct error *failure)
+{
+	if (!failure && !session_has_ended(recorder->session)) {
+		if (recorder->read_at)
+			read_clocks(recorder);
+		failure = session_stop(recorder->session);
+	}
+	session_destroy(TAKE(recorder->session));
+	if (!recorder->intact_bytes && failure)
+		return failure;
+	if (!recorder->cannot_write) {
+		if (recorder->samples_stacks && !recorder->output.is_stream)
+			add_source_lines(recorder);
+		struct error *error = nettrace_writer_finish(recorder->writer);
+		recorder->cannot_write = error != NULL;
+		if (failure)
+			error_destroy(error);
+		else
+			failure = error;
+	}
+	if (recorder->cannot_write && recorder->intact_bytes && !recorder->output.is_stream)
+		end_at_last_block(recorder);
+	return failure;
+}

@@ -1,0 +1,26 @@
+// What a trace says of the code in its process: which method lay at an address at a time, and at which source line.
+#pragma once
+
+#include "formats/trace_events.h"
+#include "model/frame.h"
+#include "symbols/symbols.h"
+
+struct trace_code;
+
+/** @symbols must outlive it. */
+NEVER_NULL struct trace_code *trace_code_create(struct symbols *symbols);
+/** Accepts NULL. */
+void trace_code_destroy(struct trace_code *code);
+
+/** Takes an event about a method, a module, an IL map or a source line. False if it is too short to be one. */
+bool trace_code_add(struct trace_code *code, const struct nettrace_event *event);
+
+/** The strings last until the next look-up. */
+struct code_place {
+	struct frame frame;
+	const char *parameters;
+	uint64_t method_id;
+};
+
+/** Call it once all events have been added. @address is from a stack that was taken at @ticks. */
+bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, struct code_place *ret);

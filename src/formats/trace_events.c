@@ -1,0 +1,99 @@
+#include "formats/trace_events.h"
+
+#define LEVEL_INFORMATIONAL 4
+#define REPLACEMENT 0xfffd
+
+// All times are nanoseconds, spent during the interval that ends at the event.
+static const struct nettrace_field thread_time[] = {
+	{ .name = "OSThreadID", .type = NETTRACE_U32 },
+	{ .name = "IntervalNSec", .type = NETTRACE_U64 },
+	{ .name = "CpuNSec", .type = NETTRACE_U64 },
+	{ .name = "RunQueueNSec", .type = NETTRACE_U64 },
+};
+static const struct nettrace_field thread_name[] = {
+	{ .name = "OSThreadID", .type = NETTRACE_U32 },
+	{ .name = "Name", .type = NETTRACE_STRING },
+};
+static const struct nettrace_field source_line[] = {
+	{ .name = "Address", .type = NETTRACE_U64 },
+	{ .name = "MethodID", .type = NETTRACE_U64 },
+	{ .name = "Line", .type = NETTRACE_U32 },
+	{ .name = "File", .type = NETTRACE_STRING },
+};
+
+const struct nettrace_kind *own_event_kind(enum own_event id)
+{
+#define KIND(own_id, own_name, own_fields)              \
+	[own_id] = {                                    \
+		.provider = PROVIDER_HEAPWHY,           \
+		.id = (own_id),                         \
+		.name = (own_name),                     \
+		.level = LEVEL_INFORMATIONAL,           \
+		.fields = (own_fields),                 \
+		.field_count = ARRAY_LENGTH(own_fields) \
+	}
+	static const struct nettrace_kind kinds[OWN_EVENT_END] = {
+		KIND(OWN_THREAD_TIME, "ThreadTime", thread_time),
+		KIND(OWN_THREAD_NAME, "ThreadName", thread_name),
+		KIND(OWN_SOURCE_LINE, "SourceLine", source_line),
+	};
+#undef KIND
+	return &kinds[id];
+}
+
+static uint32_t next_character(const uint8_t **text)
+{
+	uint32_t code = *(*text)++;
+	if (code < 0x80)
+		return code;
+	unsigned more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : code >= 0xc2 ? 1 : 0;
+	if (!more)
+		return REPLACEMENT;
+	for (code &= 0x3f >> more; more && (**text & 0xc0) == 0x80; more--)
+		code = code << 6 | (*(*text)++ & 0x3f);
+	return more || code < 0x80 || code > 0x10ffff ? REPLACEMENT : code;
+}
+
+void own_event_append_string(struct buffer *payload, const char *text)
+{
+	for (const uint8_t *at = (const uint8_t *)text; *at;) {
+		uint32_t code = next_character(&at);
+		if (code > 0xffff) {
+			buffer_append_u16(payload, 0xd800 + ((code - 0x10000) >> 10));
+			code = 0xdc00 + (code & 0x3ff);
+		}
+		buffer_append_u16(payload, code);
+	}
+	buffer_append_u16(payload, 0);
+}
+
+void trace_tag_kind(void *context, struct nettrace_kind *kind)
+{
+	static const struct {
+		const char *provider;
+		uint32_t id;
+		enum trace_tag tag;
+	} known[] = {
+		{ PROVIDER_SAMPLER, 0, TRACE_SAMPLE },
+		{ PROVIDER_EVENTPIPE, 1, TRACE_PROCESS },
+		{ PROVIDER_RUNTIME, RUNTIME_METHOD_LOAD, TRACE_METHOD_FROM_NOW },
+		{ PROVIDER_RUNTIME, RUNTIME_METHOD_UNLOAD, TRACE_METHOD_GONE },
+		{ PROVIDER_RUNTIME, RUNTIME_IL_MAP, TRACE_MAP_OF_LAST_METHOD },
+		{ PROVIDER_RUNTIME, RUNTIME_MODULE_LOAD, TRACE_MODULE },
+		{ PROVIDER_RUNTIME, RUNTIME_MODULE_UNLOAD, TRACE_MODULE },
+		{ PROVIDER_RUNDOWN, RUNDOWN_METHOD_AT_START, TRACE_METHOD_FROM_NOW },
+		{ PROVIDER_RUNDOWN, RUNDOWN_METHOD_AT_END, TRACE_METHOD_UNTIL_NOW },
+		{ PROVIDER_RUNDOWN, RUNDOWN_IL_MAP_AT_START, TRACE_MAP_OF_LAST_METHOD },
+		{ PROVIDER_RUNDOWN, RUNDOWN_IL_MAP_AT_END, TRACE_MAP_OF_NEXT_METHOD },
+		{ PROVIDER_RUNDOWN, RUNDOWN_MODULE_AT_START, TRACE_MODULE },
+		{ PROVIDER_RUNDOWN, RUNDOWN_MODULE_AT_END, TRACE_MODULE },
+		{ PROVIDER_HEAPWHY, OWN_THREAD_TIME, TRACE_THREAD_TIME },
+		{ PROVIDER_HEAPWHY, OWN_THREAD_NAME, TRACE_THREAD_NAME },
+		{ PROVIDER_HEAPWHY, OWN_SOURCE_LINE, TRACE_SOURCE_LINE },
+	};
+	(void)context;
+	kind->tag = TRACE_OTHER;
+	for (size_t i = 0; i < ARRAY_LENGTH(known); i++)
+		if (kind->id == known[i].id && strcmp(kind->provider, known[i].provider) == 0)
+			kind->tag = known[i].tag;
+}

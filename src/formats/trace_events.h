@@ -1,0 +1,62 @@
+// The events that a CPU profile is made of: the runtime's, and those that `trace collect` adds.
+#pragma once
+
+#include "eventpipe/nettrace_fields.h"
+
+#define PROVIDER_HEAPWHY "Heapwhy"
+
+/** The ids of our events. Their fields are in trace_events.c, and may only be added to. */
+enum own_event {
+	OWN_THREAD_TIME = 1,
+	OWN_THREAD_NAME,
+	OWN_SOURCE_LINE,
+	OWN_EVENT_END,
+};
+
+/** Our events are about no thread: dotnet-trace would take them for that thread's stack samples. */
+#define OWN_EVENT_THREAD UINT64_MAX
+
+/** What .NET 8 and later call the threads that sample and stream. We store those of .NET 6 under it too. */
+#define TRACING_THREAD ".NET EventPipe"
+
+const struct nettrace_kind *own_event_kind(enum own_event id);
+
+/** Appends @text as an event's string: UTF-16, ending in NUL. Broken UTF-8 becomes U+FFFD. */
+void own_event_append_string(struct buffer *payload, const char *text);
+
+// The runtime describes none of its events, so these are known by their ids (ClrEtwAll.man of dotnet/runtime).
+enum runtime_event {
+	RUNTIME_METHOD_LOAD = 143,
+	RUNTIME_METHOD_UNLOAD = 144,
+	RUNTIME_MODULE_LOAD = 152,
+	RUNTIME_MODULE_UNLOAD = 153,
+	RUNTIME_IL_MAP = 190,
+};
+
+/** Each kind exists for the start of a trace and for its end. */
+enum rundown_event {
+	RUNDOWN_METHOD_AT_START = 143,
+	RUNDOWN_METHOD_AT_END = 144,
+	RUNDOWN_IL_MAP_AT_START = 149,
+	RUNDOWN_IL_MAP_AT_END = 150,
+	RUNDOWN_MODULE_AT_START = 153,
+	RUNDOWN_MODULE_AT_END = 154,
+};
+
+enum trace_tag {
+	TRACE_OTHER,
+	TRACE_SAMPLE,
+	TRACE_PROCESS,
+	TRACE_METHOD_FROM_NOW,
+	TRACE_METHOD_UNTIL_NOW,
+	TRACE_METHOD_GONE,
+	TRACE_MAP_OF_LAST_METHOD,
+	TRACE_MAP_OF_NEXT_METHOD,
+	TRACE_MODULE,
+	TRACE_THREAD_TIME,
+	TRACE_THREAD_NAME,
+	TRACE_SOURCE_LINE,
+};
+
+/** For a sink's `kind`: sets the kind's tag to a trace_tag. */
+void trace_tag_kind(void *context, struct nettrace_kind *kind);
