@@ -19,6 +19,7 @@
 	X(ps_command) \
 	X(snapshot_command) \
 	/* in place of Microsoft's tools */ \
+	X(counters_command) \
 	X(dump_command) \
 	X(gcdump_command) \
 	X(stack_command) \

@@ -24,7 +24,7 @@ static const struct option_row option_rows[] = {
 	{ "depth", "N", OPTION_COUNT, AT(depth), "how many levels of the tree", 0 },
 	{ "baseline", "SOURCE", OPTION_TEXT, AT(baseline), "an earlier snapshot to compare with", 0 },
 	{ "only", "WHICH", OPTION_TEXT, AT(only), "only new, survived or dead objects; needs object identity", 0 },
-	{ "duration", "D", OPTION_DURATION, AT(duration), "how long to watch a live target (default 30s)", 0 },
+	{ "duration", "D", OPTION_DURATION, AT(duration), "how long to watch a live target", 0 },
 	{ "show-values", NULL, OPTION_FLAG, AT(show_values), "show strings and field values, which may be secrets", 0 },
 	{ "format", "F", OPTION_TEXT, AT(format), "the format to write", 0 },
 	{ "top", "N", OPTION_COUNT, AT(top), "how many rows (default 20; 0 is all)", 0 },

@@ -16,7 +16,7 @@ static const char *volatile farewell;
 static struct termios usual_mode;
 static int64_t deadline;
 static bool wants_keys, stop_key_seen;
-static char last_key;
+static char other_keys[64]; // a queue, as a string
 
 /** A job in the background would be suspended for touching the terminal. */
 static bool owns_terminal(void)
@@ -108,16 +108,42 @@ void stop_begin(int64_t duration, bool keys)
 	make_keys_raw();
 }
 
+/** Takes one key from the text at *@at. Those that a terminal sends as sequences become their equals in less(1). */
+static char decode_key(const char **at)
+{
+	static const struct {
+		const char *sequence;
+		char key;
+	} keys[] = { { "\033[A", 'k' }, { "\033OA", 'k' },  { "\033[B", 'j' },
+		     { "\033OB", 'j' }, { "\033[5~", 'b' }, { "\033[6~", ' ' } };
+	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+		if (strncmp(*at, keys[i].sequence, strlen(keys[i].sequence)) == 0) {
+			*at += strlen(keys[i].sequence);
+			return keys[i].key;
+		}
+	}
+	char key = *(*at)++;
+	// F2 ends in a Q.
+	if (key == '\033')
+		*at += strlen(*at);
+	return (char)tolower((unsigned char)key);
+}
+
 static void read_keys(void)
 {
 	make_keys_raw();
-	char keys[64];
+	char typed[sizeof(other_keys)] = "";
 	struct pollfd input = { STDIN_FILENO, POLLIN, 0 };
-	ssize_t count =
-		keys_are_raw && owns_terminal() && poll(&input, 1, 0) > 0 ? read(input.fd, keys, sizeof(keys)) : 0;
-	for (ssize_t i = 0; i < count; i++) {
-		last_key = (char)tolower((unsigned char)keys[i]);
-		stop_key_seen |= last_key == 'q' || last_key == '\n' || last_key == '\r';
+	if (!keys_are_raw || !owns_terminal() || poll(&input, 1, 0) <= 0 ||
+	    read(input.fd, typed, sizeof(typed) - 1) <= 0)
+		return;
+	for (const char *at = typed; *at;) {
+		char key = decode_key(&at);
+		size_t count = strlen(other_keys);
+		if (key == 'q' || key == '\n' || key == '\r')
+			stop_key_seen = true;
+		else if (count + 1 < sizeof(other_keys))
+			other_keys[count] = key;
 	}
 }
 
@@ -134,8 +160,8 @@ bool stop_has_keys(void)
 
 char stop_take_key(void)
 {
-	char key = last_key;
-	last_key = 0;
+	char key = other_keys[0];
+	memmove(other_keys, other_keys + 1, sizeof(other_keys) - 1);
 	return key;
 }
 

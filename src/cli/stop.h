@@ -21,7 +21,7 @@ bool stop_wanted(void);
 /** Whether keys are being read, so that a prompt may mention them. */
 bool stop_has_keys(void);
 
-/** The last other key that stop_wanted() saw, in lower case, once; or 0. */
+/** The next of the other keys that stop_wanted() saw, in lower case, or 0. Arrows are k and j, pages b and space. */
 char stop_take_key(void);
 
 /** Has @sequence, a constant, written to standard output whenever the terminal is put back. NULL ends that. */

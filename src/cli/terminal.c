@@ -10,7 +10,7 @@
 
 static bool progress_shown;
 
-static bool is_capable_terminal(int fd)
+bool terminal_can_draw(int fd)
 {
 	const char *kind = getenv("TERM");
 	return isatty(fd) && !(kind && strcmp(kind, "dumb") == 0);
@@ -19,7 +19,7 @@ static bool is_capable_terminal(int fd)
 bool terminal_has_colour(int fd)
 {
 	const char *forbidden = getenv("NO_COLOR");
-	return is_capable_terminal(fd) && !(forbidden && *forbidden);
+	return terminal_can_draw(fd) && !(forbidden && *forbidden);
 }
 
 static void write_out(const void *bytes, size_t size)
@@ -52,7 +52,7 @@ void terminal_progress(const char *format, ...)
 {
 	// A job in the background must not draw over the prompt.
 	pid_t foreground = tcgetpgrp(STDERR_FILENO);
-	if (!is_capable_terminal(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
+	if (!terminal_can_draw(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
 		return;
 	va_list arguments;
 	va_start(arguments, format);
@@ -87,6 +87,15 @@ void terminal_warn(const char *format, ...)
 	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
 	va_end(arguments);
 	print_line("warning: ", "1;33", text);
+}
+
+void terminal_note(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
+	va_end(arguments);
+	print_line("", "0", text);
 }
 
 void terminal_print_error(const struct error *error)

@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 
+/** Whether @fd is a terminal that can move its cursor. */
+bool terminal_can_draw(int fd);
+
 /** Whether @fd is a terminal that can show colour, and NO_COLOR does not forbid it. */
 bool terminal_has_colour(int fd);
 
@@ -12,6 +15,9 @@ void terminal_clear_progress(void);
 
 /** For a command without an answer to carry the warning: see answer_warn(). */
 PRINTF_LIKE(1) void terminal_warn(const char *format, ...);
+
+/** A remark beside output whose lines are fixed. */
+PRINTF_LIKE(1) void terminal_note(const char *format, ...);
 
 /** For main() alone. The message and the hint are a line each: a newline in them is spelled out. */
 void terminal_print_error(const struct error *error);

@@ -50,11 +50,16 @@ MUST_USE struct error *tool_target_find(struct tool_target *target, const struct
  */
 MUST_USE struct error *tool_target_connect(struct tool_target *target, const struct arguments *arguments);
 
+/** The same as tool_program_path(), or where that is unknown the target's name. */
+const char *tool_target_program(struct string_pool *pool, const struct tool_target *target);
+
 /** Once the sessions have started: resumes a runtime that waits, and calls stop_begin() with --duration. */
 MUST_USE struct error *tool_target_begin(struct tool_target *target, const struct arguments *arguments);
 
 /** After a stream has ended by itself: waits for a launched program, and makes its exit code heapwhy's. */
 void tool_target_pass_on_exit(struct tool_target *target);
+/** Only waits. */
+bool tool_target_await_exit(struct tool_target *target);
 
 /** Puts the terminal back, and ends a launched program that still runs. */
 void tool_target_deinit(struct tool_target *target);

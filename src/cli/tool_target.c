@@ -103,7 +103,7 @@ static struct error *await_runtime(struct tool_target *target, const struct argu
 		AUTO(drop_error) struct error *error = ipc_await_runtime(target->ipc, 100 * MILLISECOND);
 		if (!error || error->kind != ERROR_TIMEOUT)
 			return TAKE(error);
-		if (child_wait(&target->child, 0))
+		if (arguments->launch && child_wait(&target->child, 0))
 			return error_hint(error_not_found("%s exited with code %d before a .NET runtime started",
 							  *arguments->launch, target->child.exit_code),
 					  hint);
@@ -157,6 +157,12 @@ struct error *tool_target_connect(struct tool_target *target, const struct argum
 	return identify_runtime(target);
 }
 
+const char *tool_target_program(struct string_pool *pool, const struct tool_target *target)
+{
+	const char *path = target->process ? tool_program_path(pool, target->process) : "";
+	return *path ? path : target->name;
+}
+
 struct error *tool_target_begin(struct tool_target *target, const struct arguments *arguments)
 {
 	if (arguments->resume_runtime)
@@ -165,9 +171,14 @@ struct error *tool_target_begin(struct tool_target *target, const struct argumen
 	return NULL;
 }
 
+bool tool_target_await_exit(struct tool_target *target)
+{
+	return child_wait(&target->child, TIME_FOR_CHILD_TO_EXIT);
+}
+
 void tool_target_pass_on_exit(struct tool_target *target)
 {
-	if (child_wait(&target->child, TIME_FOR_CHILD_TO_EXIT))
+	if (tool_target_await_exit(target))
 		command_exit_code = target->child.exit_code;
 }
 
