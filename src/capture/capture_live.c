@@ -1,4 +1,5 @@
 #include "capture/capture.h"
+#include "capture/dump_capture.h"
 #include "capture/events_heap.h"
 #include "capture/freeze.h"
 #include "clr/heap_reader.h"
@@ -84,12 +85,13 @@ struct error *capture_live(struct process *process, const struct capture_options
 	if (options->mode == CAPTURE_EVENTS)
 		return capture_events(process, options, sink, ret);
 	if (options->mode == CAPTURE_DUMP)
-		return error_unsupported("this --mode is not available yet");
+		return capture_dump(process, options, sink, ret);
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 	AUTO(drop_error) struct error *error = take(process, options, sink, &snapshot);
 	// Types and names are read from the running process, so its exit spoils even what seemed to work.
 	if (process_has_exited(process))
 		return process_error(process, 0, "reading");
 	*ret = TAKE(snapshot);
+	error = capture_dump_instead(TAKE(error), process, options, sink, ret);
 	return error_hint(TAKE(error), "Try again. A process that is starting or ending cannot be read.");
 }

@@ -1,0 +1,106 @@
+#include "capture/dump_capture.h"
+
+#include <errno.h>
+
+#include "capture/diagnostics.h"
+#include "capture/dump_file.h"
+#include "process/cgroup.h"
+
+/** Passes the blocks of a core on as those of the live process. A recording stores its identity before any block. */
+struct relabelling {
+	struct block_sink sink;
+	struct block_sink *next;
+	const struct process *process;
+};
+
+static struct error *relabel(struct block_sink *sink, struct snapshot *snapshot, const struct graph_extent *extent)
+{
+	struct relabelling *relabelling = CONTAINER_OF(sink, struct relabelling, sink);
+	const struct process *process = relabelling->process;
+	snapshot->process.pid = (uint32_t)process->pid;
+	snapshot->process.started_at = process->started_at;
+	snapshot->process.name = string_pool_add(&snapshot->strings, process->name);
+	return relabelling->next->begin(relabelling->next, snapshot, extent);
+}
+
+static struct error *pass_block(struct block_sink *sink, unsigned worker, const struct block *block)
+{
+	struct block_sink *next = CONTAINER_OF(sink, struct relabelling, sink)->next;
+	return next->put(next, worker, block);
+}
+
+static void pass_cancel(struct block_sink *sink)
+{
+	struct block_sink *next = CONTAINER_OF(sink, struct relabelling, sink)->next;
+	if (next->cancel)
+		next->cancel(next);
+}
+
+static struct error *write_core(const struct process *process, struct core_file **ret, int64_t *pause)
+{
+	AUTO(drop_ipc) struct ipc *ipc = NULL;
+	AUTO(dump_file_deinit) struct dump_file file = DUMP_FILE_NONE;
+	TRY(diagnostics_open(process, &ipc));
+	TRY(dump_file_init(&file, process, NULL, IPC_DUMP_HEAP));
+	int64_t taken_at = clock_wall();
+	TRY(dump_file_fill(&file, ipc, IPC_DUMP_HEAP, 0));
+	*pause = file.pause;
+	AUTO(drop_memory) char *root = xasprintf("/proc/self/fd/%d", process->root);
+	return core_file_open(file.fd, "the core", taken_at, root, ret);
+}
+
+struct error *capture_dump(struct process *process, const struct capture_options *options, struct block_sink *sink,
+			   struct snapshot **ret)
+{
+	if (options->max_pause)
+		return error_hint(error_usage("a core takes as long as it takes, so --max-pause cannot be kept"),
+				  "Leave out --max-pause, or --mode dump.");
+	AUTO(drop_core_file) struct core_file *core = NULL;
+	int64_t pause = 0;
+	TRY(write_core(process, &core, &pause));
+	struct relabelling relabelling = { { sink->parts, relabel, pass_block, pass_cancel }, sink, process };
+	TRY(capture_core(core, "the core", options, &relabelling.sink, ret));
+	struct snapshot *snapshot = *ret;
+	snapshot->mode = SNAPSHOT_DUMP;
+	snapshot->pause = snapshot->total_pause = pause;
+	snapshot->stop_count = 1;
+	snapshot->resident_bytes = process_resident_bytes(process);
+	snapshot->limit_bytes = cgroup_facts_of(process).memory_limit;
+	return NULL;
+}
+
+/** A file that cannot be opened gives the same codes. */
+static bool is_denied_ptrace(const struct error *error)
+{
+	return error && (error->os_code == EPERM || error->os_code == EACCES) && strstr(error->message, "needs ptrace");
+}
+
+static struct error *add_to_hint(struct error *error, const char *sentence)
+{
+	AUTO(drop_memory) char *hint = TAKE(error->hint);
+	return error_hint(error, "%s %s", sentence, hint ? hint : "");
+}
+
+struct error *capture_dump_instead(struct error *error, struct process *process, const struct capture_options *options,
+				   struct block_sink *sink, struct snapshot **ret)
+{
+	static pid_t dumped[2]; // a command has two sources at most
+	if (options->mode != CAPTURE_AUTO || !is_denied_ptrace(error))
+		return error;
+	if (options->max_pause)
+		return add_to_hint(error, "Without --max-pause, heapwhy would have the runtime write a core.");
+	if (dumped[0] == process->pid || dumped[1] == process->pid)
+		return add_to_hint(error, "A core stood in once; --mode dump takes one for every snapshot.");
+	dumped[dumped[0] != 0] = process->pid;
+	AUTO(drop_error) struct error *failure = capture_dump(process, options, sink, ret);
+	if (failure) {
+		AUTO(drop_memory) char *reason = xasprintf("A core could not stand in: %s.", failure->message);
+		return add_to_hint(error, reason);
+	}
+	error_destroy(error);
+	snapshot_warn(
+		*ret,
+		"ptrace was denied, so the runtime wrote a core instead; the process stood still for up to %.1f s",
+		(double)(*ret)->pause / SECOND);
+	return NULL;
+}
