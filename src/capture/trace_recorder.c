@@ -1,7 +1,7 @@
 #include "capture/trace_recorder.h"
 
 #include "base/file.h"
-#include "eventpipe/nettrace_writer.h"
+#include "capture/method_log.h"
 #include "formats/trace_profile.h"
 #include "process/file_root.h"
 #include "process/thread_clocks.h"
@@ -13,19 +13,6 @@
 #define TIME_TO_START_THREADS (50 * MILLISECOND)
 #define END_MARK 1
 
-/** A rundown event from before the session, to be written as one of its start. */
-struct early_event {
-	uint32_t id, version;
-	size_t start, size; // in `payloads`
-};
-DEFINE_VEC(early_event_vec, struct early_event);
-
-struct early_rundown {
-	struct early_event_vec events;
-	struct buffer payloads;
-	bool awaits_method; // the last event is a map
-};
-
 struct trace_recorder {
 	struct trace_request request;
 	struct output_file output;
@@ -35,7 +22,7 @@ struct trace_recorder {
 	uint64_t intact_bytes; // the file ends in a whole block here
 	bool cannot_write, samples_stacks;
 
-	struct early_rundown early;
+	struct method_log *methods; // or NULL
 	uint32_t own_kinds[OWN_EVENT_END];
 	struct buffer payload;
 	int64_t latest_ticks; // of the events that we added
@@ -45,74 +32,25 @@ struct trace_recorder {
 	int64_t clock_offset, started_at, read_at, read_next_at;
 };
 
-static void early_rundown_deinit(struct early_rundown *early)
+/** The events that we add must be in order of time, among themselves and with those that have been written. */
+static int64_t next_ticks(struct trace_recorder *recorder, int64_t wanted)
 {
-	early_event_vec_deinit(&early->events);
-	buffer_deinit(&early->payloads);
+	const struct nettrace_summary *trace = nettrace_summary(recorder->trace);
+	int64_t written = MAX(trace->start_ticks, trace->last_ticks);
+	recorder->latest_ticks = MAX(recorder->latest_ticks, MAX(wanted, written));
+	return recorder->latest_ticks;
 }
 
-static struct error *keep_early_event(void *context, const struct nettrace_event *event)
+static void pass_on_methods(struct trace_recorder *recorder)
 {
-	struct early_rundown *early = context;
-	uint32_t id = event->kind->id;
-	if ((id != RUNDOWN_METHOD_AT_END && id != RUNDOWN_IL_MAP_AT_END && id != RUNDOWN_MODULE_AT_END) ||
-	    strcmp(event->kind->provider, PROVIDER_RUNDOWN) != 0)
-		return NULL;
-	// Each kind for the start has the id before that for the end, and the same fields.
-	struct early_event *kept =
-		early_event_vec_push(&early->events, (struct early_event){ id - 1, event->version, early->payloads.size,
-									   event->payload_size });
-	buffer_append(&early->payloads, event->payload, event->payload_size);
-	// At the end a map comes before its method, and at the start after it.
-	if (id == RUNDOWN_METHOD_AT_END && early->awaits_method) {
-		struct early_event map = kept[-1];
-		kept[-1] = *kept;
-		*kept = map;
-	}
-	early->awaits_method = id == RUNDOWN_IL_MAP_AT_END;
-	return NULL;
-}
-
-/** A runtime names its methods only when a session ends, which one that is killed never sees. So one is ended first. */
-static struct error *take_early_rundown(struct trace_recorder *recorder)
-{
-	struct session_provider nothing = { .name = PROVIDER_HEAPWHY };
-	struct session_options options = { .providers = &nothing,
-					   .provider_count = 1,
-					   .rundown = true,
-					   .buffer_mb = recorder->request.session.buffer_mb };
-	AUTO(drop_nettrace)
-	struct nettrace *trace =
-		nettrace_create("the list of methods",
-				&(struct nettrace_sink){ .context = &recorder->early, .event = keep_early_event });
-	AUTO(drop_session) struct session *session = NULL;
-	TRY(session_start(recorder->request.ipc, &options, trace, &session));
-	return session_stop(session);
-}
-
-static void add_early_rundown(struct trace_recorder *recorder, int64_t ticks)
-{
-	AUTO(map_deinit) struct map kinds = { 0 };
-	VEC_FOR_EACH (event, &recorder->early.events) {
-		uint32_t *kind = map_entry(&kinds, (uint64_t)event->id << 32 | event->version);
-		if (*kind == MAP_ABSENT)
-			*kind = nettrace_writer_define(recorder->writer,
-						       &(struct nettrace_kind){ .provider = PROVIDER_RUNDOWN,
-										.name = "",
-										.id = event->id,
-										.version = event->version });
-		nettrace_writer_add(recorder->writer, *kind, OWN_EVENT_THREAD, ticks,
-				    recorder->early.payloads.data + event->start, event->size);
-	}
-	early_rundown_deinit(&recorder->early);
-	recorder->latest_ticks = ticks;
+	if (recorder->methods)
+		method_log_pass_on(recorder->methods, recorder->writer, next_ticks(recorder, 0));
 }
 
 /** Its payload has been put in `payload`. */
 static void add_own_event(struct trace_recorder *recorder, enum own_event id, int64_t ticks)
 {
-	recorder->latest_ticks = MAX(recorder->latest_ticks, ticks);
-	nettrace_writer_add(recorder->writer, recorder->own_kinds[id], OWN_EVENT_THREAD, recorder->latest_ticks,
+	nettrace_writer_add(recorder->writer, recorder->own_kinds[id], OWN_EVENT_THREAD, next_ticks(recorder, ticks),
 			    recorder->payload.data, recorder->payload.size);
 	recorder->payload.size = 0;
 }
@@ -122,7 +60,7 @@ static const char *name_of(const struct trace_recorder *recorder, const struct t
 {
 	bool is_unnamed = strcmp(clock->name, recorder->clocks.threads.items[0].name) == 0;
 	bool is_new = map_get(&recorder->older_threads, clock->id) == MAP_ABSENT;
-	return is_unnamed && is_new && now < recorder->started_at + TIME_TO_START_THREADS ? TRACING_THREAD
+	return is_unnamed && is_new && now < recorder->started_at + TIME_TO_START_THREADS ? UNNAMED_NEW_THREAD
 											  : clock->name;
 }
 
@@ -152,7 +90,6 @@ static void read_clocks(struct trace_recorder *recorder)
 		buffer_append_u32(&recorder->payload, clock->inner_id);
 		buffer_append_u64(&recorder->payload, now - recorder->read_at);
 		buffer_append_u64(&recorder->payload, clock->cpu_change);
-		buffer_append_u64(&recorder->payload, clock->queued_change);
 		add_own_event(recorder, OWN_THREAD_TIME, now + recorder->clock_offset);
 	}
 	cost += clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -168,7 +105,7 @@ static struct error *copy_block(void *context, const struct nettrace_block *bloc
 	TRY(error);
 	if (block->kind == NETTRACE_HEADER) {
 		TRY(output_file_publish(&recorder->output));
-		add_early_rundown(recorder, block->trace->start_ticks);
+		pass_on_methods(recorder);
 	}
 	recorder->intact_bytes = nettrace_writer_bytes(recorder->writer);
 	return NULL;
@@ -205,8 +142,8 @@ struct error *trace_recorder_start(const struct trace_request *request, struct t
 		recorder->samples_stacks |= strcasecmp(request->session.providers[i].name, PROVIDER_SAMPLER) == 0;
 	for (enum own_event id = OWN_THREAD_TIME; id < OWN_EVENT_END; id++)
 		recorder->own_kinds[id] = nettrace_writer_define(recorder->writer, own_event_kind(id));
-	if (recorder->samples_stacks && request->session.rundown && request->is_running)
-		TRY(take_early_rundown(recorder));
+	if (recorder->samples_stacks && request->session.rundown)
+		TRY(method_log_start(request->ipc, request->is_running, &recorder->methods));
 	if (recorder->samples_stacks && request->process) {
 		recorder->clocks.process = request->process;
 		recorder->clock_offset = process_clock_offset(request->process);
@@ -225,7 +162,7 @@ void trace_recorder_destroy(struct trace_recorder *recorder)
 	nettrace_destroy(recorder->trace);
 	nettrace_writer_destroy(recorder->writer);
 	output_file_deinit(&recorder->output);
-	early_rundown_deinit(&recorder->early);
+	method_log_destroy(recorder->methods);
 	buffer_deinit(&recorder->payload);
 	thread_clocks_deinit(&recorder->clocks);
 	map_deinit(&recorder->older_threads);
@@ -235,7 +172,9 @@ void trace_recorder_destroy(struct trace_recorder *recorder)
 struct error *trace_recorder_step(struct trace_recorder *recorder)
 {
 	int64_t wait = LONGEST_STEP;
-	// The header comes first, since the events that we add must be in order of time.
+	// Nothing is added before the header, which tells when the trace starts.
+	if (recorder->intact_bytes)
+		pass_on_methods(recorder);
 	if (recorder->clocks.process && recorder->intact_bytes) {
 		if (clock_now() >= recorder->read_next_at)
 			read_clocks(recorder);
@@ -273,7 +212,7 @@ static void add_line(void *context, uint64_t address, const struct code_place *p
 	buffer_append_u64(&recorder->payload, place->method_id);
 	buffer_append_u32(&recorder->payload, place->frame.line);
 	own_event_append_string(&recorder->payload, place->frame.file);
-	add_own_event(recorder, OWN_SOURCE_LINE, nettrace_summary(recorder->trace)->last_ticks);
+	add_own_event(recorder, OWN_SOURCE_LINE, 0);
 }
 
 /** The PDBs may be in a container that is gone when the trace is read, or on another machine. */
@@ -286,6 +225,14 @@ static void add_source_lines(struct trace_recorder *recorder)
 	AUTO(drop_nettrace) struct nettrace *trace = nettrace_create(recorder->request.path, &sink);
 	if (!error_discard(nettrace_read_file(trace, recorder->output.fd)))
 		trace_decoder_list_lines(decoder, add_line, recorder);
+}
+
+static struct error *complete_file(struct trace_recorder *recorder)
+{
+	pass_on_methods(recorder);
+	if (recorder->samples_stacks && !recorder->output.is_stream)
+		add_source_lines(recorder);
+	return nettrace_writer_finish(recorder->writer);
 }
 
 /** Takes back a block that was written in part, so that every reader opens the file. */
@@ -305,10 +252,10 @@ struct error *trace_recorder_finish(struct trace_recorder *recorder, struct erro
 	session_destroy(TAKE(recorder->session));
 	if (!recorder->intact_bytes && failure)
 		return failure;
+	if (recorder->methods && !failure)
+		method_log_stop(recorder->methods);
 	if (!recorder->cannot_write) {
-		if (recorder->samples_stacks && !recorder->output.is_stream)
-			add_source_lines(recorder);
-		struct error *error = nettrace_writer_finish(recorder->writer);
+		struct error *error = complete_file(recorder);
 		recorder->cannot_write = error != NULL;
 		if (failure)
 			error_destroy(error);

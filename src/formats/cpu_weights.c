@@ -5,7 +5,10 @@
 
 #define WAITING_RATE 0.002
 #define FIRST_NATIVE_RATE 0.5
-#define ROUNDS 12
+#define ROUNDS 20
+#define BLUR (4 * MILLISECOND)
+#define BLUR_WEIGHT 0.25
+#define MOST_BLURRED 4 // pieces on each side
 // Without windows: a stay in native code this short is more likely work than a wait.
 #define BRIEF_STAY (3 * MILLISECOND)
 // Neighbouring pieces of a run are joined up to this length, which is how finely --from and --to can cut CPU time.
@@ -24,7 +27,7 @@ DEFINE_VEC(piece_vec, struct piece);
 /** A function as the innermost managed frame over native code. */
 struct native_call {
 	bool waits;
-	double rate; // the share of its time in which the thread wants a processor
+	double rate; // the share of its time in which the thread runs
 	double wall, busy;
 };
 
@@ -32,7 +35,7 @@ struct scale {
 	struct profile *profile;
 	struct piece_vec pieces;
 	struct native_call *calls; // by function
-	double managed_rate;       // below 1, since the sampler keeps stopping the thread
+	double managed_rate;       // below 1, since the sampler and the scheduler stop the thread
 };
 
 static void scale_deinit(struct scale *scale)
@@ -115,35 +118,59 @@ static void measure_managed_rate(struct scale *scale)
 			managed += piece->run && !piece->run->in_native_code ? piece->end - piece->start : 0;
 		if (window && managed == window->end - window->start) {
 			wall += (double)managed;
-			busy += (double)(window->cpu + window->queued);
+			busy += (double)window->cpu;
 		}
 	}
 	scale->managed_rate = MIN(busy / wall, 1);
 }
 
-static double weight_of(const struct scale *scale, const struct piece *piece)
+/** The kernel's count lags by up to a tick and a sample stands for what follows it, so the edges of a window blur. */
+static double reach_of(const struct piece *piece, const struct cpu_window *window)
+{
+	if (piece->window == window)
+		return length_of(piece);
+	int64_t overlap = MIN(piece->end, window->end + BLUR) - MAX(piece->start, window->start - BLUR);
+	return piece->run && piece->window && overlap > 0 ? BLUR_WEIGHT * (double)overlap : 0;
+}
+
+static double weight_of(const struct scale *scale, const struct piece *piece, const struct cpu_window *window)
 {
 	const struct native_call *call = call_of(scale, piece);
-	return length_of(piece) * (call ? call->rate : scale->managed_rate);
+	return reach_of(piece, window) * (call ? call->rate : scale->managed_rate);
+}
+
+/** Its own pieces are those from @first up to @end. */
+static void share_window(struct scale *scale, size_t first, size_t end)
+{
+	struct piece *pieces = scale->pieces.items;
+	const struct cpu_window *window = pieces[first].window;
+	uint32_t thread = pieces[first].thread;
+	for (int i = 0; i < MOST_BLURRED && first > 0 && pieces[first - 1].thread == thread; i++)
+		first--;
+	for (int i = 0; i < MOST_BLURRED && end < scale->pieces.count && pieces[end].thread == thread; i++)
+		end++;
+	double weights = 0;
+	for (size_t i = first; i < end; i++)
+		weights += weight_of(scale, &pieces[i], window);
+	for (size_t i = first; i < end; i++)
+		pieces[i].cpu += (double)window->cpu * weight_of(scale, &pieces[i], window) / weights;
 }
 
 /** Shares out each window's time, and then sets each call's rate from what it got. */
 static void share_once(struct scale *scale)
 {
+	VEC_FOR_EACH (piece, &scale->pieces)
+		piece->cpu = 0;
 	for (size_t first = 0, end = 0; first < scale->pieces.count; first = end) {
 		end = window_end(scale, first);
-		const struct cpu_window *window = scale->pieces.items[first].window;
-		double weights = 0;
-		for (size_t i = first; window && i < end; i++)
-			weights += weight_of(scale, &scale->pieces.items[i]);
-		for (struct piece *piece = &scale->pieces.items[first]; piece < &scale->pieces.items[end]; piece++) {
-			double share = window ? weight_of(scale, piece) / weights : 0;
-			piece->cpu = window ? share * (double)window->cpu : 0;
-			struct native_call *call = call_of(scale, piece);
-			if (!call)
-				continue;
+		if (scale->pieces.items[first].window)
+			share_window(scale, first, end);
+	}
+	VEC_FOR_EACH (piece, &scale->pieces) {
+		struct native_call *call = call_of(scale, piece);
+		if (call) {
 			call->wall += length_of(piece);
-			call->busy += window ? share * (double)(window->cpu + window->queued) : 0;
+			call->busy += piece->cpu;
 		}
 	}
 	for (struct native_call *call = scale->calls; call < scale->calls + scale->profile->function_count; call++) {
@@ -206,7 +233,7 @@ static void add_samples(const struct scale *scale)
 			.in_native_code = !piece.run || piece.run->in_native_code,
 		};
 		profile_add_sample(profile, &sample,
-				   (uint64_t[]){ (uint64_t)piece.cpu, piece.run ? sample.duration : 0 });
+				   (uint64_t[]){ (uint64_t)MIN(piece.cpu, 0x1p62), piece.run ? sample.duration : 0 });
 	}
 }
 

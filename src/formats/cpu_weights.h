@@ -17,7 +17,7 @@ DEFINE_VEC(stack_run_vec, struct stack_run);
 
 struct cpu_window {
 	int64_t start, end;
-	uint64_t cpu, queued; // how long the thread ran, and how long it waited for a processor
+	uint64_t cpu;
 };
 DEFINE_VEC(cpu_window_vec, struct cpu_window);
 

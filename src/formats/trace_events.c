@@ -8,7 +8,6 @@ static const struct nettrace_field thread_time[] = {
 	{ .name = "OSThreadID", .type = NETTRACE_U32 },
 	{ .name = "IntervalNSec", .type = NETTRACE_U64 },
 	{ .name = "CpuNSec", .type = NETTRACE_U64 },
-	{ .name = "RunQueueNSec", .type = NETTRACE_U64 },
 };
 static const struct nettrace_field thread_name[] = {
 	{ .name = "OSThreadID", .type = NETTRACE_U32 },

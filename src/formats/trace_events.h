@@ -16,8 +16,10 @@ enum own_event {
 /** Our events are about no thread: dotnet-trace would take them for that thread's stack samples. */
 #define OWN_EVENT_THREAD UINT64_MAX
 
-/** What .NET 8 and later call the threads that sample and stream. We store those of .NET 6 under it too. */
+/** What .NET 8 and later call the threads that sample and stream. */
 #define TRACING_THREAD ".NET EventPipe"
+/** Our name for one without its own that began with the session. Unless it runs managed code, it is one of those. */
+#define UNNAMED_NEW_THREAD "(unnamed)"
 
 const struct nettrace_kind *own_event_kind(enum own_event id);
 

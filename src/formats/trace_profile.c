@@ -157,7 +157,6 @@ static void add_window(struct trace_decoder *decoder, const struct nettrace_even
 	struct cpu_window window = { .end = time_of(event) };
 	window.start = window.end - (int64_t)read_time(r);
 	window.cpu = read_time(r);
-	window.queued = read_time(r);
 	if (r->failed)
 		return;
 	decoder->has_windows = true;
@@ -294,6 +293,12 @@ static void trim_windows(const struct trace_decoder *decoder, struct cpu_window_
 	windows->count = kept;
 }
 
+static bool does_the_tracing(const struct thread_history *thread)
+{
+	return strcmp(thread->identity.name, TRACING_THREAD) == 0 ||
+	       (!thread->runs.count && strcmp(thread->identity.name, UNNAMED_NEW_THREAD) == 0);
+}
+
 static void weigh_threads(struct trace_decoder *decoder, struct profile *profile)
 {
 	AUTO(drop_memory) const struct thread_history **shown = xcalloc(decoder->threads.count + 1, sizeof(void *));
@@ -304,7 +309,7 @@ static void weigh_threads(struct trace_decoder *decoder, struct profile *profile
 		trim_windows(decoder, &history->windows);
 		if (history->runs.count)
 			profile->duration = MAX(profile->duration, history->runs.items[history->runs.count - 1].end);
-		if (!history->runs.count && strcmp(history->identity.name, TRACING_THREAD) == 0) {
+		if (does_the_tracing(history)) {
 			VEC_FOR_EACH (window, &history->windows)
 				overhead += window->cpu;
 		} else if (history->runs.count || history->windows.count) {

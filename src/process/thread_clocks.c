@@ -34,10 +34,9 @@ static bool read_coarse_time(const struct process *process, struct thread_clock 
 
 static bool read_times(const struct process *process, struct thread_clock *clock)
 {
-	char text[96], *rest = text;
+	char text[96];
 	read_thread_file(process, clock->id, "schedstat", text, sizeof(text));
-	clock->cpu = strtoull(text, &rest, 10);
-	clock->queued = strtoull(rest, NULL, 10);
+	clock->cpu = strtoull(text, NULL, 10);
 	return clock->cpu || read_coarse_time(process, clock);
 }
 
@@ -79,7 +78,6 @@ void thread_clocks_read(struct thread_clocks *clocks)
 		if (!now.inner_id || !read_times(process, &now))
 			continue;
 		now.cpu_change = now.cpu - MIN(before.cpu, now.cpu);
-		now.queued_change = now.queued - MIN(before.queued, now.queued);
 		read_name(process, &now);
 		thread_clock_vec_push(&clocks->threads, now);
 	}

@@ -5,12 +5,12 @@
 
 struct thread_clock {
 	uint32_t id, inner_id; // as we number it, and as the process does
-	uint64_t cpu, queued;  // nanoseconds on a processor and waiting for one, since it began
+	uint64_t cpu; // nanoseconds since it began
 	char name[16];
 	uint64_t named_at; // its `cpu` when the name was last read
 
 	// Of the last reading:
-	uint64_t cpu_change, queued_change;
+	uint64_t cpu_change;
 	bool is_renamed;
 };
 DEFINE_VEC(thread_clock_vec, struct thread_clock);
