@@ -87,17 +87,29 @@ static struct error *choose_buffer(const struct process *process, uint32_t *ret)
 			  "Leave out --mode events: the other modes take no memory in the target.");
 }
 
+static struct error *check_options(const struct capture_options *options)
+{
+	if (options->threads_only)
+		return error_hint(error_usage("--mode events gives no threads"), "Leave out --mode.");
+	if (options->max_pause)
+		return error_hint(
+			error_usage("--mode events cannot keep to --max-pause: the runtime itself stops the process"),
+			"Leave out one of the two.");
+	return NULL;
+}
+
 static int open_in_target(void *context, const char *path)
 {
 	const struct process *process = context;
 	return file_root_open(process->root, path);
 }
 
-struct error *capture_events_through(struct ipc *ipc, struct process *process, int64_t timeout, struct block_sink *sink,
-				     struct snapshot **ret)
+struct error *capture_events_through(struct ipc *ipc, struct process *process, const struct capture_options *options,
+				     int64_t timeout, struct block_sink *sink, struct snapshot **ret)
 {
 	uint32_t buffer_mb = 0;
 	AUTO(drop_fd) int file = -1;
+	TRY(check_options(options));
 	TRY(choose_buffer(process, &buffer_mb));
 	TRY(scratch_file_create(&file));
 	AUTO(drop_memory)
@@ -125,13 +137,7 @@ struct error *capture_events_through(struct ipc *ipc, struct process *process, i
 struct error *capture_events(struct process *process, const struct capture_options *options, struct block_sink *sink,
 			     struct snapshot **ret)
 {
-	if (options->threads_only)
-		return error_hint(error_usage("--mode events gives no threads"), "Leave out --mode.");
-	if (options->max_pause)
-		return error_hint(
-			error_usage("--mode events cannot keep to --max-pause: the runtime itself stops the process"),
-			"Leave out one of the two.");
 	AUTO(drop_ipc) struct ipc *ipc = NULL;
 	TRY(diagnostics_open(process, &ipc));
-	return capture_events_through(ipc, process, 0, sink, ret);
+	return capture_events_through(ipc, process, options, 0, sink, ret);
 }

@@ -8,7 +8,8 @@
 #include "process/process.h"
 
 /** @process may be NULL for a runtime that is not visible from here. With a @timeout of 0 it waits ten minutes. */
-MUST_USE struct error *capture_events_through(struct ipc *ipc, struct process *process, int64_t timeout,
+MUST_USE struct error *capture_events_through(struct ipc *ipc, struct process *process,
+					      const struct capture_options *options, int64_t timeout,
 					      struct block_sink *sink, struct snapshot **ret);
 
 /** For --mode events. */

@@ -65,6 +65,17 @@ static struct error *begin_output(const struct arguments *arguments, const char 
 	return NULL;
 }
 
+/** tool_say() would spell out the tab. Nothing here is a target's text. */
+PRINTF_LIKE(2) static void say_indented(const struct arguments *arguments, const char *format, ...)
+{
+	va_list values;
+	va_start(values, format);
+	AUTO(drop_memory) char *line = xvasprintf(format, values);
+	va_end(values);
+	bool is_taken = arguments->output && strcmp(arguments->output, "-") == 0;
+	dprintf(is_taken ? STDERR_FILENO : STDOUT_FILENO, "\t%s\n", line);
+}
+
 static struct error *write_snapshot(const struct arguments *arguments, const struct snapshot *snapshot, int fd,
 				    const char *name)
 {
@@ -77,15 +88,10 @@ static struct error *write_snapshot(const struct arguments *arguments, const str
 		terminal_warn("a .gcdump cannot show more than 2 GiB for one object, which understates %s of them",
 			      text_count(totals.shrunken_objects).text);
 	if (options->verbose)
-		tool_say(arguments, "\t%s live objects (%s). The process stood still for %s (%s mode).",
-			 text_count(totals.objects).text, text_bytes(totals.bytes).text,
-			 text_duration(snapshot->pause).text, snapshot_mode_name(snapshot->mode));
+		say_indented(arguments, "%s live objects (%s). The process stood still for %s (%s mode).",
+			     text_count(totals.objects).text, text_bytes(totals.bytes).text,
+			     text_duration(snapshot->pause).text, snapshot_mode_name(snapshot->mode));
 	return NULL;
-}
-
-static bool uses_events(const struct arguments *arguments, const struct tool_target *target)
-{
-	return !target->process || arguments->capture.mode == CAPTURE_EVENTS;
 }
 
 static struct error *find_target(const struct arguments *arguments, struct tool_target *target)
@@ -104,12 +110,11 @@ static struct error *take_snapshot(const struct arguments *arguments, struct too
 	const struct gcdump_options *options = arguments->own;
 	int64_t timeout = (int64_t)MIN(options->timeout, MOST_TIMEOUT_SECONDS) * SECOND;
 	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(GCDUMP_PARTS);
-	if (uses_events(arguments, target) && !arguments->capture.max_pause)
-		TRY(capture_events_through(target->ipc, target->process, timeout, &builder.sink, ret));
-	else if (target->process)
-		TRY(capture_live(target->process, &arguments->capture, &builder.sink, ret));
+	if (!target->process || arguments->capture.mode == CAPTURE_EVENTS)
+		TRY(capture_events_through(target->ipc, target->process, &arguments->capture, timeout, &builder.sink,
+					   ret));
 	else
-		return error_usage("--max-pause needs a process that is visible from here");
+		TRY(capture_live(target->process, &arguments->capture, &builder.sink, ret));
 	return graph_builder_finish(&builder);
 }
 
@@ -126,7 +131,7 @@ static struct error *run_collect(const struct arguments *arguments)
 	off_t size = lseek(output.fd, 0, SEEK_CUR);
 	TRY(output_file_publish(&output));
 	if (size > 0)
-		tool_say(arguments, "\tFinished writing %jd bytes.", (intmax_t)size);
+		say_indented(arguments, "Finished writing %jd bytes.", (intmax_t)size);
 	return NULL;
 }
 

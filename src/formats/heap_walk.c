@@ -141,7 +141,9 @@ static int compare_milestones(const void *left, const void *right)
 
 static struct error *incomplete(const struct walk *walk, const char *reason)
 {
-	AUTO(drop_memory) char *loss = xasprintf("%ju events were lost", (uintmax_t)walk->trace.lost);
+	AUTO(drop_memory)
+	char *loss = xasprintf("%ju %s lost", (uintmax_t)walk->trace.lost,
+			       walk->trace.lost == 1 ? "event was" : "events were");
 	return error_hint(error_corrupt("the heap walk in %s is incomplete: %s", walk->input->name,
 					walk->trace.lost ? loss : reason),
 			  "%s",
