@@ -104,7 +104,7 @@ static int locate_in(const struct process *process, const char *path, const stru
 	return place >= 0 ? place : locate_by_listener(folder, process, name);
 }
 
-/** A runtime cuts a path that is too long for a socket, wherever the limit falls. */
+/** A runtime cuts a path that is too long for a socket, even inside the prefix. */
 static int locate_cut_off(const struct process *process, const char *folder, const struct socket_name *name)
 {
 	AUTO(drop_memory) char *path = socket_path(folder, name);

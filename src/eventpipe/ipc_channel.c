@@ -10,6 +10,9 @@
 
 #include "base/file.h"
 
+// So that a command which a sound runtime is about to answer is not left half done.
+#define GRACE_AFTER_INTERRUPT (500 * MILLISECOND)
+
 static int64_t default_timeout(void)
 {
 	const char *setting = getenv("HEAPWHY_IPC_TIMEOUT");
@@ -119,13 +122,21 @@ static struct error *timed_out(const struct ipc_wait *wait)
 			  "number of seconds.");
 }
 
+static struct error *interrupted(void)
+{
+	struct error *error = error_create(ERROR_OS, "interrupted while waiting for the runtime");
+	error->os_code = EINTR;
+	return error;
+}
+
 struct error *ipc_wait_check(const struct ipc_wait *wait)
 {
 	const struct ipc *ipc = wait->ipc;
 	sig_atomic_t interrupt = ipc->interrupt ? *ipc->interrupt : 0;
-	if (interrupt && interrupt != ipc->handled_interrupt)
-		return error_os(EINTR, "waiting for the runtime");
-	return clock_now() - wait->since >= wait->limit ? timed_out(wait) : NULL;
+	int64_t waited = clock_now() - wait->since;
+	if (interrupt && interrupt != ipc->handled_interrupt && waited >= MIN(GRACE_AFTER_INTERRUPT, wait->limit))
+		return interrupted();
+	return waited >= wait->limit ? timed_out(wait) : NULL;
 }
 
 bool socket_is_readable(int fd, int64_t within)

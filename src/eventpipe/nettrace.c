@@ -20,7 +20,10 @@ struct frame {
 
 struct error *nettrace_damage(const struct nettrace *trace, uint64_t offset, const char *what)
 {
-	return error_hint(error_corrupt("%s is damaged at byte %" PRIu64 ": %s", trace->name, offset, what),
+	struct error *error = error_corrupt("%s is damaged at byte %" PRIu64 ": %s", trace->name, offset, what);
+	if (!trace->summary.version)
+		return error_hint(error, "Copy or collect it again.");
+	return error_hint(error,
 			  "Copy or collect it again. The part before that byte can be read: cut it off with "
 			  "`head -c %" PRIu64 "`.",
 			  offset);
@@ -287,7 +290,12 @@ static struct error *read_partial_block(struct nettrace *trace)
 	struct reader r = reader_over(trace->pending.data, trace->pending.size);
 	struct frame frame;
 	TRY(frame_block(trace, &r, &frame));
-	if (!frame.body_start || frame.kind != NETTRACE_EVENTS)
+	if (!frame.body_start)
+		return NULL;
+	static const uint8_t next_block[] = { TAG_END, TAG_BEGIN, TAG_BEGIN, TAG_NULL, 2, 0, 0, 0, 2, 0, 0, 0 };
+	if (trace->summary.version < 6 && memmem(r.data, r.size, next_block, sizeof(next_block)))
+		return nettrace_damage(trace, trace->summary.bytes, "a block's size reaches over the blocks after it");
+	if (frame.kind != NETTRACE_EVENTS)
 		return NULL;
 	struct block_reader body = {
 		.r = reader_over(r.data + frame.body_start, MIN(frame.body_size, r.size - frame.body_start)),

@@ -95,8 +95,7 @@ struct error *session_start(struct ipc *ipc, const struct session_options *optio
 {
 	AUTO(drop_session) struct session *session = xcalloc(1, sizeof(*session));
 	*session = (struct session){ ipc, trace, .stream = -1, .timeout = MAX(ipc->timeout, options->timeout) };
-	if (options->timeout)
-		TRY(explain_start(ipc_ping(ipc), options));
+	TRY(explain_start(ipc_ping(ipc), options));
 	for (enum ipc_command command = command_for(options);; command--) {
 		struct error *error = request_stream(session, command, options);
 		if (!error)
@@ -172,6 +171,7 @@ static struct error *stop_and_drain(struct session *session)
 	TRY(unless_gone(ipc_send(session->ipc, IPC_STOP_TRACING, &message, &control)));
 
 	struct ipc_wait wait = ipc_wait_begin(session->ipc, session->timeout);
+	struct reader payload;
 	const int64_t began = wait.since;
 	for (uint64_t received = session->received; !session->has_ended;) {
 		TRY(ipc_wait_check(&wait));
@@ -182,11 +182,13 @@ static struct error *stop_and_drain(struct session *session)
 			wait.since = clock_now();
 		}
 		if (control >= 0 && socket_is_readable(control, 0)) {
-			struct reader payload;
 			TRY(unless_gone(ipc_receive(&wait, control, &message, &payload)));
 			drop_fd(&control);
 		}
 	}
+	// The trace is whole by now, but only the answer tells that the providers have been turned off.
+	if (control >= 0)
+		error_discard(ipc_receive(&wait, control, &message, &payload));
 	return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "eventpipe/nettrace.h"
 
 #define WINDOW_SIZE (256 * KIB)
 #define HOLE_SIZE (64 * KIB)
@@ -18,7 +19,7 @@
 struct unpacker {
 	ZSTD_inBuffer in;
 	ZSTD_outBuffer out;
-	bool at_frame_end;
+	bool at_frame_end, is_cut_short;
 	ZSTD_DCtx *zstd; // or NULL for gzip
 	z_stream gzip;
 };
@@ -89,7 +90,8 @@ static struct error *unpack(struct unpacker *unpacker, int from, int to)
 			break;
 		unpacker->out.pos = 0;
 		TRY(unpacker->zstd ? step_zstd(unpacker) : step_gzip(unpacker));
-		if (!unpacker->in.size && !unpacker->out.pos && !unpacker->at_frame_end)
+		unpacker->is_cut_short = !unpacker->in.size && !unpacker->out.pos && !unpacker->at_frame_end;
+		if (unpacker->is_cut_short)
 			return error_corrupt("it is cut short");
 		TRY(write_sparsely(to, unpacked, unpacker->out.pos));
 	}
@@ -114,6 +116,9 @@ struct error *compressed_unpack(int *fd, const char *name)
 	struct error *error = scratch_file_create(&scratch);
 	if (!error)
 		error = unpack(&unpacker, *fd, scratch);
+	// The start of a trace is of use, and its reader warns of the missing end.
+	if (unpacker.is_cut_short && nettrace_recognise(scratch))
+		error_destroy(TAKE(error));
 	if (error && error->kind == ERROR_CORRUPT)
 		error = error_hint(error, "Copy the file again from where it was made.");
 	TRY(error_wrap(error, "unpacking %s", name));

@@ -165,6 +165,9 @@ def test_a_cut_off_trace_gives_what_it_holds(heapwhy, file_of):
     answer = heapwhy.json("events", file_of(data[: data.index("Zoë".encode("utf-16-le"))]), "--list")
     assert listed(answer) == COMMON_EVENTS[:5]
     assert f"cut off after byte {data.rindex(b'EventBlock') - 15}" in answer["warnings"][0]
+    packed = gzip.compress(data, compresslevel=0)
+    answer = heapwhy.json("events", file_of(packed[: packed.index(b"SPBlock")]))
+    assert answer["events"] == 6 and "cut off" in answer["warnings"][0]
     heapwhy.fails("events", file_of(data[:60]), says="cut off at byte 60, inside its header")
     assert "5 bytes after" in heapwhy.json("events", file_of(data + b"extra"))["warnings"][-1]
 
@@ -175,6 +178,13 @@ def test_damage_is_located_and_the_advice_works(heapwhy, file_of):
     damaged = data[:offset] + b"\xee" + data[offset + 1 :]
     heapwhy.fails("events", file_of(damaged), says=f"damaged at byte {offset}:", advises=f"head -c {offset}")
     assert heapwhy.json("events", file_of(damaged[:offset]))["events"] == 6
+
+
+def test_a_damaged_size_is_not_taken_for_a_cut(heapwhy, file_of):
+    data = bytearray(SAMPLES["v4-64-compressed"])
+    name = data.index(b"EventBlock")
+    data[name + len(b"EventBlock") + 3] = 1
+    heapwhy.fails("events", file_of(data), says=f"damaged at byte {name - 15}:")
 
 
 def test_counts_beyond_the_file_are_damage(heapwhy, file_of):

@@ -5,14 +5,14 @@
 using System.Diagnostics.Tracing;
 
 _ = Chatter.Log;
-Console.WriteLine("ready");
+Console.WriteLine($"ready {Environment.ProcessId}");
 while (Console.ReadLine()?.Split(' ') is { } words)
 {
     if (words[0] == "ticks")
         WriteTicks(int.Parse(words[1]), int.Parse(words[2]));
     else if (words[0] == "typed")
         WriteTyped();
-    Console.WriteLine(words[0] != "enabled" ? "done" : Chatter.Log.IsEnabled() ? $"yes {Chatter.Log.Arguments}" : "no");
+    Console.WriteLine(words[0] != "enabled" ? "done" : Chatter.Log.IsEnabled() && Chatter.Log.Arguments != null ? $"yes {Chatter.Log.Arguments}" : "no");
 }
 
 static void WriteTicks(int count, int threadCount)
@@ -39,7 +39,7 @@ sealed class Chatter : EventSource
 {
     public static readonly Chatter Log = new();
 
-    public string Arguments = "";
+    public volatile string Arguments;
 
     [Event(1)]
     public void Tick(int number) => WriteEvent(1, number);
