@@ -1,9 +1,13 @@
 """`dump collect` and `analyze`, and snapshots through a core that the runtime writes."""
 
+import ctypes
+import errno
 import json
+import platform
 import re
 import shlex
 import signal
+import struct
 import subprocess
 from pathlib import Path
 
@@ -11,11 +15,13 @@ import pytest
 
 import isolation
 import processes
-from harness import Runtime, assert_clear_failure, fetch, make_core, wait_until
+from harness import LIBC, Runtime, assert_clear_failure, fetch, make_core, wait_until
 
 pytestmark = pytest.mark.sanitized
 
 NODES = 1000
+PR_SET_SECCOMP = 22
+PR_SET_NO_NEW_PRIVS = 38
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +142,36 @@ def test_analyze_names_questions_that_work(heapwhy, target, tmp_path):
         words = [{"T": "Node", "ADDRESS": address}.get(word, word) for word in shlex.split(line)[1:]]
         if "TimerQueueTimer" not in words:  # the target has no timer
             heapwhy.run(*words)
+
+
+def forbid_ptrace():
+    """As a container's seccomp profile can. The filter is: load the call's number; if ptrace, fail; else allow."""
+    ptrace = {"x86_64": 101, "aarch64": 117}[platform.machine()]
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, ptrace), (0x06, 0, 0, 0x50000 | errno.EPERM), (0x06, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    assert LIBC.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == LIBC.prctl(PR_SET_SECCOMP, 2, program, 0, 0) == 0
+
+
+def test_auto_falls_back_when_ptrace_is_denied(heapwhy, target, tmp_path):
+    report = heapwhy.json("snapshot", target.pid, "-o", tmp_path / "file", preexec_fn=forbid_ptrace)
+    assert report["mode"] == "dump"
+    assert re.fullmatch(r"ptrace was denied.* stood still for up to [\d.]+ s", *report["warnings"])
+    assert nodes(heapwhy, tmp_path / "file") == NODES
+    assert heapwhy.json("threads", target.pid, preexec_fn=forbid_ptrace)["groups"]
+
+
+def test_why_falls_back_only_once(heapwhy, target):
+    answer = heapwhy.json("why", target.pid, "--duration", "1s", preexec_fn=forbid_ptrace)
+    assert answer["verdict"] == "unknown"
+    assert re.match("stopped after 1 snapshot: .*--mode dump", answer["warnings"][-1])
+
+
+@pytest.mark.parametrize("option, advice", [("--max-pause=5s", "Without --max-pause"), ("--mode=copy", "SYS_PTRACE")])
+def test_no_fallback_against_the_command_line(heapwhy, target, option, advice):
+    heapwhy.fails("heap", target.pid, option, preexec_fn=forbid_ptrace, says="ptrace.*denied", advises=advice)
+
+
+def test_no_fallback_without_a_socket(heapwhy, start, newest):
+    pid = start("longlist", newest, 1, env={"DOTNET_EnableDiagnostics": 0}).pid
+    heapwhy.fails("heap", pid, preexec_fn=forbid_ptrace, says="ptrace.*denied", advises="no diagnostics socket")
