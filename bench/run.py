@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import counters
 import events
 from measure import MIB, REPO, BenchError, Command, Run, Setting, Target, bigheap, built, fetch, run
 from report import Samples, table
@@ -16,6 +17,7 @@ from report import Samples, table
 HEAPWHY = Path(os.environ.get("HEAPWHY", REPO / "build/heapwhy")).resolve()
 HEAP_PARTS = ["snapshot", "crowded", "stream", "core"]
 OTHER_PARTS = {  # each takes a Setting and returns its table
+    "counters": counters.measure,
     "events": events.measure,
 }
 PARTS = [*HEAP_PARTS, *OTHER_PARTS]
