@@ -13,7 +13,7 @@ from harness import REPO, Heapwhy, assert_clear_failure, target_dll, wait_until
 
 pytestmark = pytest.mark.sanitized
 
-TOOLS = ["counters", "dump"]
+TOOLS = ["counters", "dump", "gcdump", "stack", "trace"]
 LEGACY = ["--counters", r"EventCounters\Shop-Legacy"]
 
 
