@@ -1,4 +1,4 @@
-"""Small .gcdump files and heap walks of the kinds that no tool on this machine writes: sampled, 32-bit, incomplete."""
+"""Small .gcdump files and heap walks of the kinds that no tool on Linux writes: sampled, 32-bit, incomplete."""
 
 from nettrace_builder import Event, Trace, pack, utf16
 
