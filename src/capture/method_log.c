@@ -66,7 +66,9 @@ struct error *method_log_start(struct ipc *ipc, bool is_running, struct method_l
 	AUTO(drop_method_log) struct method_log *log = xcalloc(1, sizeof(*log));
 	// The runtime reports compiled methods only at this level, which would add much else to the user's session.
 	struct session_provider runtime = { PROVIDER_RUNTIME, LOADER_JIT_AND_IL_MAPS, LEVEL_VERBOSE, NULL };
-	struct session_options options = { .providers = &runtime, .provider_count = 1, .buffer_mb = BUFFER_MB, .no_stacks = true };
+	struct session_options options = {
+		.providers = &runtime, .provider_count = 1, .buffer_mb = BUFFER_MB, .no_stacks = true
+	};
 	log->trace = create_reader(log);
 	TRY(session_start(ipc, &options, log->trace, &log->session));
 	if (is_running)
@@ -93,11 +95,14 @@ void method_log_pass_on(struct method_log *log, struct nettrace_writer *writer, 
 	if (log->session && (error_discard(session_read(log->session, 0)) || session_has_ended(log->session)))
 		session_destroy(TAKE(log->session));
 	VEC_FOR_EACH (event, &log->events) {
-		struct nettrace_kind kind = { .provider = PROVIDER_RUNDOWN, .name = "", .id = event->id, .version = event->version };
+		struct nettrace_kind kind = {
+			.provider = PROVIDER_RUNDOWN, .name = "", .id = event->id, .version = event->version
+		};
 		uint32_t *handle = map_entry(&log->handles, (uint64_t)event->id << 32 | event->version);
 		if (*handle == MAP_ABSENT)
 			*handle = nettrace_writer_define(writer, &kind);
-		nettrace_writer_add(writer, *handle, OWN_EVENT_THREAD, ticks, log->payloads.data + event->start, event->size);
+		nettrace_writer_add(writer, *handle, OWN_EVENT_THREAD, ticks, log->payloads.data + event->start,
+				    event->size);
 	}
 	log->events.count = log->payloads.size = 0;
 }

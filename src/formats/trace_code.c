@@ -260,8 +260,10 @@ static bool find_line(struct trace_code *code, struct module *module, const stru
 		module->symbols =
 			symbols_of_assembly(code->symbols, module->path, module->has_pdb ? &module->pdb : NULL);
 	module->looked_up = true;
-	return method->map.count &&
-	       symbols_line_at(module->symbols, method->token, il_offset_at(code, method->map, offset), ret);
+	if (!method->map.count)
+		return !method->is_jitted &&
+		       symbols_precompiled_line_at(module->symbols, method->token, method->start, offset, ret);
+	return symbols_line_at(module->symbols, method->token, il_offset_at(code, method->map, offset), ret);
 }
 
 bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, struct code_place *ret)

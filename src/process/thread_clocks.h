@@ -5,7 +5,7 @@
 
 struct thread_clock {
 	uint32_t id, inner_id; // as we number it, and as the process does
-	uint64_t cpu; // nanoseconds since it began
+	uint64_t cpu;          // nanoseconds since it began
 	char name[16];
 	uint64_t named_at; // its `cpu` when the name was last read
 

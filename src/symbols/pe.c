@@ -29,8 +29,7 @@
 #define IL_FORMAT_TINY 2
 #define IL_FORMAT_FAT 3
 
-/** From @rva to the end of its section. */
-static struct reader bytes_from(const struct pe_file *pe, uint32_t rva)
+struct reader pe_bytes_from(const struct pe_file *pe, uint32_t rva)
 {
 	for (struct reader r = pe->sections; reader_left(&r); reader_bytes(&r, 16)) {
 		reader_bytes(&r, 12); // the name, and the size in memory
@@ -49,7 +48,7 @@ static struct reader follow_directory(const struct pe_file *pe, struct reader ta
 	reader_seek(&table, offset);
 	uint32_t rva = reader_u32(&table);
 	uint32_t size = reader_u32(&table);
-	return size ? metadata_slice(bytes_from(pe, rva), 0, size) : (struct reader){ .failed = table.failed };
+	return size ? metadata_slice(pe_bytes_from(pe, rva), 0, size) : (struct reader){ .failed = table.failed };
 }
 
 static void read_code_view(struct pe_file *pe, struct reader *data)
@@ -110,6 +109,7 @@ struct error *pe_init(struct pe_file *pe, struct reader bytes)
 	struct reader debug = follow_directory(pe, header, directories + 8 * DIRECTORY_DEBUG);
 	struct reader cli = follow_directory(pe, header, directories + 8 * DIRECTORY_CLI);
 	pe->metadata = follow_directory(pe, cli, 8);
+	pe->native_header = follow_directory(pe, cli, 64);
 	if (debug.failed || pe->metadata.failed)
 		return error_corrupt("the header at byte %zu points outside the file, or to no .NET metadata", r.pos);
 	return read_debug_directory(pe, debug);
@@ -141,7 +141,7 @@ struct error *pe_unpack_embedded_pdb(const struct pe_file *pe, struct buffer *pd
 
 struct reader pe_method_il(const struct pe_file *pe, uint32_t rva)
 {
-	struct reader r = bytes_from(pe, rva);
+	struct reader r = pe_bytes_from(pe, rva);
 	unsigned first = reader_u8(&r);
 	if ((first & IL_FORMAT_MASK) == IL_FORMAT_TINY)
 		return metadata_slice(r, 1, first >> 2);

@@ -10,6 +10,7 @@
 struct pe_file {
 	struct reader bytes, sections;
 	struct reader metadata;
+	struct reader native_header; // of ReadyToRun code; empty or failed if there is none
 	const uint8_t *pdb_guid;     // NULL if it was built without symbols
 	const char *pdb_path;        // set with pdb_guid
 	const uint8_t *pdb_checksum; // the SHA-256 of its Portable PDB, or NULL
@@ -19,6 +20,9 @@ struct pe_file {
 MUST_USE struct error *pe_init(struct pe_file *pe, struct reader bytes);
 
 MUST_USE struct error *pe_unpack_embedded_pdb(const struct pe_file *pe, struct buffer *pdb);
+
+/** From @rva to the end of its section. */
+struct reader pe_bytes_from(const struct pe_file *pe, uint32_t rva);
 
 /** The instructions of the method whose header is at @rva, or a reader that has failed. */
 struct reader pe_method_il(const struct pe_file *pe, uint32_t rva);

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "symbols/awaits.h"
 #include "symbols/folder.h"
+#include "symbols/ready_to_run.h"
 
 struct assembly_symbols {
 	struct symbols *owner;
@@ -255,6 +256,16 @@ static bool find_line(struct assembly_symbols *assembly, uint32_t method, uint32
 		if (cursor.point.line)
 			best = cursor.point;
 	return !cursor.blob.failed && describe_point(assembly, best, ret);
+}
+
+bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start,
+				 uint32_t offset, struct source_line *ret)
+{
+	uint32_t il_offset = 0;
+	return assembly &&
+	       ready_to_run_il_offset(&assembly->pe, metadata_row_of(method_token, TABLE_METHOD_DEF), start, offset,
+				      &il_offset) &&
+	       symbols_line_at(assembly, method_token, il_offset, ret);
 }
 
 bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint32_t il_offset,

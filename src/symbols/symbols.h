@@ -55,6 +55,10 @@ bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, u
 /** Where a method's body begins. */
 bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret);
 
+/** The statement at @offset in the ReadyToRun code of a MethodDef, loaded at @start. This needs the assembly itself. */
+bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start,
+				 uint32_t offset, struct source_line *ret);
+
 struct await_line {
 	int32_t state; // the value of <>1__state while the method is suspended here
 	struct source_line source;

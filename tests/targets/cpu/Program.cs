@@ -1,7 +1,7 @@
 // cpu MODE
 // Uses the processor in a known way, and prints "ready PID". A line of input is thrown as an exception's message.
 //   sleepers   50 threads sleep and one computes
-//   mixed      one thread computes and sleeps in turn; the sleeps are Thread.Sleep and usleep(), long and short
+//   mixed      one thread computes and sleeps in turn, for long in C and briefly in .NET
 //   native     one thread computes in C and sleeps in C, in turn
 //   recursive  one thread computes at the bottom of a recursion
 //   exit       computes for a moment and exits with 7
@@ -57,18 +57,16 @@ static class Work {
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static void Alternate() {
         Compute(10); // line: Alternate
-        Thread.Sleep(40);
+        SleepInC(60);
         for (int i = 0; i < 10; i++) {
-            Compute(1);
-            Thread.Sleep(2);
-            Compute(1);
-            SleepInC(3);
+            Compute(3);
+            Thread.Sleep(6);
         }
     }
 
     public static void AlternateNatively() {
         ComputeInC();
-        SleepInC(30);
+        SleepInC(60);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

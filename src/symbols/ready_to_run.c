@@ -1,0 +1,149 @@
+#include "symbols/ready_to_run.h"
+
+#define SIGNATURE 0x525452 // "RTR"
+#define SECTION_RUNTIME_FUNCTIONS 102
+#define SECTION_ENTRY_POINTS 103
+#define SECTION_DEBUG_INFO 105
+#define PACKED_BOUNDS_VERSION 16 // .NET 10
+#define NEWEST_VERSION 16
+#define ARRAY_BLOCK 16
+#define PAGE_BITS 0xfff
+#define SOURCE_BITS 2
+
+// IL offsets are stored plus three. Below that are the marks for an epilog, a prolog and no mapping.
+#define STORED_PROLOG 1
+#define STORED_BIAS 3
+
+/** From the section's start onwards, since its items may point past its end. */
+static struct reader find_section(const struct pe_file *pe, uint32_t type)
+{
+	struct reader r = pe->native_header;
+	reader_seek(&r, 12); // the signature, the version and flags
+	for (uint32_t count = reader_u32(&r); count && !r.failed; count--) {
+		uint32_t found = reader_u32(&r), rva = reader_u32(&r);
+		reader_u32(&r);
+		if (found == type)
+			return pe_bytes_from(pe, rva);
+	}
+	return (struct reader){ .failed = true };
+}
+
+/** The first byte ends in a 1 bit for each byte that follows. */
+static uint32_t read_unsigned(struct reader *r)
+{
+	uint32_t value = reader_u8(r);
+	unsigned more = (unsigned)__builtin_ctz(~value);
+	if (more >= 4)
+		return reader_u32(r);
+	for (unsigned i = 1; i <= more; i++)
+		value |= (uint32_t)reader_u8(r) << 8 * i;
+	return value >> (more + 1);
+}
+
+/** Moves from the start of a sparse array to an item. Each block of 16 items is a binary tree. */
+static bool seek_item(struct reader *r, uint32_t index)
+{
+	uint32_t header = read_unsigned(r);
+	size_t base = r->pos, width = (size_t)1 << MIN(header & 3, 2);
+	uint32_t block = 0;
+	reader_seek(r, base + index / ARRAY_BLOCK * width);
+	reader_copy(r, &block, width);
+	reader_seek(r, base + block);
+	for (uint32_t bit = ARRAY_BLOCK / 2; bit && index < header >> 2; bit /= 2) {
+		size_t node_at = r->pos;
+		uint32_t node = read_unsigned(r);
+		if (!(node & (index & bit ? 2 : 1)))
+			return !r->failed && node == (index % ARRAY_BLOCK) << 2; // a lone item stands for its subtree
+		if (index & bit)
+			reader_seek(r, node_at + (node >> 2));
+	}
+	return !r->failed && index < header >> 2;
+}
+
+struct bits {
+	struct reader *r;
+	uint64_t held; // lowest first
+	unsigned count;
+};
+
+static uint32_t read_bits(struct bits *bits, unsigned width)
+{
+	for (; bits->count < width; bits->count += 8)
+		bits->held |= (uint64_t)reader_u8(bits->r) << bits->count;
+	uint32_t value = (uint32_t)(bits->held & (((uint64_t)1 << width) - 1));
+	bits->held >>= width;
+	bits->count -= width;
+	return value;
+}
+
+/** Three bits in each half of a byte, highest first. The fourth says that more follow. */
+static uint32_t read_nibbles(struct bits *bits)
+{
+	uint32_t value = 0;
+	for (uint32_t nibble = 8; nibble & 8; value = value << 3 | (nibble & 7))
+		nibble = read_bits(bits, 4);
+	return value;
+}
+
+/** The bounds are in order of their native offsets. */
+static bool search_bounds(struct reader *r, bool is_packed, uint32_t native_offset, uint32_t *ret)
+{
+	struct bits bits = { .r = r };
+	uint32_t count = read_nibbles(&bits), native_width = 0, il_width = 0;
+	if (is_packed) {
+		native_width = read_nibbles(&bits) % 32 + 1;
+		il_width = read_nibbles(&bits) % 32 + 1;
+		bits = (struct bits){ .r = r };
+	}
+	*ret = 0;
+	for (uint64_t native = 0; count && !r->failed; count--) {
+		if (is_packed)
+			read_bits(&bits, SOURCE_BITS);
+		native += is_packed ? read_bits(&bits, native_width) : read_nibbles(&bits);
+		uint32_t stored = is_packed ? read_bits(&bits, il_width) : read_nibbles(&bits);
+		if (!is_packed)
+			read_nibbles(&bits); // what kind of place it is
+		if (native > native_offset)
+			break;
+		if (stored >= STORED_BIAS || stored == STORED_PROLOG)
+			*ret = stored == STORED_PROLOG ? 0 : stored - STORED_BIAS;
+	}
+	return !r->failed;
+}
+
+/** An image is loaded at the start of a page, so this tells the method's own code from another's under its token. */
+static bool starts_at(const struct pe_file *pe, uint32_t function, uint64_t start)
+{
+	struct reader r = find_section(pe, SECTION_RUNTIME_FUNCTIONS);
+	// Each is a start, on x86-64 an end, and the unwind data.
+	for (unsigned words = 2; words <= 3; words++) {
+		reader_seek(&r, (uint64_t)function * words * sizeof(uint32_t));
+		if (((reader_u32(&r) ^ start) & PAGE_BITS) == 0 && !r.failed)
+			return true;
+	}
+	return false;
+}
+
+bool ready_to_run_il_offset(const struct pe_file *pe, uint32_t row, uint64_t start, uint32_t native_offset,
+			    uint32_t *ret)
+{
+	struct reader header = pe->native_header;
+	bool is_image = reader_u32(&header) == SIGNATURE;
+	unsigned version = reader_u16(&header);
+	struct reader r = find_section(pe, SECTION_ENTRY_POINTS);
+	if (!is_image || version > NEWEST_VERSION || !row || !seek_item(&r, row - 1))
+		return false;
+	uint32_t entry = read_unsigned(&r), function = entry >> (entry & 1 ? 2 : 1);
+
+	r = find_section(pe, SECTION_DEBUG_INFO);
+	if (!starts_at(pe, function, start) || !seek_item(&r, function))
+		return false;
+	size_t item_at = r.pos;
+	uint32_t distance_to_twin = read_unsigned(&r);
+	if (distance_to_twin)
+		reader_seek(&r, item_at - distance_to_twin);
+	struct bits sizes = { .r = &r };
+	bool has_bounds = read_nibbles(&sizes);
+	read_nibbles(&sizes); // of the variables
+	return has_bounds && search_bounds(&r, version >= PACKED_BOUNDS_VERSION, native_offset, ret);
+}
