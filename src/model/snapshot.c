@@ -28,6 +28,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 	text_vec_deinit(&snapshot->warnings);
 	code_name_vec_deinit(&snapshot->code_names);
 	snapshot_threads_deinit(&snapshot->threads);
+	origins_deinit(&snapshot->origins);
 	graph_deinit(&snapshot->graph);
 	string_pool_deinit(&snapshot->strings);
 	free(snapshot);

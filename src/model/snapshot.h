@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/string_pool.h"
 #include "model/graph.h"
+#include "model/origins.h"
 #include "model/threads.h"
 #include "model/type.h"
 
@@ -78,6 +79,7 @@ struct snapshot {
 	struct text_vec labels;          // "static Plugin.Cache": the statics of collectible types are edges, not roots
 	struct code_name_vec code_names; // by address
 	struct snapshot_threads threads;
+	struct origins origins;
 	struct graph graph;
 };
 

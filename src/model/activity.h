@@ -1,0 +1,161 @@
+// What a process did while it was recorded, a second at a time: readings, GCs, and what each allocation site changed.
+//
+// A site is a stack that allocates from one account: the GC heap (then with one type), malloc, or mmap. Sites, stacks
+// and series are only ever added, so a tick may refer to any that exist when it is made.
+// Every string belongs to `stacks->strings`, comes from the target, and may hold any byte but NUL.
+#pragma once
+
+#include "model/profile.h"
+#include "model/snapshot.h"
+
+/** Files store the numbers of every enum here: add to the end only. */
+enum account {
+	ACCOUNT_MANAGED,
+	ACCOUNT_MALLOC,
+	ACCOUNT_MMAP,
+	ACCOUNT_COUNT,
+};
+
+struct account_facts {
+	bool recorded;
+	bool has_lifetimes;       // without, nothing is ever seen to be freed, so only what was allocated is known
+	bool from_start;          // else what the process allocated before the recording is missing
+	bool is_biased;           // sampled at fixed distances, which favours some objects: the error has no bound
+	uint64_t sample_interval; // the mean bytes from one sample to the next, or 0 if each allocation is counted
+};
+
+// Functions of frames that stand for no code.
+#define FRAME_UNRESOLVED "<unresolved>" // an address without a name
+#define FRAME_UNTRACKED "<untracked>"   // alone in its stack: memory whose allocation was not seen
+#define FRAME_TRUNCATED "<truncated>"   // outermost: the callers were not kept
+
+struct site {
+	enum account account;
+	uint32_t stack;   // never STACK_NONE
+	const char *type; // of a managed site; else ""
+};
+DEFINE_VEC(site_vec, struct site);
+
+/** Counts are in these units, since a sample stands for a fractional number of allocations. */
+#define COUNT_ONE 1024
+
+/** Each is the change during a tick, but for the two of the peak. */
+enum measure {
+	MEASURE_ALLOCATED_BYTES,
+	MEASURE_ALLOCATED_COUNT,
+	MEASURE_LIVE_BYTES, // of managed objects: those not yet collected. Of mmap: accessible address space
+	MEASURE_LIVE_COUNT,
+	MEASURE_TEMPORARY_COUNT, // malloc: freed before the thread's next call. Managed: dead at their first GC
+	// What was live when the whole account was at its highest in the tick, less what is live at the tick's end.
+	MEASURE_PEAK_BYTES,
+	MEASURE_PEAK_COUNT,
+	// Resident bytes of a mmap site.
+	MEASURE_PRIVATE_DIRTY,
+	MEASURE_PRIVATE_CLEAN,
+	MEASURE_SHARED,
+	MEASURE_COUNT,
+};
+
+struct site_change {
+	uint32_t site;
+	int64_t values[MEASURE_COUNT];
+};
+DEFINE_VEC(site_change_vec, struct site_change);
+
+/** Something that is read over and over. */
+struct series {
+	const char *name; // a SERIES_ name, or a counter's "System.Runtime/threadpool-queue-length"
+	const char *unit; // "bytes", "" for a plain number, or a counter's own
+};
+DEFINE_VEC(series_vec, struct series);
+
+#define SERIES_RESIDENT "resident"
+#define SERIES_PEAK_RESIDENT "peak_resident"
+#define SERIES_ANONYMOUS "anonymous" // resident and in no file, plus swapped out
+#define SERIES_CONTAINER "container"
+#define SERIES_LIMIT "limit"
+#define SERIES_HEAP "heap"
+#define SERIES_HEAP_COMMITTED "heap_committed"
+#define SERIES_GEN0 "gen0"
+#define SERIES_GEN1 "gen1"
+#define SERIES_GEN2 "gen2"
+#define SERIES_LARGE "loh"
+#define SERIES_PINNED "poh"
+#define SERIES_THREADS "threads"
+#define SERIES_DESCRIPTORS "descriptors"
+#define SERIES_SOCKETS "sockets"
+#define SERIES_ASSEMBLIES "assemblies"
+
+struct reading {
+	uint32_t series;
+	double value;
+};
+DEFINE_VEC(reading_vec, struct reading);
+
+enum mark_kind {
+	MARK_GC,               // value: the generation; text: the reason; duration: all of its pauses
+	MARK_BACKGROUND_GC,    // the same
+	MARK_SNAPSHOT,         // value: its number, from 1; duration: its pause
+	MARK_LIBRARY_LOADED,   // text: the path
+	MARK_LIBRARY_UNLOADED, // the same
+	MARK_EXIT,             // value: the exit code, 128 + N for signal N, or -1 if unknown
+	MARK_END,              // the recorder finished as it should
+	MARK_KIND_COUNT,
+};
+
+/** Something that happened. */
+struct mark {
+	enum mark_kind kind;
+	int64_t time, duration; // nanoseconds
+	int64_t value;
+	const char *text; // or ""
+};
+DEFINE_VEC(mark_vec, struct mark);
+
+/** About a second: from the tick before, or the start, until `time`. A zeroed tick is empty and ready. */
+struct tick {
+	int64_t time; // nanoseconds since the activity began
+	struct reading_vec readings;
+	struct mark_vec marks;
+	struct site_change_vec changes; // at most one for each site
+};
+
+void tick_deinit(struct tick *tick);
+
+/** What ticks refer to. */
+struct activity {
+	struct process_identity process;
+	int64_t started_at; // nanoseconds since 1970
+	struct account_facts accounts[ACCOUNT_COUNT];
+	struct profile *stacks; // frames, stacks, strings and warnings; it has no samples
+	struct site_vec sites;
+	struct series_vec series;
+
+	// Private:
+	struct map site_ids, series_ids;
+};
+
+/** @process is copied. */
+NEVER_NULL struct activity *activity_create(const struct process_identity *process);
+/** Accepts NULL. */
+void activity_destroy(struct activity *activity);
+
+static inline void drop_activity(struct activity **activity)
+{
+	activity_destroy(*activity);
+}
+
+/** These return the index of an equal one if there is one. Strings are copied. */
+uint32_t activity_add_site(struct activity *activity, enum account account, uint32_t stack, const char *type);
+uint32_t activity_add_series(struct activity *activity, const char *name, const char *unit);
+
+/** The stack of @caller, which may be STACK_NONE, with one more frame that has only a name. */
+uint32_t activity_add_named_frame(struct activity *activity, uint32_t caller, const char *name);
+
+/** Adds a warning, unless it has been given before. */
+PRINTF_LIKE(2) void activity_warn(struct activity *activity, const char *format, ...);
+
+/** Takes ticks as they are made or read. The activity may have grown, or changed its facts, since the last call. */
+struct tick_sink {
+	struct error *(*put)(struct tick_sink *sink, const struct activity *activity, const struct tick *tick);
+};
