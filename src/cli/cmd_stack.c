@@ -1,6 +1,8 @@
 // In place of dotnet-stack. That samples the process through its diagnostics socket; this reads it from outside.
+#include "cli/thread_input.h"
 #include "cli/tool.h"
 #include "model/known_waits.h"
+#include "query/waits/threads.h"
 
 static void show_thread(struct answer *answer, const struct snapshot_threads *threads,
 			const struct managed_thread *thread)
@@ -16,15 +18,26 @@ static void show_thread(struct answer *answer, const struct snapshot_threads *th
 	answer_blank_line(answer);
 }
 
-static struct error *report(const struct arguments *arguments)
+static struct error *load(const struct arguments *arguments, struct input *input)
 {
+	struct arguments only_threads = *arguments;
+	only_threads.capture.threads_only = true;
+	const char *source = arguments_operand(arguments, 0);
+	if (source && (arguments_given(arguments, "process-id") || arguments->process_name))
+		return error_usage("give only one of a file, --process-id and --name");
+	if (source)
+		return thread_input_load(input, &only_threads, source, PART_THREADS);
 	AUTO(tool_target_deinit) struct tool_target target = { 0 };
 	TRY(tool_target_find(&target, arguments));
 	AUTO(drop_memory) char *pid = xasprintf("%d", target.pid);
-	struct arguments only_threads = *arguments;
-	only_threads.capture.threads_only = true;
+	return thread_input_load(input, &only_threads, pid, PART_THREADS);
+}
+
+static struct error *report(const struct arguments *arguments)
+{
 	AUTO(input_deinit) struct input input = { 0 };
-	TRY(input_load(&input, &only_threads, pid, PART_THREADS));
+	TRY(load(arguments, &input));
+	TRY(subject_require_threads(&input.subject));
 
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	answer_warn_of(&answer, input.snapshot, NULL);
@@ -36,11 +49,13 @@ static struct error *report(const struct arguments *arguments)
 
 static const struct command report_command = {
 	.name = "stack report",
-	.usage = "[-p PID | -n NAME]",
+	.usage = "[-p PID | -n NAME | FILE]",
 	.summary = "Print the managed stack of each thread",
-	.details = "--duration is accepted and has no effect: the stacks are read at one moment.\n"
+	.details = "FILE is a core or a recording.\n"
+		   "--duration is accepted and has no effect: the stacks are read at one moment.\n"
 		   "`heapwhy threads` merges them, and adds source lines and who waits for whom.\n",
-	.options = OPTIONS_PROCESS "duration max-pause dac ",
+	.options = OPTIONS_PROCESS "duration max-pause dac sysroot ",
+	.most_operands = 1,
 	.run = report,
 };
 

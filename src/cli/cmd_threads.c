@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "cli/thread_input.h"
 #include "query/waits/threads.h"
 
 struct threads_options {
@@ -18,7 +18,7 @@ static struct error *run(const struct arguments *arguments)
 {
 	const struct threads_options *own = arguments->own;
 	AUTO(input_deinit) struct input input = { 0 };
-	TRY(input_load(&input, arguments, arguments_operand(arguments, 0), PART_ALL));
+	TRY(thread_input_load(&input, arguments, arguments_operand(arguments, 0), PART_ALL));
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	const struct threads_question question = { arguments->top, own->all_frames, arguments->show_values };
 	TRY((own->async ? query_async_calls : query_threads)(&input.subject, &question, &answer));

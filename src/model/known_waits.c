@@ -38,7 +38,7 @@ static const struct type_row type_rows[] = {
 	{ THREADING "Channels.AsyncOperation", SYNC_CHANNEL_OPERATION, { 0 } },
 
 	{ THREADING "ManualResetEventSlim", SYNC_EVENT, { 0 } },
-	{ THREADING "WaitHandle", SYNC_WAIT_HANDLE, { 0 } },
+	{ THREADING "WaitHandle", SYNC_WAIT_HANDLE, { [SYNC_INNER] = "_waitHandle" } },
 	{ THREADING "SemaphoreSlim", SYNC_SEMAPHORE, { [SYNC_NEXT] = "m_asyncHead", [SYNC_INNER] = "m_lockObjAndDisposed" } },
 	{ COMPILER "StrongBox<System.Boolean>", SYNC_FLAG, { [SYNC_STATE] = "Value" } },
 	// This owner is the operating system's id. All others are managed ids.
@@ -78,6 +78,11 @@ void known_append_bare_name(struct buffer *text, const char *name)
 			buffer_append_u8(text, (uint8_t)*at);
 		depth -= *at == '>' && depth;
 	}
+}
+
+bool known_name_is_frameworks(const char *type_name)
+{
+	return starts_with(type_name, "System.") || starts_with(type_name, "Microsoft.");
 }
 
 static const struct type_row *find_type_row(const struct type *type)
@@ -172,6 +177,9 @@ static const struct method_row method_rows[] = {
 	{ THREADING "Monitor.TryEnter", ACTIVITY_MONITOR, true },
 	{ THREADING "Monitor.Wait", ACTIVITY_PULSE, false },
 	{ THREADING "Monitor.ObjWait", ACTIVITY_PULSE, false },
+	// Inlining can leave only the call into the runtime. These are the ones that block.
+	{ THREADING "Monitor.__PInvoke", ACTIVITY_PULSE, false },
+	{ THREADING "Thread.__PInvoke", ACTIVITY_JOIN, false },
 	{ THREADING "Lock.TryEnterSlow", ACTIVITY_LOCK, false },
 	{ THREADING "Lock.TryEnter", ACTIVITY_LOCK, true },
 	{ THREADING "Lock.Enter", ACTIVITY_LOCK, false },
@@ -210,6 +218,11 @@ static const struct method_row *find_method_row(const struct frame *frame)
 bool known_frame_is_stub(const struct frame *frame)
 {
 	return starts_with(frame->function, "ILStubClass.");
+}
+
+bool known_frame_is_users(const struct frame *frame)
+{
+	return !frame->in_framework && !known_frame_is_stub(frame) && !starts_with(frame->function, "DynamicClass.");
 }
 
 // Waits are built on each other, as Task.Wait is on an event and that on Monitor.Wait. The outermost is the one meant.

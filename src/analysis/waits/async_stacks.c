@@ -4,6 +4,8 @@
 #include "base/hash.h"
 
 #define MOST_LINKS 16
+// Stacks are merged if their chains of waits are alike this far.
+#define COMPARED_CAUSES 8
 
 static const struct frame when_all = { "System.Threading.Tasks.Task.WhenAll", "System.Private.CoreLib", NULL, 0, true };
 static const struct frame when_any = { "System.Threading.Tasks.Task.WhenAny", "System.Private.CoreLib", NULL, 0, true };
@@ -86,25 +88,41 @@ static void climb(struct stack_search *search, uint32_t call)
 	}
 }
 
-static uint32_t awaited_object(const struct wait_graph *graph, uint32_t call)
+/** Tells apart the objects and threads that calls wait for. */
+static uint64_t identify_cause(const struct wait_graph *graph, uint32_t call)
 {
 	uint32_t cause = waiter_cause(graph, call);
-	return cause == WAITER_NONE ? NODE_NONE : waiter_object(&graph->waiters[cause]);
+	if (cause == WAITER_NONE || cause < graph->thread_count)
+		return (uint64_t)1 << 32 | cause;
+	return waiter_object(&graph->waiters[cause]);
+}
+
+/** Mixes into @hash what kind of thing waiter @index is, and where in the code, but not which one. */
+static uint64_t hash_likeness(const struct wait_graph *graph, uint64_t hash, uint32_t index)
+{
+	const struct waiter *waiter = &graph->waiters[index];
+	uint64_t parts[] = { hash, waiter->kind, waiter->frame, 0, 0 };
+	if (waiter->kind == WAITER_THREAD) {
+		const struct frame *frame = wait_graph_users_frame(graph, index);
+		parts[2] = graph->threads[index].how.activity;
+		parts[3] = frame ? hash_bytes(frame->function, strlen(frame->function)) : 0;
+		parts[4] = frame ? frame->line : 0;
+	} else {
+		parts[3] = graph->heap.snapshot->graph.type[waiter->node];
+	}
+	return hash_bytes(parts, sizeof(parts));
 }
 
 static struct async_group describe_stack(const struct stack_search *search, uint32_t call)
 {
 	const struct wait_graph *graph = search->stacks->graph;
 	const struct waiter *waiter = &graph->waiters[call];
+	uint64_t parts[] = { search->hash[call], waiter->stuck, waiter->abandoned };
+	uint64_t key = hash_bytes(parts, sizeof(parts));
 	uint32_t cause = waiter_cause(graph, call);
-	uint64_t parts[] = { search->hash[call], waiter->stuck, waiter->abandoned, 0, 0, 0 };
-	if (cause != WAITER_NONE) {
-		const struct waiter *awaited = &graph->waiters[cause];
-		parts[3] = awaited->kind + 1u;
-		parts[4] = awaited->frame;
-		parts[5] = awaited->kind == WAITER_THREAD ? cause : graph->heap.snapshot->graph.type[awaited->node];
-	}
-	return (struct async_group){ hash_bytes(parts, sizeof(parts)), 1, call, waiter->stuck, true };
+	for (unsigned i = 0; i < COMPARED_CAUSES && cause != WAITER_NONE; i++, cause = waiter_cause(graph, cause))
+		key = hash_likeness(graph, key, cause);
+	return (struct async_group){ key, 1, call, waiter->stuck, true };
 }
 
 static bool starts_stack(const struct stack_search *search, uint32_t index)
@@ -144,7 +162,7 @@ static void merge(struct async_stacks *stacks)
 		}
 		last->count++;
 		last->same_object &=
-			awaited_object(stacks->graph, last->call) == awaited_object(stacks->graph, groups[i].call);
+			identify_cause(stacks->graph, last->call) == identify_cause(stacks->graph, groups[i].call);
 	}
 	qsort(groups, stacks->group_count, sizeof(*groups), compare_groups);
 }

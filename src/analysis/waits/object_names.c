@@ -52,7 +52,9 @@ static enum rank rank_reference(const struct sync_heap *heap, uint32_t node, uin
 		return RANK_NONE;
 	if (kind == SYNC_CALL || kind == SYNC_POOLED_CALL || kind == SYNC_STATE_MACHINE) {
 		AUTO(buffer_deinit) struct buffer variable = { 0 };
-		return known_describe_variable(type->name, field, &variable) ? RANK_VARIABLE : RANK_NONE;
+		bool is_users = !known_name_is_frameworks(
+			kind == SYNC_STATE_MACHINE ? type->name : known_last_type_argument(type->name));
+		return is_users && known_describe_variable(type->name, field, &variable) ? RANK_VARIABLE : RANK_NONE;
 	}
 	if (type->flags & TYPE_FRAMEWORK)
 		return sync_kind_is_task(kind) ? RANK_NONE : RANK_LIBRARY_FIELD;

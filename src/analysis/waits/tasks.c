@@ -59,8 +59,7 @@ static struct frame describe_call(struct task_search *search, uint32_t call, uin
 	struct frame frame = { .function = string_pool_add(&search->graph->strings, buffer_text(&method)) };
 	// A struct's assembly is not known: its holder's type is always the framework's.
 	frame.assembly = machine == call ? "" : type->assembly;
-	frame.in_framework = machine == call ? !strncmp(name, "System.", 7) || !strncmp(name, "Microsoft.", 10)
-					     : type->flags & TYPE_FRAMEWORK;
+	frame.in_framework = machine == call ? known_name_is_frameworks(name) : type->flags & TYPE_FRAMEWORK;
 	return frame;
 }
 

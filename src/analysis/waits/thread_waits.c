@@ -14,6 +14,7 @@ struct tying {
 	const struct snapshot_threads *threads;
 	struct map by_id, by_managed_id; // threads
 	struct map monitors;             // by node
+	struct map wait_handles;         // by the node of the SafeWaitHandle inside
 	uint32_t *untied;                // by monitor: its waiters that have not been found yet
 	uint32_t *first_reference;       // by frame, and one more
 };
@@ -23,6 +24,7 @@ static void tying_deinit(struct tying *tying)
 	map_deinit(&tying->by_id);
 	map_deinit(&tying->by_managed_id);
 	map_deinit(&tying->monitors);
+	map_deinit(&tying->wait_handles);
 	free(tying->untied);
 	free(tying->first_reference);
 }
@@ -47,18 +49,28 @@ static void index_threads(struct tying *tying)
 	}
 }
 
-static void name_threads(struct tying *tying)
+static void name_thread(struct tying *tying, uint32_t node)
+{
+	uint32_t thread = map_get(&tying->by_managed_id, (uint64_t)sync_read(tying->heap, node, SYNC_ID));
+	uint32_t name = sync_follow(tying->heap, node, SYNC_TEXT);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	if (thread != MAP_ABSENT && name != NODE_NONE && values_read_string(tying->heap->snapshot, name, &text))
+		tying->graph->threads[thread].name = string_pool_add(&tying->graph->strings, buffer_text(&text));
+}
+
+static void index_objects(struct tying *tying)
 {
 	const struct sync_heap *heap = tying->heap;
+	AUTO(map_deinit) struct map in_frames = { 0 };
+	VEC_FOR_EACH (reference, &tying->threads->references)
+		map_add(&in_frames, reference->node);
 	for (uint32_t node = 0; node < heap->snapshot->graph.node_count; node++) {
-		if (sync_kind_of(heap, node) != SYNC_THREAD || !sync_is_live(heap, node))
-			continue;
-		uint32_t thread = map_get(&tying->by_managed_id, (uint64_t)sync_read(heap, node, SYNC_ID));
-		uint32_t name = sync_follow(heap, node, SYNC_TEXT);
-		AUTO(buffer_deinit) struct buffer text = { 0 };
-		if (thread != MAP_ABSENT && name != NODE_NONE && values_read_string(heap->snapshot, name, &text))
-			tying->graph->threads[thread].name =
-				string_pool_add(&tying->graph->strings, buffer_text(&text));
+		enum sync_kind kind = sync_kind_of(heap, node);
+		if (kind == SYNC_THREAD && sync_is_live(heap, node))
+			name_thread(tying, node);
+		// Optimised code keeps only the inner handle while it waits.
+		if (kind == SYNC_WAIT_HANDLE && map_get(&in_frames, sync_follow(heap, node, SYNC_INNER)) != MAP_ABSENT)
+			map_put(&tying->wait_handles, sync_follow(heap, node, SYNC_INNER), node);
 	}
 }
 
@@ -123,9 +135,15 @@ static bool could_be_awaited(const struct tying *tying, uint32_t thread, uint32_
 }
 
 struct candidates {
-	uint32_t first; // the innermost, or NODE_NONE
+	uint32_t first; // the likeliest, or NODE_NONE
 	bool several;
 };
+
+/** It has no other use than to be locked. */
+static bool is_plain_object(const struct tying *tying, uint32_t node)
+{
+	return strcmp(snapshot_type_of(tying->heap->snapshot, node)->name, "System.Object") == 0;
+}
 
 static struct candidates find_candidates(const struct tying *tying, uint32_t thread, uint32_t frames, bool precise)
 {
@@ -134,11 +152,14 @@ static struct candidates find_candidates(const struct tying *tying, uint32_t thr
 	struct candidates found = { NODE_NONE, false };
 	for (uint32_t i = tying->first_reference[managed->first_frame]; i < end; i++) {
 		const struct frame_reference *reference = &tying->threads->references.items[i];
-		if ((precise && reference->conservative) || !could_be_awaited(tying, thread, reference->node))
+		uint32_t node = map_get(&tying->wait_handles, reference->node);
+		if (node == MAP_ABSENT)
+			node = reference->node;
+		if ((precise && reference->conservative) || !could_be_awaited(tying, thread, node))
 			continue;
-		found.several |= found.first != NODE_NONE && found.first != reference->node;
-		if (found.first == NODE_NONE)
-			found.first = reference->node;
+		found.several |= found.first != NODE_NONE && found.first != node;
+		if (found.first == NODE_NONE || (!is_plain_object(tying, found.first) && is_plain_object(tying, node)))
+			found.first = node;
 	}
 	return found;
 }
@@ -151,6 +172,9 @@ static void find_object(struct tying *tying, uint32_t thread, bool guess)
 	if (waiter->node != NODE_NONE || !activity_is_blocked(how.activity))
 		return;
 	struct candidates found = find_candidates(tying, thread, how.frame_count, true);
+	// A wait that was inlined has its variables in its caller's frame.
+	if (found.first == NODE_NONE)
+		found = find_candidates(tying, thread, how.frame_count + 1, true);
 	if (found.first == NODE_NONE) {
 		found = find_candidates(tying, thread, how.frame_count + CALLER_FRAMES, false);
 		// Any object can be waited on, so being the only one in sight proves nothing.
@@ -232,7 +256,7 @@ struct error *wait_graph_tie_threads(struct wait_graph *graph)
 	AUTO(tying_deinit)
 	struct tying tying = { .graph = graph, .heap = &graph->heap, .threads = &graph->heap.snapshot->threads };
 	index_threads(&tying);
-	name_threads(&tying);
+	index_objects(&tying);
 	TRY(find_runners(&tying));
 	for (uint32_t i = 0; i < graph->thread_count; i++) {
 		const struct managed_thread *thread = wait_graph_thread(graph, i);

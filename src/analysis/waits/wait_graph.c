@@ -171,7 +171,7 @@ const struct frame *wait_graph_users_frame(const struct wait_graph *graph, uint3
 {
 	const struct frame *frames = wait_graph_frames(graph, thread);
 	for (uint32_t i = 0; frames && i < wait_graph_thread(graph, thread)->frame_count; i++)
-		if (!frames[i].in_framework && !known_frame_is_stub(&frames[i]))
+		if (known_frame_is_users(&frames[i]))
 			return &frames[i];
 	return NULL;
 }

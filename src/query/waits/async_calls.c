@@ -9,6 +9,10 @@ static const char *tell(struct wait_story *story, const struct async_group *grou
 {
 	const char *told = wait_story_tell(story, group->call, how | (group->same_object ? 0 : TELL_GENERAL));
 	uint32_t cause = waiter_cause(&story->graph, group->call);
+	bool names_one = object_names_get(&story->names, wait_story_object(story, group->call)) ||
+			 (cause != WAITER_NONE && story->graph.waiters[cause].next != WAITER_NONE);
+	if (!group->same_object && names_one)
+		told = string_pool_format(&story->answer->strings, "%s, or the like", told);
 	// The reason is in the chain, unless it is only that everything in the chain is garbage.
 	if (story->graph.waiters[group->call].abandoned && (cause == WAITER_NONE || !story->graph.waiters[cause].stuck))
 		return string_pool_format(&story->answer->strings, "%s, but no root reaches either", told);
@@ -26,7 +30,6 @@ static void add_finding(struct wait_story *story, const struct async_group *grou
 			 "dispose it.";
 	else if (kind == WAITER_ORPHAN)
 		advice = "Its TaskCompletionSource was dropped. Complete or cancel it on every path.";
-
 	else if (call->in_cycle)
 		advice = "These wait for each other in a cycle.";
 	const struct frame *frame = &story->graph.calls.items[call->frame];
@@ -75,9 +78,7 @@ static struct stack_group describe_group(struct wait_story *story, const struct 
 		.stuck = group->stuck,
 		.json = json_object(),
 	};
-	if (!group->same_object && object_names_get(&story->names, wait_story_object(story, group->call)))
-		shown.description =
-			string_pool_format(&story->answer->strings, "%s, or another like it", shown.description);
+
 	async_stacks_get_frames(stacks, group->call, &shown.frames);
 	json_t *object = wait_story_json(story, group->call);
 	if (object && !group->same_object)

@@ -65,15 +65,10 @@ json_t *frame_as_json(const struct frame *frame)
 			 frame->file ? json_integer(frame->line) : json_null(), "framework", frame->in_framework);
 }
 
-static bool is_users(const struct frame *frame)
-{
-	return !frame->in_framework && !known_frame_is_stub(frame);
-}
-
 static const struct frame *find_users_frame(const struct frame_vec *frames)
 {
 	VEC_FOR_EACH (frame, frames)
-		if (is_users(frame))
+		if (known_frame_is_users(frame))
 			return frame;
 	return NULL;
 }
@@ -88,8 +83,8 @@ static size_t count_shown(const struct frame_vec *frames)
 {
 	bool has_users = find_users_frame(frames);
 	size_t count = frames->count;
-	while (count > 1 &&
-	       (has_users ? !is_users(&frames->items[count - 1]) : known_frame_is_plumbing(&frames->items[count - 1])))
+	while (count > 1 && (has_users ? !known_frame_is_users(&frames->items[count - 1])
+				       : known_frame_is_plumbing(&frames->items[count - 1])))
 		count--;
 	return count;
 }
@@ -99,21 +94,22 @@ static void fold(struct answer *answer, const struct frame_vec *frames, bool all
 {
 	for (size_t left = all_frames ? frames->count : count_shown(frames); left;) {
 		const struct frame *frame = &frames->items[--left];
+		bool is_users = known_frame_is_users(frame);
 		size_t run = 1;
 		for (; left && !all_frames; left--, run++)
-			if (is_users(frame) ? !same_place(frame, &frames->items[left - 1])
-					    : is_users(&frames->items[left - 1]))
+			if (is_users ? !same_place(frame, &frames->items[left - 1])
+				     : known_frame_is_users(&frames->items[left - 1]))
 				break;
 		AUTO(buffer_deinit) struct buffer remark = { 0 };
 		if (frame->file)
 			buffer_printf(&remark, "  %s:%u", frame_file_name(frame), frame->line);
-		if (run > 1 && is_users(frame))
+		if (run > 1 && is_users)
 			buffer_printf(&remark, "  (%s times)", text_count(run).text);
 		else if (run > 1)
 			buffer_append_text(&remark, " ...");
 		line_vec_push(lines, (struct line){ answer_keep(answer, frame->function),
 						    answer_keep(answer, buffer_text(&remark)),
-						    is_users(frame) ? STYLE_PLAIN : STYLE_FAINT });
+						    is_users ? STYLE_PLAIN : STYLE_FAINT });
 	}
 	if (all_frames || lines->count <= MOST_LINES)
 		return;

@@ -9,6 +9,7 @@
 struct thread_group {
 	struct u32_vec threads;
 	unsigned urgency;
+	const char *description;
 };
 DEFINE_VEC(thread_group_vec, struct thread_group);
 
@@ -69,6 +70,24 @@ static int compare_groups(const void *left, const void *right)
 	return COMPARE(a->threads.items[0], b->threads.items[0]);
 }
 
+/** The details are told if they are the same for all threads with that story, in whatever group. */
+static void describe_groups(struct wait_story *story, struct thread_group_vec *groups)
+{
+	AUTO(map_deinit) struct map first_threads = { 0 }, varied = { 0 }; // by the general story
+	for (uint32_t thread = 0; thread < story->graph.thread_count; thread++) {
+		uintptr_t general = (uintptr_t)wait_story_tell(story, thread, TELL_GENERAL);
+		uint32_t *first = map_entry(&first_threads, general);
+		*first = MIN(*first, thread);
+		if (wait_story_tell(story, *first, 0) != wait_story_tell(story, thread, 0))
+			map_add(&varied, general);
+	}
+	VEC_FOR_EACH (group, groups) {
+		group->description = wait_story_tell(story, group->threads.items[0], TELL_GENERAL);
+		if (map_get(&varied, (uintptr_t)group->description) == MAP_ABSENT)
+			group->description = wait_story_tell(story, group->threads.items[0], 0);
+	}
+}
+
 static void group_threads(struct wait_story *story, struct thread_group_vec *groups)
 {
 	AUTO(map_deinit) struct map by_key = { 0 };
@@ -88,6 +107,7 @@ static void group_threads(struct wait_story *story, struct thread_group_vec *gro
 			group->urgency = 2;
 	}
 	thread_group_vec_sort(groups, compare_groups);
+	describe_groups(story, groups);
 }
 
 /** What all of @threads wait for. A key that differs between them is null. */
@@ -126,7 +146,7 @@ static struct stack_group describe_group(struct wait_story *story, const struct 
 	struct stack_group shown = {
 		.count = group->threads.count,
 		.state = wait_story_state(story, first),
-		.description = wait_story_tell(story, first, group->threads.count > 1 ? TELL_GENERAL : 0),
+		.description = group->description,
 		.stuck = story->graph.waiters[first].stuck,
 		.json = json_object(),
 	};
@@ -208,12 +228,18 @@ static struct error *show_groups(struct wait_story *story, const struct threads_
 	return answer_show_stacks(story->answer, &shown, &options);
 }
 
+struct error *subject_require_threads(const struct subject *subject)
+{
+	if (subject->snapshot->threads.known)
+		return NULL;
+	return error_hint(error_unsupported("%s has no threads", subject->source),
+			  "Ask the running process, a core of it, or a file from `heapwhy snapshot`.");
+}
+
 struct error *query_threads(const struct subject *subject, const struct threads_question *question,
 			    struct answer *answer)
 {
-	if (!subject->snapshot->threads.known)
-		return error_hint(error_unsupported("%s has no threads", subject->source),
-				  "Ask the running process, a core of it, or a file from `heapwhy snapshot`.");
+	TRY(subject_require_threads(subject));
 	AUTO(wait_story_deinit) struct wait_story story = { 0 };
 	TRY(wait_story_init(&story, subject, answer));
 	for (uint32_t thread = 0; thread < story.graph.thread_count; thread++)

@@ -8,6 +8,9 @@ struct threads_question {
 	bool all_frames, show_values;
 };
 
+/** Fails if the source has none, as a .gcdump has not. */
+MUST_USE struct error *subject_require_threads(const struct subject *subject);
+
 MUST_USE struct error *query_threads(const struct subject *subject, const struct threads_question *question,
 				     struct answer *answer);
 

@@ -85,7 +85,8 @@ static bool has_name_of_its_own(const struct wait_graph *graph, uint32_t index)
 {
 	const struct waiter *waiter = &graph->waiters[index];
 	if (waiter->kind == WAITER_THREAD)
-		return graph->threads[index].how.activity != ACTIVITY_TASK;
+		return graph->threads[index].how.activity != ACTIVITY_TASK &&
+		       graph->threads[index].how.activity != ACTIVITY_JOIN;
 	return waiter->semaphore != NODE_NONE || (waiter->kind >= WAITER_CHANNEL && waiter->kind <= WAITER_OTHER);
 }
 
@@ -252,7 +253,9 @@ static bool introduce(struct teller *teller, const struct chain *chain, unsigned
 		return !ends;
 	}
 	if (waiter->kind == WAITER_THREAD) {
-		buffer_append_text(&teller->text, wait_story_thread(teller->story, chain->steps[i]));
+		bool vague = before->kind == WAITER_RUNNING && teller->how & TELL_GENERAL && !ends;
+		buffer_append_text(&teller->text,
+				   vague ? "a thread" : wait_story_thread(teller->story, chain->steps[i]));
 	} else if (waiter->frame != MAP_ABSENT) {
 		buffer_printf(&teller->text, "the async call %s",
 			      wait_story_place(teller->story, &teller->graph->calls.items[waiter->frame]));

@@ -18,6 +18,7 @@ class StuckFinalizer {
 static class Waits {
     public static readonly object Busy = new();
     static readonly object Left = new(), Right = new(), Signal = new(), Uncontended = new(), Around = new();
+    static readonly object Forsaken = new(), Up = new(), Down = new();
     static readonly object[] Stripes = { new(), new() };
     static readonly SemaphoreSlim Slots = new(0);
     static readonly ManualResetEventSlim Opened = new(), Go = new();
@@ -66,7 +67,8 @@ static class Waits {
         Threads.Start("consumer", () => Inbox.Take());
         Threads.Start("native", () => { while (true) pause(); });
         Threads.Start("handler", Handle);
-        Threads.Start("evil\u001b[2J\u202e\"name", Rest);
+        Thread evil = Threads.Start("evil\u001b[2J\u202e\"name", Rest);
+        Threads.Start("evil-joiner", () => evil.Join());
     }
 
     static void StartTasks() {
@@ -81,8 +83,12 @@ static class Waits {
     static void StartDeadlocks() {
         Threads.Start("left", () => TakeBoth(Left, Right));
         Threads.Start("right", () => TakeBoth(Right, Left));
+        Threads.Start("patient", () => { lock (Up) { Go.Wait(); Monitor.TryEnter(Down, TimeSpan.FromHours(1)); } });
+        Threads.Start("impatient", () => TakeBoth(Down, Up));
         Go.Set();
         Threads.AwaitBlocked("left");
+        Threads.Start("ended", () => Monitor.Enter(Forsaken)).Join();
+        Threads.Start("forsaken", () => Hold(Forsaken));
         Threads.Start("victim", () => Hold(Left));
         Threads.Start("around", () => { lock (Around) OnOwnThread("inside", () => Hold(Around)).Wait(); });
     }
