@@ -1,4 +1,4 @@
-"""`threads` on real runtimes. The monitors, the pool and the async stacks expected here are also what dotnet-dump sees."""
+"""`threads` and `stack report` on real runtimes."""
 
 import csv
 import functools
@@ -168,7 +168,7 @@ def test_text_keeps_secrets_and_escapes_names(heapwhy, waits):
     assert [thread["name"] for thread in waits.answer["threads"] if thread["id"] == waits.ids[HOSTILE]] == [HOSTILE]
     text = heapwhy.run("threads", waits.target.pid, "--top", "0").stdout
     assert text.splitlines()[3].startswith("Deadlock: ")
-    assert 'thread {} "evil\\x1b[2J\\u202e"name"'.format(waits.ids[HOSTILE]) in text
+    assert f'thread {waits.ids[HOSTILE]} "evil\\x1b[2J\\u202e"name"' in text
     assert "\x1b" not in text and "\u202e" not in text
     assert "secret" not in text and "SpinThenBlockingWait" not in text
     full = heapwhy.run("threads", waits.target.pid, "--top", "0", "--show-values", "--all-frames").stdout
@@ -248,8 +248,14 @@ def test_calls_that_never_resume(heapwhy, awaits):
 def test_starvation(heapwhy, start, runtime):
     answer = heapwhy.json("threads", start("blocked", runtime, "starve").pid)
     assert answer["thread_pool"] == {
-        **{"threads": 4, "min_threads": 4, "max_threads": 4, "idle": 0, "blocked": 4, "starved": True},
-        **{"queued": 10, "queue": [{"name": "Blocked.Starvation.Connect", "count": 10}]},
+        "threads": 4,
+        "min_threads": 4,
+        "max_threads": 4,
+        "idle": 0,
+        "blocked": 4,
+        "starved": True,
+        "queued": 10,
+        "queue": [{"name": "Blocked.Starvation.Connect", "count": 10}],
     }
     (finding,) = answer["findings"]
     assert (finding["kind"], len(finding["thread_ids"])) == ("starvation", 4)
