@@ -75,11 +75,6 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 	return NULL;
 }
 
-static uint64_t count_of(const struct census *census, uint32_t holder)
-{
-	return holder < census->holder_count ? census->own[holder].count : 0;
-}
-
 /** By holder of @tree: the bytes at and below it. */
 static struct error *sum_bytes(const struct holder_tree *tree, const struct census *census, uint64_t **ret)
 {
@@ -117,7 +112,7 @@ static void alignment_deinit(struct alignment *alignment)
 static bool is_only_in(const struct holder_tree *tree, uint32_t holder, const struct census *here,
 		       const struct census *there)
 {
-	return count_of(here, holder) && !count_of(there, holder) && !tree->holders[holder].inside &&
+	return census_count_of(here, holder) && !census_count_of(there, holder) && !tree->holders[holder].inside &&
 	       holder_type_of(tree, holder)->shape == SHAPE_OBJECT;
 }
 
@@ -145,7 +140,7 @@ static uint32_t match_arrival(const struct alignment *alignment, uint32_t holder
 		uint64_t other = alignment->later_bytes[arrival];
 		uint64_t difference = MAX(bytes, other) - MIN(bytes, other);
 		if (!bitset_has(alignment->filled, arrival) && difference < least_difference && other >= bytes / 2 &&
-		    count_of(alignment->later, arrival) == count_of(alignment->earlier, holder)) {
+		    census_count_of(alignment->later, arrival) == census_count_of(alignment->earlier, holder)) {
 			best = arrival;
 			least_difference = difference;
 		}
@@ -163,7 +158,7 @@ static uint32_t choose_destination(const struct alignment *alignment, uint32_t h
 	uint32_t like = HOLDER_NONE;
 	if (alignment->destination[parent] != parent)
 		like = holder_tree_find_like(tree, alignment->destination[parent], &tree->holders[holder]);
-	if (like != HOLDER_NONE && count_of(alignment->later, like))
+	if (like != HOLDER_NONE && census_count_of(alignment->later, like))
 		return like;
 	if (alignment->earlier_bytes[holder] >= SMALLEST_MOVE &&
 	    is_only_in(tree, holder, alignment->earlier, alignment->later))
@@ -188,7 +183,7 @@ struct error *census_align(const struct holder_tree *tree, const struct census *
 	for (uint32_t holder = 0; holder < earlier->holder_count; holder++) {
 		uint32_t destination = choose_destination(&alignment, holder);
 		alignment.destination[holder] = destination;
-		if (destination != holder && count_of(earlier, holder))
+		if (destination != holder && census_count_of(earlier, holder))
 			bitset_add(alignment.filled, destination);
 		tally_add(&ret->own[destination], &earlier->own[holder]);
 	}

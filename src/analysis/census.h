@@ -23,6 +23,12 @@ struct census {
 	uint32_t holder_count;
 };
 
+/** @holder may have been added to the tree after the census was taken. */
+static inline uint64_t census_count_of(const struct census *census, uint32_t holder)
+{
+	return holder < census->holder_count ? census->own[holder].count : 0;
+}
+
 /** A snapshot whose objects have their holders. */
 struct assigned_heap {
 	const struct snapshot *snapshot;

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 
 #define LEAST_SHARE 0.25
+#define LONGEST_LINK 16 // objects from one node of a chain to the next
 
 /** The references from one field of one holder, or from the roots of one name, to the objects of another holder. */
 struct bundle {
@@ -88,6 +89,65 @@ static void scan_heap(struct scan *scan)
 			count_reference(scan, (uintptr_t)root->name, root->node, (struct bundle){ .root = root });
 }
 
+static bool is_growing_chain(const struct growth *growth, uint32_t holder)
+{
+	return holder < growth->holder_count && share_of(growth, holder) >= LEAST_SHARE &&
+	       growth->tree->holders[holder].first_detour != LINK_NONE;
+}
+
+/** Whether the way to the referrer of @bundle has just taken the same field. If not, it is of another chain. */
+static bool continues_chain(const struct assigned_heap *heap, const struct bundle *bundle)
+{
+	uint32_t slot = holder_slot_of(heap->snapshot, bundle->node, bundle->edge), node = bundle->node;
+	for (unsigned i = 0; i < LONGEST_LINK && heap->spanning.parent[node] != NODE_NONE; i++) {
+		uint32_t parent = heap->spanning.parent[node];
+		if (heap->holder_of[parent] == heap->holder_of[bundle->node] &&
+		    holder_slot_of(heap->snapshot, parent, heap->spanning.edge[node]) == slot)
+			return true;
+		node = parent;
+	}
+	return false;
+}
+
+/** Separate chains may end in one sentinel, which leads nowhere. */
+static bool leads_on(const struct scan *scan, uint32_t node)
+{
+	const struct graph *graph = &scan->heap->snapshot->graph;
+	const uint32_t *grower_of = scan->growth->grower_of, *holder_of = scan->heap->holder_of;
+	for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
+		uint32_t next = graph->edge_target[edge];
+		if (next != node && bitset_has(scan->is_target, next) &&
+		    grower_of[holder_of[next]] == grower_of[holder_of[node]])
+			return true;
+	}
+	return false;
+}
+
+/** The search from both ends of a list meets in the middle, where a single reference joins the halves. */
+static struct error *judge_chain(struct holder_tree *tree, const struct scan *scan, const struct bundle *bundle,
+				 struct co_holder_vec *found)
+{
+	const struct growth *growth = scan->growth;
+	if (bundle->root || !is_growing_chain(growth, bundle->target_holder))
+		return NULL;
+	uint32_t from = scan->heap->holder_of[bundle->node], halves[2] = { bundle->target_holder };
+	if (share_of(growth, from) < LEAST_SHARE || !continues_chain(scan->heap, bundle) ||
+	    !leads_on(scan, scan->heap->snapshot->graph.edge_target[bundle->edge]))
+		return NULL;
+	TRY(holder_tree_follow_edge(tree, scan->heap->snapshot, from, bundle->node, bundle->edge, &halves[1]));
+	if (!is_growing_chain(growth, halves[1]))
+		return NULL;
+	for (unsigned i = 0; i < 2; i++) {
+		const struct grower *other = &growth->growers.items[growth->grower_of[halves[!i]]];
+		co_holder_vec_push(found, (struct co_holder){ .grower = growth->grower_of[halves[i]],
+							      .site = other->holder,
+							      .end = other->subject,
+							      .share = 1,
+							      .is_other_end = true });
+	}
+	return NULL;
+}
+
 static struct error *judge_bundle(struct holder_tree *tree, const struct scan *scan, const struct census *last,
 				  const struct bundle *bundle, struct co_holder_vec *found)
 {
@@ -132,6 +192,8 @@ struct error *co_holders_find(struct holder_tree *tree, const struct growth *gro
 	scan_heap(&scan);
 
 	AUTO(co_holder_vec_deinit) struct co_holder_vec found = { 0 };
+	VEC_FOR_EACH (bundle, &scan.bundles)
+		TRY(judge_chain(tree, &scan, bundle, &found));
 	VEC_FOR_EACH (bundle, &scan.bundles)
 		TRY(judge_bundle(tree, &scan, last, bundle, &found));
 	co_holder_vec_sort(&found, compare_co_holders);

@@ -10,6 +10,7 @@ struct co_holder {
 	uint32_t end;          // the holder below it that the shared objects would have
 	uint64_t count, bytes; // of the objects that it refers to directly
 	double share;          // of the grower's growth that they account for
+	bool is_other_end;     // of one chain, whose objects the spanning tree has split between two growers
 };
 DEFINE_VEC(co_holder_vec, struct co_holder);
 

@@ -6,6 +6,7 @@
 
 // Keeps a census small even of a heap, such as a compiler's, where few objects have the same path.
 #define MOST_HOLDERS (1 << 19)
+#define MOST_STALE_COPIES 4
 
 const char *verdict_name(enum verdict verdict)
 {
@@ -21,6 +22,15 @@ static bool is_same_process(const struct process_identity *a, const struct proce
 	return same_start && a->pid == b->pid;
 }
 
+static uint32_t count_threads(const struct snapshot *snapshot)
+{
+	AUTO(map_deinit) struct map seen = { 0 };
+	uint32_t count = 0;
+	VEC_FOR_EACH (root, &snapshot->roots)
+		count += root->thread_id && map_add(&seen, root->thread_id);
+	return count;
+}
+
 static struct error *add_heap(struct history *history, struct assigned_heap *heap)
 {
 	const struct snapshot *snapshot = heap->snapshot;
@@ -34,7 +44,9 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 		live_bytes += sample->census.own[holder].bytes;
 	history->moments[history->count] = (struct moment){
 		.taken_at = snapshot->taken_at,
-		.pause = snapshot->pause,
+		.pause = MAX(snapshot->total_pause, snapshot->pause),
+		.stop_count = snapshot->stop_count,
+		.thread_count = count_threads(snapshot),
 		.live_bytes = live_bytes,
 		.dead_bytes = snapshot->object_bytes - MIN(live_bytes, snapshot->object_bytes),
 		.resident_bytes = snapshot->resident_bytes,
@@ -70,26 +82,9 @@ int64_t history_window(const struct history *history)
 	return history->moments[history->count - 1].taken_at - history->moments[0].taken_at;
 }
 
-static struct error *decide(const struct history *history, struct growth *growth, struct diagnosis *diagnosis)
-{
-	if (history->count >= TREND_LEAST_SAMPLES && !history->mixes_processes && !history->is_out_of_order) {
-		diagnosis->test = GROWTH_STEADY;
-		TRY(growth_find(growth, &history->tree, history->samples, history->count, diagnosis->test));
-		if (growth->growers.count) {
-			diagnosis->verdict = VERDICT_LEAK;
-			return NULL;
-		}
-		growth_deinit(growth);
-		if (history_window(history) >= TREND_LEAST_WINDOW)
-			diagnosis->verdict = VERDICT_NO_LEAK;
-	}
-	diagnosis->test = history->count > 1 ? GROWTH_NET : GROWTH_SIZE;
-	return growth_find(growth, &history->tree, history->samples, history->count, diagnosis->test);
-}
-
 /** Turns growers into findings, of which one may have several holders. */
 struct inquiry {
-	const struct growth *growth;
+	struct growth growth;
 	const struct census *last;
 	struct co_holder_vec co_holders;
 	bool *is_reported; // by grower
@@ -98,6 +93,7 @@ struct inquiry {
 
 static void inquiry_deinit(struct inquiry *inquiry)
 {
+	growth_deinit(&inquiry->growth);
 	co_holder_vec_deinit(&inquiry->co_holders);
 	free(inquiry->is_reported);
 	VEC_FOR_EACH (suspect, &inquiry->suspects)
@@ -111,17 +107,30 @@ static struct hold hold_of(const struct inquiry *inquiry, const struct grower *g
 	return (struct hold){ grower->holder, grower->subject, subjects->count, subjects->bytes };
 }
 
-/** If @other grows too, that is the same leak: the two share its objects between them. */
-static struct hold join(struct inquiry *inquiry, const struct co_holder *other, struct trend *trend)
+/** Either end of a chain holds all of it. */
+static struct hold join_ends(const struct holder_tree *tree, struct hold *lead, struct hold other)
 {
-	const struct growth *growth = inquiry->growth;
+	if (tree->holders[lead->subject].type == tree->holders[other.subject].type) {
+		other.count = lead->count += other.count;
+		other.bytes = lead->bytes += other.bytes;
+	}
+	return other;
+}
+
+/** If @other grows too, that is the same leak: the two share its objects between them. */
+static struct hold join(struct inquiry *inquiry, const struct co_holder *other, struct suspect *suspect)
+{
+	const struct growth *growth = &inquiry->growth;
 	uint32_t index = other->site < growth->holder_count ? growth->grower_of[other->site] : GROWER_NONE;
 	if (index != GROWER_NONE && growth->growers.items[index].holder == other->site &&
 	    !inquiry->is_reported[index]) {
 		inquiry->is_reported[index] = true;
 		const struct grower *grower = &growth->growers.items[index];
-		for (unsigned i = 0; i < trend->count; i++)
-			tally_add(&trend->held[i], &grower->trend.held[i]);
+		for (unsigned i = 0; i < suspect->trend.count; i++)
+			tally_add(&suspect->trend.held[i], &grower->trend.held[i]);
+		suspect->is_undecided |= grower->is_undecided;
+		if (other->is_other_end)
+			return join_ends(growth->tree, suspect->holds.items, hold_of(inquiry, grower));
 		// What it has to itself may be only wrappers, such as the nodes of a dictionary.
 		if (holder_type_of(growth->tree, grower->subject)->rank >
 		    holder_type_of(growth->tree, other->end)->rank)
@@ -152,22 +161,77 @@ static int compare_suspects(const void *left, const void *right)
 
 static void list_suspects(struct inquiry *inquiry)
 {
-	const struct grower_vec *growers = &inquiry->growth->growers;
+	const struct grower_vec *growers = &inquiry->growth.growers;
 	size_t next = 0;
 	for (uint32_t i = 0; i < growers->count; i++) {
 		if (inquiry->is_reported[i])
 			continue;
 		inquiry->is_reported[i] = true;
-		struct suspect suspect = { .trend = growers->items[i].trend };
+		struct suspect suspect = { .trend = growers->items[i].trend,
+					   .is_undecided = growers->items[i].is_undecided };
 		hold_vec_push(&suspect.holds, hold_of(inquiry, &growers->items[i]));
-		for (; next < inquiry->co_holders.count && inquiry->co_holders.items[next].grower <= i; next++)
-			if (inquiry->co_holders.items[next].grower == i)
-				hold_vec_push(&suspect.holds,
-					      join(inquiry, &inquiry->co_holders.items[next], &suspect.trend));
-		lead_with_users(inquiry->growth->tree, &suspect.holds);
+		for (; next < inquiry->co_holders.count && inquiry->co_holders.items[next].grower <= i; next++) {
+			const struct co_holder *other = &inquiry->co_holders.items[next];
+			// The other end may have been reported with a holder that shares its objects.
+			if (other->grower == i &&
+			    !(other->is_other_end && inquiry->is_reported[inquiry->growth.grower_of[other->site]]))
+				hold_vec_push(&suspect.holds, join(inquiry, other, &suspect));
+		}
+		lead_with_users(inquiry->growth.tree, &suspect.holds);
 		suspect_vec_push(&inquiry->suspects, suspect);
 	}
 	suspect_vec_sort(&inquiry->suspects, compare_suspects);
+}
+
+static bool is_on_a_stack(const struct holder_tree *tree, uint32_t holder)
+{
+	enum root_kind kind = tree->holders[holder_root_of(tree, holder)].root_kind;
+	return kind == ROOT_LOCAL || kind == ROOT_CONSERVATIVE;
+}
+
+/** Code that replaces a string or array by a longer one leaves the old one in a temporary, which seems to grow too. */
+static bool is_stale_copy(const struct inquiry *inquiry, const struct hold *hold)
+{
+	const struct holder_tree *tree = inquiry->growth.tree;
+	if (tree->holders[hold->subject].depth != 1 || !is_on_a_stack(tree, hold->subject) ||
+	    holder_type_of(tree, hold->subject)->shape == SHAPE_OBJECT || hold->count > MOST_STALE_COPIES)
+		return false;
+	VEC_FOR_EACH (grower, &inquiry->growth.growers) {
+		struct hold original = hold_of(inquiry, grower);
+		if (tree->holders[original.subject].type == tree->holders[hold->subject].type &&
+		    !is_on_a_stack(tree, original.subject) && original.count &&
+		    hold->bytes <= hold->count * (original.bytes / original.count) * 5 / 4)
+			return true;
+	}
+	return false;
+}
+
+static void drop_stale_copies(struct inquiry *inquiry)
+{
+	size_t kept = 0;
+	VEC_FOR_EACH (suspect, &inquiry->suspects) {
+		if (is_stale_copy(inquiry, suspect->holds.items))
+			hold_vec_deinit(&suspect->holds);
+		else
+			inquiry->suspects.items[kept++] = *suspect;
+	}
+	inquiry->suspects.count = kept;
+}
+
+static struct error *inquire(struct inquiry *inquiry, struct history *history, const struct assigned_heap *heap,
+			     enum growth_test test, const struct growth *explained)
+{
+	struct growth *growth = &inquiry->growth;
+	inquiry->last = &history->samples[history->count - 1].census;
+	TRY(growth_find(growth, &history->tree, history->samples, history->count, test, explained));
+	if (!growth->growers.count)
+		return NULL;
+	inquiry->is_reported = xcalloc(growth->growers.count, sizeof(bool));
+	TRY(co_holders_find(&history->tree, growth, heap, inquiry->last, &inquiry->co_holders));
+	list_suspects(inquiry);
+	if (test != GROWTH_SIZE)
+		drop_stale_copies(inquiry);
+	return NULL;
 }
 
 /** Assigns the suspects' objects again, so that their paths show the detours that they take and no others. */
@@ -193,30 +257,98 @@ static struct error *retrace(struct holder_tree *tree, struct assigned_heap *hea
 	return holder_tree_assign(tree, heap->snapshot, &heap->spanning, wanted, heap->holder_of);
 }
 
-static struct error *diagnose(struct history *history, struct assigned_heap *heap, size_t top,
-			      struct diagnosis *diagnosis)
+/** Writes the findings of a diagnosis. */
+struct report {
+	struct history *history;
+	struct assigned_heap *heap;
+	size_t top;
+	struct diagnosis *diagnosis;
+};
+
+static struct error *explain(const struct report *report, const struct inquiry *inquiry, enum growth_test test,
+			     const struct suspect *suspects, size_t count, bool as_other_growth)
 {
-	AUTO(growth_deinit) struct growth growth = { 0 };
-	TRY(decide(history, &growth, diagnosis));
-	if (!growth.growers.count)
+	struct history *history = report->history;
+	struct diagnosis *diagnosis = report->diagnosis;
+	size_t shown = report->top ? MIN(report->top, count) : count;
+	*(as_other_growth ? &diagnosis->others_omitted : &diagnosis->omitted) = count - shown;
+	if (!shown)
 		return NULL;
-
-	AUTO(inquiry_deinit)
-	struct inquiry inquiry = {
-		.growth = &growth,
-		.last = &history->samples[history->count - 1].census,
-		.is_reported = xcalloc(growth.growers.count, sizeof(bool)),
+	TRY(retrace(&history->tree, report->heap, suspects, shown));
+	struct evidence evidence = {
+		.growth = &inquiry->growth,
+		.heap = report->heap,
+		.test = test,
+		.first = &history->samples[0].census,
+		.last = inquiry->last,
+		.threads_before = history->moments[0].thread_count,
+		.threads_now = history->moments[history->count - 1].thread_count,
+		.strings = &diagnosis->strings,
 	};
-	TRY(co_holders_find(&history->tree, &growth, heap, inquiry.last, &inquiry.co_holders));
-	list_suspects(&inquiry);
-	size_t shown = top ? MIN(top, inquiry.suspects.count) : inquiry.suspects.count;
-	diagnosis->omitted = inquiry.suspects.count - shown;
-	TRY(retrace(&history->tree, heap, inquiry.suspects.items, shown));
-
-	struct evidence evidence = { &growth, heap, diagnosis->test, &diagnosis->strings };
 	for (size_t i = 0; i < shown; i++)
-		finding_vec_push(&diagnosis->findings, finding_explain(&evidence, &inquiry.suspects.items[i]));
+		finding_vec_push(as_other_growth ? &diagnosis->other_growth : &diagnosis->findings,
+				 finding_explain(&evidence, &suspects[i]));
 	return NULL;
+}
+
+static struct error *explain_all(const struct report *report, const struct inquiry *inquiry, enum growth_test test,
+				 bool as_other_growth)
+{
+	return explain(report, inquiry, test, inquiry->suspects.items, inquiry->suspects.count, as_other_growth);
+}
+
+static int compare_undecided_first(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+	return a->is_undecided != b->is_undecided ? COMPARE(b->is_undecided, a->is_undecided) : compare_suspects(a, b);
+}
+
+/** The verdict when nothing grew like a leak. @net has what grew in other ways. */
+static struct error *judge_other_growth(const struct report *report, struct inquiry *net)
+{
+	struct diagnosis *diagnosis = report->diagnosis;
+	suspect_vec_sort(&net->suspects, compare_undecided_first);
+	const struct suspect *suspects = net->suspects.items;
+	size_t count = net->suspects.count, undecided = 0;
+	while (undecided < count && suspects[undecided].is_undecided)
+		undecided++;
+	if (undecided) {
+		diagnosis->is_undecided = true;
+		TRY(explain(report, net, GROWTH_NET, suspects, undecided, false));
+		return explain(report, net, GROWTH_NET, suspects + undecided, count - undecided, true);
+	}
+	if (history_window(report->history) < TREND_LEAST_WINDOW)
+		return explain_all(report, net, GROWTH_NET, false);
+
+	diagnosis->verdict = VERDICT_NO_LEAK;
+	diagnosis->largest_fall = net->growth.largest_fall;
+	if (diagnosis->largest_fall) {
+		AUTO(buffer_deinit) struct buffer name = { 0 };
+		holder_append_name(net->growth.tree, net->growth.noisiest, &name);
+		diagnosis->noisiest = string_pool_add(&diagnosis->strings, buffer_text(&name));
+	}
+	return explain_all(report, net, GROWTH_NET, true);
+}
+
+static struct error *diagnose(const struct report *report)
+{
+	struct history *history = report->history;
+	struct diagnosis *diagnosis = report->diagnosis;
+	AUTO(inquiry_deinit) struct inquiry leaks = { 0 };
+	AUTO(inquiry_deinit) struct inquiry net = { 0 };
+	diagnosis->test = history->count > 1 ? GROWTH_NET : GROWTH_SIZE;
+	if (history->count < TREND_LEAST_SAMPLES || history->mixes_processes || history->is_out_of_order) {
+		TRY(inquire(&net, history, report->heap, diagnosis->test, NULL));
+		return explain_all(report, &net, diagnosis->test, false);
+	}
+	TRY(inquire(&leaks, history, report->heap, GROWTH_STEADY, NULL));
+	TRY(inquire(&net, history, report->heap, GROWTH_NET, &leaks.growth));
+	if (!leaks.suspects.count)
+		return judge_other_growth(report, &net);
+	diagnosis->verdict = VERDICT_LEAK;
+	diagnosis->test = GROWTH_STEADY;
+	TRY(explain_all(report, &leaks, GROWTH_STEADY, false));
+	return explain_all(report, &net, GROWTH_NET, true);
 }
 
 struct error *history_add_and_diagnose(struct history *history, const struct snapshot *snapshot, size_t top,
@@ -226,7 +358,7 @@ struct error *history_add_and_diagnose(struct history *history, const struct sna
 	TRY(assigned_heap_init(&heap, snapshot));
 	TRY(add_heap(history, &heap));
 	diagnosis_deinit(diagnosis);
-	return diagnose(history, &heap, top, diagnosis);
+	return diagnose(&(struct report){ history, &heap, top, diagnosis });
 }
 
 void history_deinit(struct history *history)
@@ -242,6 +374,9 @@ void diagnosis_deinit(struct diagnosis *diagnosis)
 	VEC_FOR_EACH (finding, &diagnosis->findings)
 		finding_deinit(finding);
 	finding_vec_deinit(&diagnosis->findings);
+	VEC_FOR_EACH (finding, &diagnosis->other_growth)
+		finding_deinit(finding);
+	finding_vec_deinit(&diagnosis->other_growth);
 	string_pool_deinit(&diagnosis->strings);
 	*diagnosis = (struct diagnosis){ 0 };
 }

@@ -14,7 +14,9 @@ const char *verdict_name(enum verdict verdict);
 
 /** The totals of one snapshot. */
 struct moment {
-	int64_t taken_at, pause;
+	int64_t taken_at, pause; // the pause is that of all its stops
+	uint32_t stop_count;
+	uint32_t thread_count; // of those that have roots
 	uint64_t live_bytes, dead_bytes, resident_bytes, limit_bytes;
 	enum snapshot_mode mode;
 };
@@ -32,10 +34,14 @@ struct history {
 
 struct diagnosis {
 	enum verdict verdict;
-	enum growth_test test;       // that the findings passed. With no leak, they are what grew and then stopped
-	struct finding_vec findings; // the worst first
-	size_t omitted;              // findings past the most that were asked for
-	struct string_pool strings;  // the findings' paths use those of the history too
+	enum growth_test test;           // that the findings passed
+	bool is_undecided;               // the verdict is unknown because the findings have not levelled off
+	struct finding_vec findings;     // the worst first
+	struct finding_vec other_growth; // what else ended higher than it began, in a series that could have a verdict
+	size_t omitted, others_omitted;  // past the most that were asked for
+	const char *noisiest;            // with no leak: the holder that fell most in one interval, or NULL
+	int64_t largest_fall;
+	struct string_pool strings; // the findings' paths use those of the history too
 };
 
 /** Adds @snapshot, which should have PART_SLOTS and PART_VALUES, to a history that is not full. */

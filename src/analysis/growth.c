@@ -6,6 +6,10 @@
 
 #define SIZE_FRACTION 100   // a holder is large if it has this part of the live heap
 #define SUBJECT_FRACTION 10 // the user's type names a leak if it accounts for this part
+#define POOL_ALLOWANCE (16 * TREND_LARGE_GROWTH)
+#define DEEPEST_IN_POOL 6
+#define DEEP_IN_FRAMEWORK 8
+#define ENOUGH_SAMPLES 6
 
 struct blame {
 	struct growth *growth;
@@ -15,6 +19,8 @@ struct blame {
 	int64_t times[TREND_MOST_SAMPLES];
 	struct census pending[TREND_MOST_SAMPLES]; // at first each holder's own; then with what was passed up to it
 	uint32_t *heaviest;                        // by holder: the child that passed up most, or 0
+	int64_t *new_objects;                      // by type: the change in their number, in the whole heap
+	int64_t heap_growth;
 };
 
 static void blame_deinit(struct blame *blame)
@@ -22,6 +28,7 @@ static void blame_deinit(struct blame *blame)
 	for (unsigned i = 0; i < TREND_MOST_SAMPLES; i++)
 		census_deinit(&blame->pending[i]);
 	big_array_destroy(blame->heaviest);
+	free(blame->new_objects);
 }
 
 static struct error *add_census(struct blame *blame, const struct sample *sample, const struct sample *last)
@@ -47,6 +54,14 @@ static struct error *align_censuses(struct blame *blame, const struct sample *sa
 	return NULL;
 }
 
+static void leave_out(struct blame *blame, const struct growth *explained)
+{
+	for (uint32_t holder = 0; holder < explained->holder_count; holder++)
+		if (explained->grower_of[holder] != GROWER_NONE)
+			for (unsigned i = 0; i < blame->count; i++)
+				blame->pending[i].own[holder] = (struct tally){ 0 };
+}
+
 static struct trend trend_of(const struct blame *blame, uint32_t holder)
 {
 	struct trend trend = { .count = blame->count };
@@ -67,6 +82,19 @@ static int64_t count_change(const struct blame *blame, uint32_t holder)
 	return (int64_t)(blame->pending[blame->count - 1].own[holder].count - blame->pending[0].own[holder].count);
 }
 
+static void total_changes(struct blame *blame)
+{
+	const struct holder_tree *tree = blame->growth->tree;
+	blame->new_objects = xcalloc(tree->types.count + 1, sizeof(*blame->new_objects));
+	for (uint32_t holder = 0; holder < tree->count; holder++) {
+		if (holder_is_root(tree, holder))
+			continue;
+		blame->new_objects[tree->holders[holder].type] += count_change(blame, holder);
+		blame->heap_growth += (int64_t)(blame->pending[blame->count - 1].own[holder].used -
+						blame->pending[0].own[holder].used);
+	}
+}
+
 /** New objects explain a holder's growth if they would at the average size, or if they bring what else is new. */
 static bool count_explains_growth(const struct blame *blame, uint32_t holder, struct extent extent)
 {
@@ -76,7 +104,8 @@ static bool count_explains_growth(const struct blame *blame, uint32_t holder, st
 	unsigned rises = 0;
 	for (unsigned i = 1; i < blame->count; i++)
 		rises += blame->pending[i].own[holder].count > blame->pending[i - 1].own[holder].count;
-	if (blame->test == GROWTH_STEADY && 2 * rises < blame->count - 1)
+	// Two bursts are enough, but one newcomer does not make its collection the leak.
+	if (blame->test == GROWTH_STEADY && rises < 2)
 		return false;
 	double at_average = (double)count_change(blame, holder) * (double)extent.last / (double)count;
 	return 4 * MAX(at_average, (double)extent.in_pairs) >= (double)extent.last - (double)extent.first;
@@ -155,21 +184,88 @@ static uint32_t choose_subject(const struct blame *blame, uint32_t holder)
 	}
 }
 
-/** The framework's own pools and tables take a while to settle under a new load. */
-static bool is_framework_settling(const struct blame *blame, uint32_t holder, const struct trend *trend)
+/** A pool fills up to the most that was in use at a time, whoever has the shortest path to it. */
+static bool is_pool_settling(const struct holder_tree *tree, uint32_t holder, const struct trend *trend)
 {
-	const struct holder_tree *tree = blame->growth->tree;
-	return trend_is_slight(trend) && !holder_is_users(tree, holder) &&
-	       holder_type_of(tree, choose_subject(blame, holder))->rank != RANK_USER;
+	if (trend_growth(trend) >= POOL_ALLOWANCE)
+		return false;
+	for (unsigned steps = 0; steps < DEEPEST_IN_POOL && !holder_is_root(tree, holder); steps++) {
+		const struct holder_type *type = holder_type_of(tree, holder);
+		if (type->rank == RANK_USER || type->known->mechanism == MECHANISM_POOL)
+			return type->rank != RANK_USER;
+		holder = tree->holders[holder].parent;
+	}
+	return false;
 }
 
-static bool passes_test(const struct blame *blame, uint32_t holder, const struct trend *trend)
+/**
+ * Requests that borrow some of a catalogue's objects may have the shortest paths to them. As fewer are borrowed, the
+ * field that has had them all along seems to gain some, though there are no more of their type than before.
+ */
+static bool only_gets_objects_back(const struct blame *blame, uint32_t holder, const struct trend *trend)
 {
-	if (blame->test == GROWTH_STEADY)
-		return trend_keeps_growing(trend) && !is_framework_settling(blame, holder, trend);
-	if (blame->test == GROWTH_NET)
-		return trend_has_grown(trend);
-	return trend_growth(trend) > blame->least_size;
+	const struct holder_tree *tree = blame->growth->tree;
+	if (!growth_multiplies(blame->growth, holder) || tree->holders[holder].first_detour != LINK_NONE ||
+	    tree->holders[holder].depth <= 1 || holder_is_element(tree, holder) ||
+	    growth_multiplies(blame->growth, tree->holders[holder].parent))
+		return false;
+	return trend_growth(trend) < TREND_LARGE_GROWTH && blame->new_objects[tree->holders[holder].type] <= 0;
+}
+
+/** Requests in flight make paths come and go. Then the heap as a whole does not bear out a holder's small growth. */
+static bool may_be_traffic(const struct blame *blame, uint32_t subject, const struct trend *trend)
+{
+	const struct holder *objects = &blame->growth->tree->holders[subject];
+	if (!objects->inside && blame->new_objects[objects->type] < TREND_MANY_ITEMS)
+		return true;
+	return blame->heap_growth <= 0 && trend_count_rises(trend) < trend->count - 1;
+}
+
+/** The framework's own pools and tables take a while to settle under a new load, and do so in fits and starts. */
+static bool is_framework_settling(const struct blame *blame, uint32_t holder, const struct trend *trend,
+				  enum trend_shape shape)
+{
+	const struct holder_tree *tree = blame->growth->tree;
+	uint32_t subject = choose_subject(blame, holder);
+	if (holder_type_of(tree, subject)->rank == RANK_USER)
+		return false;
+	if (is_pool_settling(tree, holder, trend))
+		return true;
+	return trend_growth(trend) < TREND_LARGE_GROWTH && !holder_is_users(tree, holder) &&
+	       (shape != TREND_STEADY || trend_is_slight(trend) || may_be_traffic(blame, subject, trend));
+}
+
+/** A server has many paths to its requests in flight, of which one may well rise three or four times by chance. */
+static bool may_be_chance(const struct holder_tree *tree, uint32_t holder, const struct trend *trend)
+{
+	return trend->count < ENOUGH_SAMPLES && tree->holders[holder].depth > DEEP_IN_FRAMEWORK &&
+	       trend_growth(trend) < POOL_ALLOWANCE && !holder_is_users(tree, holder) && !trend_rises_evenly(trend);
+}
+
+/** Lists @holder if it passes the test. */
+static bool try_to_blame(struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	enum trend_shape shape = trend_shape_of(trend);
+	if (shape > TREND_UNDECIDED && may_be_chance(blame->growth->tree, holder, trend))
+		shape = TREND_UNDECIDED;
+	bool is_open = shape >= TREND_UNDECIDED && !is_framework_settling(blame, holder, trend, shape);
+	bool passes = blame->test == GROWTH_STEADY ? is_open && shape >= TREND_STEPS
+		      : blame->test == GROWTH_NET  ? shape != TREND_FLAT
+						   : trend_growth(trend) > blame->least_size;
+	if (passes)
+		grower_vec_push(&blame->growth->growers, (struct grower){ holder, choose_subject(blame, holder), *trend,
+									  is_open && blame->test == GROWTH_NET });
+	return passes;
+}
+
+static void note_fall(struct growth *growth, uint32_t holder, const struct trend *trend)
+{
+	// The holders above the noisiest one fall with it, by a little more.
+	int64_t fall = trend_largest_fall(trend);
+	if (fall > growth->largest_fall + growth->largest_fall / 4) {
+		growth->noisiest = holder;
+		growth->largest_fall = fall;
+	}
 }
 
 static void pass_up(struct blame *blame, uint32_t holder)
@@ -190,20 +286,51 @@ static int compare_growers(const void *left, const void *right)
 	return a_growth != b_growth ? COMPARE(b_growth, a_growth) : COMPARE(a->holder, b->holder);
 }
 
+/** What a pool or chance explains must not be held against the holders above. */
+static bool is_excused(const struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	const struct growth *growth = blame->growth;
+	if (blame->test != GROWTH_STEADY)
+		return false;
+	if (holder_type_of(growth->tree, holder)->known->mechanism == MECHANISM_POOL)
+		return is_framework_settling(blame, holder, trend, TREND_STEADY);
+	return trend_shape_of(trend) > TREND_UNDECIDED && may_be_chance(growth->tree, holder, trend) &&
+	       can_be_blamed(growth, holder, growth_multiplies(growth, holder));
+}
+
 static void list_growers(struct blame *blame)
 {
 	struct growth *growth = blame->growth;
 	for (uint32_t holder = growth->holder_count; holder-- > 0;) {
 		struct trend trend = trend_of(blame, holder);
+		if (blame->test != GROWTH_SIZE && only_gets_objects_back(blame, holder, &trend))
+			continue;
 		growth->passed[holder] = trend_growth(&trend);
-		if (can_be_blamed(growth, holder, growth_multiplies(growth, holder)) &&
-		    passes_test(blame, holder, &trend))
-			grower_vec_push(&growth->growers,
-					(struct grower){ holder, choose_subject(blame, holder), trend });
-		else if (!holder_is_root(growth->tree, holder))
+		if (can_be_blamed(growth, holder, growth_multiplies(growth, holder))) {
+			note_fall(growth, holder, &trend);
+			if (try_to_blame(blame, holder, &trend))
+				continue;
+		}
+		if (!holder_is_root(growth->tree, holder) && !is_excused(blame, holder, &trend))
 			pass_up(blame, holder);
 	}
 	grower_vec_sort(&growth->growers, compare_growers);
+}
+
+/** Goes up from objects that come and go to the holder that has them. */
+static uint32_t find_lasting_holder(const struct holder_tree *tree, uint32_t holder, const struct sample *samples,
+				    unsigned count)
+{
+	for (; !holder_is_root(tree, holder); holder = tree->holders[holder].parent) {
+		uint32_t parent = tree->holders[holder].parent;
+		bool lasts = !tree->holders[holder].inside && !holder_is_element(tree, holder);
+		for (unsigned i = 1; i < count; i++)
+			lasts &= census_count_of(&samples[i].census, parent) >=
+				 census_count_of(&samples[i - 1].census, parent);
+		if (lasts)
+			break;
+	}
+	return holder;
 }
 
 static void map_growers(struct growth *growth)
@@ -217,7 +344,7 @@ static void map_growers(struct growth *growth)
 }
 
 struct error *growth_find(struct growth *growth, const struct holder_tree *tree, const struct sample *samples,
-			  unsigned sample_count, enum growth_test test)
+			  unsigned sample_count, enum growth_test test, const struct growth *explained)
 {
 	*growth = (struct growth){ .tree = tree, .holder_count = tree->count };
 	AUTO(blame_deinit) struct blame blame = { .growth = growth, .test = test };
@@ -226,9 +353,14 @@ struct error *growth_find(struct growth *growth, const struct holder_tree *tree,
 	TRY(BIG_ARRAY_CREATE(&growth->multiplies, bitset_words(tree->count)));
 	TRY(BIG_ARRAY_CREATE(&blame.heaviest, tree->count));
 	TRY(align_censuses(&blame, samples, sample_count));
+	total_changes(&blame);
+	if (explained)
+		leave_out(&blame, explained);
 	TRY(mark_multiplying(&blame));
 	list_growers(&blame);
 	map_growers(growth);
+	if (growth->largest_fall)
+		growth->noisiest = find_lasting_holder(tree, growth->noisiest, samples, sample_count);
 	return NULL;
 }
 

@@ -10,8 +10,8 @@
 #define GROWER_NONE UINT32_MAX
 
 enum growth_test {
-	GROWTH_STEADY, // by trend_keeps_growing()
-	GROWTH_NET,    // by trend_has_grown()
+	GROWTH_STEADY, // like a leak, steadily or in steps
+	GROWTH_NET,    // by more than noise
 	GROWTH_SIZE,   // from nothing to the last census
 };
 
@@ -24,6 +24,7 @@ struct grower {
 	uint32_t holder;
 	uint32_t subject; // the holder, at or below it, of the objects that best say what it is filling with
 	struct trend trend;
+	bool is_undecided; // in GROWTH_NET: it has not levelled off, and is too much to ignore
 };
 DEFINE_VEC(grower_vec, struct grower);
 
@@ -32,15 +33,22 @@ struct growth {
 	struct grower_vec growers; // the worst first
 	uint32_t holder_count;     // when it was found
 
+	// The holder that fell most in one interval, if any did. A slow leak could hide in it.
+	uint32_t noisiest;
+	int64_t largest_fall;
+
 	// By holder.
 	uint32_t *grower_of;  // the index of the grower that its growth was passed to, or GROWER_NONE
 	int64_t *passed;      // the growth that it passed up, or was blamed for
 	uint64_t *multiplies; // a bitset: it grows by having more objects at the end of its own path
 };
 
-/** @growth may be deinitialised whether or not this succeeds. */
+/**
+ * What the growers of @explained hold is left out, unless that is NULL. @growth may be deinitialised whether or not
+ * this succeeds.
+ */
 MUST_USE struct error *growth_find(struct growth *growth, const struct holder_tree *tree, const struct sample *samples,
-				   unsigned sample_count, enum growth_test test);
+				   unsigned sample_count, enum growth_test test, const struct growth *explained);
 void growth_deinit(struct growth *growth);
 
 /** The holder at or above @holder that would be blamed if its objects multiplied. */

@@ -134,6 +134,19 @@ static void append_unnamed_field(const struct holder_tree *tree, uint32_t holder
 	type_name_append_short(text, holder_type_of(tree, holder)->name);
 }
 
+void holder_append_field(const struct holder_tree *tree, uint32_t owner, const char *field, struct buffer *text)
+{
+	const char *type = holder_type_of(tree, owner)->name;
+	if (known_describe_variable(type, field, text))
+		return;
+	AUTO(buffer_deinit) struct buffer method = { 0 };
+	if (known_describe_call(type, &method))
+		buffer_printf(text, "(call of %s)", buffer_text(&method));
+	else
+		buffer_append_text(text, type);
+	buffer_printf(text, "%s%s", *field == '(' ? " " : ".", field);
+}
+
 static void append_first_field(const struct holder_tree *tree, uint32_t holder, struct buffer *text)
 {
 	uint32_t owner = tree->holders[holder].parent;
@@ -144,8 +157,8 @@ static void append_first_field(const struct holder_tree *tree, uint32_t holder, 
 		buffer_append_text(text, field);
 	else if (!*field)
 		buffer_append_text(text, holder_type_of(tree, owner)->name);
-	else if (!known_describe_variable(holder_type_of(tree, owner)->name, field, text))
-		buffer_printf(text, "%s%s%s", holder_type_of(tree, owner)->name, *field == '(' ? " " : ".", field);
+	else
+		holder_append_field(tree, owner, field, text);
 	if (!*field && !holder_is_root(tree, owner))
 		append_unnamed_field(tree, holder, text);
 }

@@ -33,7 +33,10 @@ void path_deinit(struct path *path);
 /** Appends what the user would call @holder: "Shop.Cache._orders" or "static Shop.Customers". */
 void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct buffer *text);
 
-/** Whether that name starts with a field, variable or root in the user's code. */
+/** Appends what the user would call @field of the objects of @owner, which is no root. */
+void holder_append_field(const struct holder_tree *tree, uint32_t owner, const char *field, struct buffer *text);
+
+/** Whether the name of @holder starts with a field, variable or root in the user's code. */
 bool holder_is_users(const struct holder_tree *tree, uint32_t holder);
 
 struct path_end {

@@ -6,6 +6,7 @@
 #include "query/why.h"
 
 #define DEFAULT_DURATION (30 * SECOND)
+#define MOST_SKIPPED 6 // snapshots that fail. Together they make a watch longer by half
 #define PARTS (PART_SLOTS | PART_VALUES)
 
 struct investigation {
@@ -15,6 +16,7 @@ struct investigation {
 	struct diagnosis diagnosis;
 	struct why_question question;
 	struct answer answer;
+	unsigned skipped; // snapshots of a watched process that failed
 };
 
 static void investigation_deinit(struct investigation *why)
@@ -30,7 +32,8 @@ static struct error *examine(struct investigation *why, const struct source *sou
 			     bool may_be_last)
 {
 	if (source_is_live(source)) {
-		why->question.paused += snapshot->pause;
+		why->question.paused += snapshot->total_pause;
+		why->question.stop_count += snapshot->stop_count;
 		why->question.longest_pause = MAX(why->question.longest_pause, snapshot->pause);
 	}
 	answer_warn_of(&why->answer, snapshot, why->sources[1] ? source_argument(source) : NULL);
@@ -61,8 +64,9 @@ static bool wait_until(const struct investigation *why, int64_t time, int64_t en
 	if (before.sa_handler != SIG_IGN)
 		sigaction(SIGINT, &(struct sigaction){ .sa_handler = note_interrupt }, NULL);
 	for (int64_t now = clock_now(); now < time && !interrupted && !target_is_gone(why); now = clock_now()) {
-		terminal_progress("Watching %s (pid %u): %u snapshot%s so far, %lld s to go", why->history.process.name,
-				  why->history.process.pid, why->history.count, text_plural(why->history.count),
+		terminal_progress("Watching %s (pid %u): %u snapshot%s so far, %s%lld s to go",
+				  why->history.process.name, why->history.process.pid, why->history.count,
+				  text_plural(why->history.count), why->skipped ? "some skipped, " : "",
 				  (long long)((end - now + SECOND - 1) / SECOND));
 		clock_sleep(MIN(time - now, SECOND));
 	}
@@ -79,44 +83,64 @@ static int64_t plan_next(unsigned taken, int64_t last, int64_t end, int64_t cost
 	return last + (end - last) / MIN(MAX(affordable, least), TREND_MOST_SAMPLES - taken);
 }
 
-/** A target that exits is no reason to throw away what it has shown: it may have run out of memory. */
-static void stop_watching(struct investigation *why, struct error *error)
+/**
+ * Warns of a snapshot that failed, and gives whether to go on. A target that exits is no reason to throw away what it
+ * has shown: it may have run out of memory.
+ */
+static bool skip_snapshot(struct investigation *why, struct error *error)
 {
-	answer_warn(&why->answer, "stopped after %u snapshot%s: %s%s%s", why->history.count,
-		    text_plural(why->history.count), error->message, error->hint ? ". " : "", error->hint ?: "");
+	bool may_go_on = why->skipped < MOST_SKIPPED;
 	AUTO(drop_source) struct source *again = NULL;
-	if (error_discard(source_open(why->question.subject.source, &why->arguments->capture, &again)))
+	if (error_discard(source_open(why->question.subject.source, &why->arguments->capture, &again))) {
 		why->question.subject.source = NULL;
+		may_go_on = false;
+	}
+	AUTO(drop_memory)
+	char *cause = xasprintf("%s%s%s", error->message, error->hint ? ". " : "", error->hint ?: "");
 	error_destroy(error);
+	if (!may_go_on)
+		answer_warn(&why->answer, "stopped after %u snapshot%s: %s", why->history.count,
+			    text_plural(why->history.count), cause);
+	else
+		answer_warn(&why->answer, "skipped snapshot %u: %s", why->history.count + ++why->skipped, cause);
+	return may_go_on;
+}
+
+/** Sets @taken to the moment that the snapshot shows, or leaves it if the snapshot is given as @failure. */
+static struct error *take_snapshot(struct investigation *why, int64_t *taken, struct error **failure)
+{
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	*failure = source_load(why->sources[0], SOURCE_LAST, PARTS, &snapshot);
+	if (*failure)
+		return why->history.count ? NULL : TAKE(*failure);
+	*taken = MAX(*taken, clock_now() - MAX(clock_wall() - snapshot->taken_at, 0));
+	return examine(why, why->sources[0], snapshot, true);
 }
 
 static struct error *watch(struct investigation *why)
 {
-	struct source *source = why->sources[0];
-	int64_t due = 0, end = 0;
-	why->question.subject.source = source_argument(source);
+	int64_t due = 0, end = 0, duration = MIN(why->arguments->duration ?: DEFAULT_DURATION, INT64_MAX / 4);
+	why->question.subject.source = source_argument(why->sources[0]);
 	why->question.is_watched = true;
 	terminal_progress("Taking a snapshot of %s", why->question.subject.source);
 	for (;;) {
-		int64_t started = clock_now();
-		AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
-		struct error *error = source_load(source, SOURCE_LAST, PARTS, &snapshot);
-		if (error && !why->history.count)
-			return error;
-		if (error) {
-			stop_watching(why, error);
+		int64_t started = clock_now(), taken = started;
+		struct error *failure = NULL;
+		TRY(take_snapshot(why, &taken, &failure));
+		// Counted from the first snapshot's moment, so that the window is never shorter than was asked for.
+		end = end ?: taken + duration + MILLISECOND;
+		bool is_over = due >= end || why->history.count == TREND_MOST_SAMPLES;
+		if (failure) {
+			if (!skip_snapshot(why, failure))
+				return NULL;
+			// The rest are put off, since snapshots that are crowded together would show no growth.
+			due = clock_now() + duration / MOST_SKIPPED / 2;
+			end += due - started;
+		} else if (is_over && why->history.count >= TREND_LEAST_SAMPLES) {
 			return NULL;
+		} else {
+			due = plan_next(why->history.count, MIN(taken, end), end, clock_now() - started);
 		}
-		// Counted from the moment of the first snapshot, so that the window is never shorter than was asked
-		// for.
-		int64_t taken = MAX(started, clock_now() - MAX(clock_wall() - snapshot->taken_at, 0));
-		if (!why->history.count)
-			end = taken + MIN(why->arguments->duration ?: DEFAULT_DURATION, INT64_MAX / 2) + MILLISECOND;
-		TRY(examine(why, source, snapshot, true));
-		snapshot_destroy(TAKE(snapshot));
-		if (due >= end && why->history.count >= TREND_LEAST_SAMPLES)
-			return NULL;
-		due = plan_next(why->history.count, MIN(taken, end), end, clock_now() - started);
 		if (!wait_until(why, due, end)) {
 			answer_warn(&why->answer, "interrupted after %u snapshot%s", why->history.count,
 				    text_plural(why->history.count));

@@ -70,7 +70,8 @@ static const struct known_type table[] = {
 	COLLECTION(IMMUTABLE "ImmutableQueue", .inner = "_backwards _forwards _backwardsReversed"),
 	COLLECTION(IMMUTABLE "ImmutableStack", .inner = "_tail"),
 
-	COLLECTION("System.Text.StringBuilder", .inner = "m_ChunkChars m_ChunkPrevious", .count = "m_ChunkLength"),
+	COLLECTION("System.Text.StringBuilder", .inner = "m_ChunkChars m_ChunkPrevious", .count = "m_ChunkLength",
+		   .mechanism = MECHANISM_STRING_BUILDER),
 	COLLECTION("System.IO.MemoryStream", .inner = "_buffer", .count = "_length"),
 	COLLECTION("System.Buffers.ArrayBufferWriter", .inner = "_buffer", .count = "_index"),
 	COLLECTION("System.MulticastDelegate", .inner = KNOWN_DELEGATE_LIST),
@@ -101,9 +102,19 @@ static const struct known_type table[] = {
 	PART(THREADING "CancellationTokenSource+CallbackNode", .mechanism = MECHANISM_TOKEN_SOURCE, .inner = "Next",
 	     .incidental = "Registrations Prev"),
 
+	{ "System.Buffers.SharedArrayPool", .mechanism = MECHANISM_POOL },
+	{ "System.Buffers.TlsOverPerCoreLockedStacksArrayPool", .mechanism = MECHANISM_POOL },
+	{ "System.Buffers.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL },
+	{ "System.IO.Pipelines.BufferSegmentStack+SegmentAsValueType[]", .mechanism = MECHANISM_POOL },
+	{ "Microsoft.AspNetCore.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL },
+	{ "Microsoft.AspNetCore.Server.Kestrel.Transport.Sockets.Internal.SocketSenderPool",
+	  .mechanism = MECHANISM_POOL },
+
 	{ COMPILER "AsyncTaskMethodBuilder+AsyncStateMachineBox", .role = KNOWN_ASYNC_CALL },
 	{ COMPILER "PoolingAsyncValueTaskMethodBuilder+StateMachineBox", .role = KNOWN_ASYNC_CALL },
-	{ "System.Reflection.LoaderAllocator", .role = KNOWN_LOADER },
+	{ "System.Reflection.LoaderAllocator", .role = KNOWN_LOADER, .mechanism = MECHANISM_LOAD_CONTEXT },
+	{ "System.Runtime.Loader.AssemblyLoadContext", .mechanism = MECHANISM_LOAD_CONTEXT },
+	{ THREADING "ExecutionContext", .mechanism = MECHANISM_EXECUTION_CONTEXT },
 };
 
 /** Compares "List<System.String>+Enumerator" with "List+Enumerator". */
@@ -122,7 +133,7 @@ static bool equal_without_arguments(const char *name, const char *bare)
 
 static const struct known_type *find_row(const char *name)
 {
-	if (strncmp(name, "System.", strlen("System.")) != 0)
+	if (strncmp(name, "System.", strlen("System.")) != 0 && strncmp(name, "Microsoft.", strlen("Microsoft.")) != 0)
 		return NULL;
 	for (size_t i = 0; i < ARRAY_LENGTH(table); i++)
 		if (equal_without_arguments(name, table[i].name))

@@ -19,6 +19,10 @@ enum known_mechanism {
 	MECHANISM_DELAY, // the task of Task.Delay
 	MECHANISM_TOKEN_SOURCE,
 	MECHANISM_LINKED_TOKEN_SOURCE,
+	MECHANISM_LOAD_CONTEXT,
+	MECHANISM_EXECUTION_CONTEXT,
+	MECHANISM_STRING_BUILDER,
+	MECHANISM_POOL, // keeps idle objects, as many as were once in use at a time
 };
 
 /** A list of fields is their names, as type_describe_reference() gives them, with spaces between. NULL is empty. */

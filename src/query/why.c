@@ -72,10 +72,11 @@ static json_t *moments_as_json(const struct history *history)
 	for (const struct moment *moment = history->moments; moment < history->moments + history->count; moment++) {
 		json_t *resident =
 			moment->resident_bytes ? json_integer((json_int_t)moment->resident_bytes) : json_null();
-		json_array_append_new(moments,
-				      json_pack("{s:I, s:I, s:o, s:f}", "live_bytes", (json_int_t)moment->live_bytes,
-						"dead_bytes", (json_int_t)moment->dead_bytes, "resident_bytes",
-						resident, "pause_ms", (double)moment->pause / MILLISECOND));
+		json_array_append_new(moments, json_pack("{s:I, s:I, s:o, s:f, s:I}", "live_bytes",
+							 (json_int_t)moment->live_bytes, "dead_bytes",
+							 (json_int_t)moment->dead_bytes, "resident_bytes", resident,
+							 "pause_ms", (double)moment->pause / MILLISECOND, "stops",
+							 (json_int_t)moment->stop_count));
 	}
 	return moments;
 }
@@ -83,16 +84,19 @@ static json_t *moments_as_json(const struct history *history)
 static void set_json(const struct why_question *question, struct answer *answer)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
-	json_t *findings = json_array(), *unsteady = json_array();
+	json_t *findings = json_array(), *others = json_array();
 	VEC_FOR_EACH (finding, &diagnosis->findings)
-		json_array_append_new(diagnosis->verdict == VERDICT_NO_LEAK ? unsteady : findings,
-				      finding_as_json(question, finding));
+		json_array_append_new(findings, finding_as_json(question, finding));
+	VEC_FOR_EACH (finding, &diagnosis->other_growth)
+		json_array_append_new(others, finding_as_json(question, finding));
 	int64_t window = history_window(question->history);
 	answer_set(answer, "verdict", json_text(verdict_name(diagnosis->verdict)));
 	answer_set(answer, "findings", findings);
-	if (diagnosis->omitted && diagnosis->verdict != VERDICT_NO_LEAK)
+	if (diagnosis->omitted)
 		answer_set(answer, "findings_omitted", json_integer((json_int_t)diagnosis->omitted));
-	answer_set(answer, "other_growth", unsteady);
+	answer_set(answer, "other_growth", others);
+	if (diagnosis->others_omitted)
+		answer_set(answer, "other_growth_omitted", json_integer((json_int_t)diagnosis->others_omitted));
 	answer_set(answer, "window_seconds", window ? json_real((double)window / SECOND) : json_null());
 	answer_set(answer, "pause_ms", json_real((double)question->paused / MILLISECOND));
 	answer_set(answer, "snapshots", moments_as_json(question->history));
@@ -140,7 +144,9 @@ static void say_in_full(const struct why_question *question, const struct findin
 	say_growth(question, finding, answer);
 	if (is_leak && finding == question->diagnosis->findings.items)
 		say_time_to_limit(question, answer);
-	if (question->diagnosis->test != GROWTH_SIZE || strcmp(finding->kind, "large-holder") != 0)
+	if (question->diagnosis->is_undecided)
+		answer_line(answer, STYLE_PLAIN, "If that goes on: %s", finding->advice);
+	else if (question->diagnosis->test != GROWTH_SIZE || strcmp(finding->kind, "large-holder") != 0)
 		answer_line(answer, STYLE_PLAIN, "%s", finding->advice);
 	for (size_t i = 1; i < finding->holders.count; i++)
 		answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
@@ -160,41 +166,103 @@ static void say_in_brief(const struct why_question *question, const struct findi
 	answer_line(answer, STYLE_PLAIN, "  %11s  %s", amount.text, finding->holders.items[0].holder);
 }
 
+static void say_omitted(size_t count, struct answer *answer)
+{
+	if (count)
+		answer_line(answer, STYLE_FAINT, "... and %zu more (--top 0 shows all)", count);
+	answer_blank_line(answer);
+}
+
 static void say_findings(const struct why_question *question, struct answer *answer)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
 	const struct finding *findings = diagnosis->findings.items;
 	size_t count = diagnosis->findings.count, in_full = 0;
-	while (diagnosis->verdict != VERDICT_NO_LEAK && in_full < MIN(count, MOST_IN_FULL) &&
+	while (in_full < MIN(count, MOST_IN_FULL) &&
 	       trend_growth(&findings[in_full].trend) >= trend_growth(&findings[0].trend) / MINOR_FRACTION)
 		say_in_full(question, &findings[in_full++], answer);
 	if (in_full == count && !diagnosis->omitted)
 		return;
 	if (in_full < count)
 		answer_line(answer, STYLE_PLAIN, "%s",
-			    diagnosis->verdict == VERDICT_NO_LEAK ? "These grew, but not like a leak:"
-			    : diagnosis->test == GROWTH_SIZE      ? "Other large holders:"
-			    : diagnosis->test == GROWTH_STEADY    ? "These keep growing too:"
-								  : "These grew too:");
+			    diagnosis->test == GROWTH_SIZE     ? "Other large holders:"
+			    : diagnosis->test == GROWTH_STEADY ? "These keep growing too:"
+							       : "These grew too:");
 	for (size_t i = in_full; i < count; i++)
 		say_in_brief(question, &findings[i], answer);
-	if (diagnosis->omitted)
-		answer_line(answer, STYLE_FAINT, "... and %zu more (--top 0 shows all)", diagnosis->omitted);
-	answer_blank_line(answer);
+	say_omitted(diagnosis->omitted, answer);
+}
+
+/** Beside findings, other growth is shown if it outweighs the first of them, or is large and has not levelled off. */
+static bool is_worth_showing(const struct diagnosis *diagnosis, const struct finding *other)
+{
+	int64_t growth = trend_growth(&other->trend);
+	return !diagnosis->findings.count || growth >= trend_growth(&diagnosis->findings.items[0].trend) ||
+	       (other->is_undecided && growth >= TREND_LARGE_GROWTH);
+}
+
+static void say_other_growth(const struct why_question *question, struct answer *answer)
+{
+	const struct diagnosis *diagnosis = question->diagnosis;
+	size_t shown = 0;
+	VEC_FOR_EACH (other, &diagnosis->other_growth) {
+		if (!is_worth_showing(diagnosis, other))
+			continue;
+		if (!shown++)
+			answer_line(answer, STYLE_PLAIN, "%s",
+				    diagnosis->findings.count ? "These grew too, though less like a leak:"
+							      : "These grew, but levelled off or stayed small:");
+		say_in_brief(question, other, answer);
+	}
+	if (shown)
+		say_omitted(shown == diagnosis->other_growth.count ? diagnosis->others_omitted : 0, answer);
 }
 
 static void say_no_leak(const struct why_question *question, struct answer *answer)
 {
 	const struct history *history = question->history;
-	int64_t window = history_window(history);
-	double floor = (double)TREND_NOISE_FLOOR * (history->count - 1) * SECOND / (double)window;
+	const struct diagnosis *diagnosis = question->diagnosis;
+	int64_t window = history_window(history), least_growth = (int64_t)TREND_NOISE_FLOOR * (history->count - 1);
 	answer_say(answer, STYLE_GOOD, "No leak: ");
 	answer_line(answer, STYLE_STRONG, "no holder in the managed heap kept growing in these %s.",
 		    text_duration(window).text);
-	answer_line(answer, STYLE_PLAIN,
-		    "A leak slower than %s/s, or in code that did not run, needs a longer look under load.",
-		    text_bytes(MAX((uint64_t)floor, 1)).text);
+	// The floor is that of a quiet heap.
+	if (diagnosis->other_growth.count || diagnosis->largest_fall > least_growth)
+		answer_say(answer, STYLE_PLAIN,
+			   "A leak that is slow, comes in rare bursts or is in code that did not run");
+	else
+		answer_say(answer, STYLE_PLAIN, "A leak slower than %s/s, or in code that did not run,",
+			   text_bytes(MAX((uint64_t)(least_growth * SECOND / window), 1)).text);
+	answer_line(answer, STYLE_PLAIN, " needs a longer look under load.");
+	if (diagnosis->largest_fall >= TREND_LARGE_GROWTH)
+		answer_line(answer, STYLE_PLAIN, "One could hide in %s, which fell by as much as %s at a time.",
+			    diagnosis->noisiest, text_bytes(diagnosis->largest_fall).text);
 	answer_blank_line(answer);
+}
+
+static void say_undecided(const struct why_question *question, struct answer *answer)
+{
+	const struct finding *first = question->diagnosis->findings.items;
+	int64_t window = history_window(question->history);
+	answer_line(answer, STYLE_STRONG, "%s grew by %s and has not levelled off.", first->holders.items[0].holder,
+		    text_bytes(trend_growth(&first->trend)).text);
+	answer_line(answer, STYLE_PLAIN,
+		    "These %s cannot tell whether it leaks in bursts or will stop. A longer look can.",
+		    window ? text_duration(window).text : "snapshots");
+}
+
+static void say_out_of_order(const struct history *history, struct answer *answer)
+{
+	answer_line(answer, STYLE_PLAIN,
+		    "these snapshots are out of order, so what grew seems to shrink. Give the oldest first.");
+	for (unsigned i = 0; i < history->count; i++) {
+		if (history->moments[i].mode == SNAPSHOT_CORE) {
+			answer_line(answer, STYLE_PLAIN,
+				    "A core is dated by its file. If only copying has changed the dates, the order is "
+				    "right.");
+			return;
+		}
+	}
 }
 
 static void say_why_unknown(const struct why_question *question, struct answer *answer)
@@ -203,15 +271,19 @@ static void say_why_unknown(const struct why_question *question, struct answer *
 	answer_say(answer, STYLE_STRONG, "No verdict: ");
 	if (history->count == 1)
 		answer_line(answer, STYLE_PLAIN, "one snapshot shows what is large, but not what grows.");
-	else if (history->mixes_processes || history->is_out_of_order)
-		answer_line(answer, STYLE_PLAIN, "these snapshots are not a series of one process.");
+	else if (history->mixes_processes)
+		answer_line(answer, STYLE_PLAIN, "these snapshots are of different processes.");
+	else if (history->is_out_of_order)
+		say_out_of_order(history, answer);
+	else if (question->diagnosis->is_undecided)
+		say_undecided(question, answer);
 	else if (history->count < TREND_LEAST_SAMPLES)
 		answer_line(answer, STYLE_PLAIN, "%u snapshots show what grew, but it takes %d to tell if it goes on.",
 			    history->count, TREND_LEAST_SAMPLES);
 	else
 		answer_line(answer, STYLE_PLAIN, "no holder kept growing, but it takes %s to rule out a leak.",
 			    text_duration(TREND_LEAST_WINDOW).text);
-	if (!question->diagnosis->findings.count && history->count > 1)
+	if (!question->diagnosis->findings.count && history->count > 1 && !history->is_out_of_order)
 		answer_line(answer, STYLE_PLAIN, "No holder grew by more than noise.");
 	answer_blank_line(answer);
 }
@@ -249,8 +321,9 @@ static void say_method(const struct why_question *question, struct answer *answe
 	if (history->process.pid && !history->mixes_processes)
 		answer_say(answer, STYLE_FAINT, " of %s (pid %u)", history->process.name, history->process.pid);
 	if (question->paused)
-		answer_say(answer, STYLE_FAINT, ", which paused it for %s in all and %s at most",
-			   text_duration(question->paused).text, text_duration(question->longest_pause).text);
+		answer_say(answer, STYLE_FAINT, ", which paused it for %s in %u stop%s of at most %s",
+			   text_duration(question->paused).text, question->stop_count,
+			   text_plural(question->stop_count), text_duration(question->longest_pause).text);
 	answer_line(answer, STYLE_FAINT, ".");
 }
 
@@ -260,11 +333,13 @@ static int64_t longer_window(const struct why_question *question)
 	const struct diagnosis *diagnosis = question->diagnosis;
 	if (!question->is_watched || !question->subject.source || diagnosis->verdict == VERDICT_LEAK)
 		return 0;
+	int64_t longer = MAX(history_window(question->history) / SECOND * 10 * SECOND, 3 * TREND_LEAST_WINDOW);
 	if (diagnosis->verdict == VERDICT_UNKNOWN)
-		return 3 * TREND_LEAST_WINDOW;
-	// What grew and stopped may be a leak that comes in bursts.
-	bool has_grown = diagnosis->findings.count && trend_growth(&diagnosis->findings.items[0].trend) >= (int64_t)MIB;
-	return has_grown ? history_window(question->history) / SECOND * 10 * SECOND : 0;
+		return diagnosis->is_undecided ? longer : 3 * TREND_LEAST_WINDOW;
+	// What grew and stopped may be a leak that comes in rare bursts.
+	const struct finding_vec *others = &diagnosis->other_growth;
+	bool has_grown = others->count && trend_growth(&others->items[0].trend) >= TREND_LARGE_GROWTH;
+	return has_grown || diagnosis->largest_fall >= TREND_LARGE_GROWTH ? longer : 0;
 }
 
 static void suggest(const struct why_question *question, struct answer *answer)
@@ -276,8 +351,7 @@ static void suggest(const struct why_question *question, struct answer *answer)
 		AUTO(drop_memory) char *duration = xasprintf("%llds", (long long)seconds);
 		command = subject_command(&question->subject, "why", "--duration", duration, NULL);
 	} else {
-		bool has_lead = diagnosis->findings.count && diagnosis->verdict != VERDICT_NO_LEAK;
-		command = next_command(question, has_lead ? diagnosis->findings.items : NULL);
+		command = next_command(question, diagnosis->findings.count ? diagnosis->findings.items : NULL);
 	}
 	answer_suggest(answer, command);
 }
@@ -298,6 +372,7 @@ void query_why(const struct why_question *question, struct answer *answer)
 	else if (question->diagnosis->verdict == VERDICT_UNKNOWN)
 		say_why_unknown(question, answer);
 	say_findings(question, answer);
+	say_other_growth(question, answer);
 	say_totals(question, answer);
 	say_method(question, answer);
 	suggest(question, answer);

@@ -11,7 +11,8 @@ struct why_question {
 	const char *baseline;   // an argument that opens the first, or NULL
 	bool is_watched;        // the source is a live process, and all snapshots were taken of it just now
 	int64_t paused, longest_pause; // what taking snapshots just now cost the target
-	size_t available;              // how many snapshots the history's were chosen from
+	unsigned stop_count;
+	size_t available; // how many snapshots the history's were chosen from
 };
 
 void query_why(const struct why_question *question, struct answer *answer);

@@ -146,7 +146,10 @@ def test_every_known_field_is_in_the_runtime(library):
         else:
             missing |= {f"{name}.{field}" for field in fields if field.removeprefix("[].") not in actual}
     too_new = {"System.Collections.Generic.OrderedDictionary"} if target.runtime.major < 9 else set()
-    assert missing == too_new
+    renamed = {f"System.Buffers.{'Shared' if target.runtime.major < 8 else 'TlsOverPerCoreLockedStacks'}ArrayPool"}
+    # The target does not load ASP.NET Core. These rows name no fields.
+    kestrels = {name for name in rows if re.search("MemoryPool|SenderPool|Pipelines", name)}
+    assert missing - kestrels == too_new | renamed
 
 
 def test_every_known_collection_is_one_step(library, heapwhy):

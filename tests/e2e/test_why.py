@@ -7,18 +7,24 @@ import os
 import pty
 import select
 import shlex
+import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
 
-from harness import target_dll
+from harness import make_core, target_dll
 
 LEAKING = {
     "classic": ["delay", "linked", "event"],
     "others": ["register", "timer", "list", "numbers", "shared", "tenants", "async", "handle"],
     "variants": ["ticker", "token-delay", "relinked", "finalizer"],
     "waiting": ["waiting"],
+    "advised": ["semaphore", "text", "context", "intern", "thread", "builder"],
+    "scope": ["scope"],
+    "ambient": ["ambient"],
 }
 HEALTHY = ["turnover", "warmup", "garbage"]
 
@@ -133,6 +139,37 @@ def test_variants_of_the_known_mechanisms(answers):
     ]
 
 
+def test_each_mechanism_gets_its_own_advice(answers):
+    findings = by_holder(answers["advised"])
+    titles = [finding["title"] for finding in findings.values()]
+
+    (waiters,) = [finding for holder, finding in findings.items() if "Gate" in holder]
+    assert waiters["title"].endswith("keeps filling with calls of Leaks.Gate.Enter")
+    assert {waiters["holder"], waiters["also_held_by"][0]["holder"]} == {
+        "static Leaks.Gate.Slots.m_asyncHead",
+        "static Leaks.Gate.Slots.m_asyncTail",
+    }
+    assert [title for title in titles if title.endswith("keeps growing")] == [
+        "static Leaks.Transcript.Builder keeps growing",
+        "static Leaks.Transcript.Text keeps growing",
+    ]
+    advice = [(finding["holder"], finding["advice"]) for finding in answers["advised"]["findings"]]
+    assert any(holder == "strong handle" and "AssemblyLoadContext.Unload" in text for holder, text in advice)
+    assert any(holder == "runtime data" and "string.Intern" in text for holder, text in advice)
+    assert findings["local in Leaks.Workers.Wait"]["title"].startswith("The number of threads grew from ")
+    assert "Call Clear" in findings["static Leaks.Transcript.Builder"]["advice"]
+    assert len([holder for holder in findings if holder.startswith("local in")]) == 1
+
+
+def test_async_locals_are_named(answers):
+    (scopes,) = answers["scope"]["findings"]
+    assert scopes["title"] == "Leaks.Scope.Parent links an ever longer chain of Leaks.Scope objects"
+    assert scopes["kind"] == "async-locals" and "previous value" in scopes["advice"]
+    (values,) = answers["ambient"]["findings"]
+    assert values["title"] == "More and more AsyncLocal instances hold Leaks.Order objects"
+    assert values["kind"] == "async-locals" and "static" in values["advice"]
+
+
 def test_turnover_warm_up_and_garbage_are_no_leak(answers):
     answer = answers["healthy"]
     assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
@@ -158,6 +195,7 @@ def test_the_pauses_are_reported(answers):
     pauses = [snapshot["pause_ms"] for snapshot in answer["snapshots"]]
     assert len(pauses) >= 4 and min(pauses) > 0
     assert answer["pause_ms"] == pytest.approx(sum(pauses))
+    assert all(snapshot["stops"] >= 1 for snapshot in answer["snapshots"])
 
 
 @pytest.mark.sanitized
@@ -178,21 +216,58 @@ def test_the_text_gives_the_field_the_path_and_a_command_that_runs(start, newest
     assert "Leaks.Order" in heapwhy.run(*words).stdout
 
 
-@pytest.mark.sanitized
-@pytest.mark.parametrize("ending", ["stopped", "interrupted"])
-def test_a_watch_that_is_cut_short_answers_from_what_it_has(start, newest, heapwhy, ending):
-    target = start("leaks", newest, "list")
+@contextlib.contextmanager
+def watching(heapwhy, target, duration):
+    """Gives the running `why`, and a function that waits for some text in its progress line."""
     terminal, progress = pty.openpty()
+
+    def wait_for(text):
+        shown = b""
+        while text not in shown:
+            assert select.select([terminal], [], [], 60)[0], shown
+            shown += os.read(terminal, 4096)
+
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, terminal)
         stack.callback(os.close, progress)
         options = {"stderr": progress, "env": {"TERM": "xterm"}, "preexec_fn": allow_interrupts}
-        why = stack.enter_context(heapwhy.popen("why", target.pid, "--duration", "1h", "--json", **options))
+        why = stack.enter_context(heapwhy.popen("why", target.pid, "--duration", duration, "--json", **options))
         stack.callback(why.kill)
-        shown = b""
-        while b"1 snapshot so far" not in shown:
-            assert select.select([terminal], [], [], 60)[0], shown
-            shown += os.read(terminal, 4096)
+        yield why, wait_for
+
+
+# Holds a process with PTRACE_SEIZE, as a debugger would, until its input ends.
+DEBUGGER = """
+import ctypes, sys, time
+sys.stdin.readline()
+while ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), None, None):
+    time.sleep(0.01)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.sanitized
+def test_a_snapshot_that_fails_is_skipped(start, newest, heapwhy):
+    target = start("leaks", newest, "list")
+    with (
+        subprocess.Popen([sys.executable, "-c", DEBUGGER, str(target.pid)], stdin=subprocess.PIPE, bufsize=0) as holder,
+        watching(heapwhy, target, "3s") as (why, wait_for),
+    ):
+        wait_for(b"so far")
+        holder.stdin.write(b"\n")
+        wait_for(b"some skipped")
+        holder.kill()
+        answer = json.loads(why.communicate(timeout=60)[0])
+    assert list(by_holder(answer)) == ["static Leaks.Journal.Last"]
+    assert any(text.startswith("skipped snapshot") and "being traced" in text for text in answer["warnings"])
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("ending", ["stopped", "interrupted"])
+def test_a_watch_that_is_cut_short_answers_from_what_it_has(start, newest, heapwhy, ending):
+    target = start("leaks", newest, "list")
+    with watching(heapwhy, target, "1h") as (why, wait_for):
+        wait_for(b"1 snapshot so far")
         if ending == "stopped":
             target.stop()
         else:
@@ -221,8 +296,21 @@ def test_files_give_findings_without_a_verdict(start, newest, heapwhy, tmp_path)
     assert [finding["holder"] for finding in two["findings"]] == ["static Leaks.Journal.Last"]
     assert heapwhy.json("why", first, target.pid)["findings"][0]["holder"] == "static Leaks.Journal.Last"
 
-    assert "oldest first" in heapwhy.run("why", second, first).stderr
+    backwards = heapwhy.run("why", second, first)
+    assert backwards.stdout.startswith("No verdict: these snapshots are out of order")
+    assert "oldest first" in backwards.stderr
     assert "--duration" in heapwhy.run("why", first, "--duration", "5s", status=2).stderr
+
+
+def test_cores_out_of_order_are_told_so(start, newest, heapwhy, tmp_path):
+    target = start("leaks", newest, "event")
+    first = make_core(target, "heap", tmp_path / "first")
+    time.sleep(0.5)
+    second = make_core(target, "heap", tmp_path / "second")
+    assert heapwhy.json("why", first, second)["findings"][0]["holder"] == "static Leaks.Prices.Changed"
+    lines = heapwhy.run("why", second, first).stdout.splitlines()
+    assert lines[0].startswith("No verdict: these snapshots are out of order")
+    assert lines[1].startswith("A core is dated by its file.")
 
 
 @pytest.mark.sanitized
@@ -245,4 +333,16 @@ def test_a_recording_of_several_snapshots_has_a_verdict(start, newest, heapwhy, 
 @pytest.mark.slow
 def test_a_healthy_web_service_has_no_leak(start, runtime, heapwhy):
     answer = heapwhy.json("why", start("webapi", runtime, "--healthy").pid)
+    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("wrk"), reason="wrk is not installed")
+def test_a_healthy_web_service_under_full_load_is_not_accused(start, runtime, heapwhy):
+    target = start("webapi", runtime)
+    url = f"http://127.0.0.1:{target.ready[1]}/products"
+    load = start.command(["wrk", "--threads", "1", "--connections", "64", "--duration", "5m", url], ready=None)
+    answer = heapwhy.json("why", target.pid)
+    load.process.send_signal(signal.SIGINT)
+    assert float(load.expect("Requests/sec:")) > 0
     assert (answer["verdict"], answer["findings"]) == ("no-leak", [])

@@ -1,46 +1,14 @@
-// The verdict rule, and which holder gets the blame.
+// The verdict on a series of heaps, which holder gets the blame, and what is said of it.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "analysis/diagnosis.h"
+#include "query/render.h"
+#include "query/why.h"
 #include "synthetic.h"
 
 #define INTERVAL (5 * SECOND)
 #define PAYLOAD 1000
-
-static bool keeps_growing(const uint64_t *kib, unsigned count)
-{
-	struct trend trend = { .count = count };
-	for (unsigned i = 0; i < count; i++) {
-		trend.times[i] = i * INTERVAL;
-		trend.held[i] = (struct tally){ .used = kib[i] * KIB, .items = kib[i] };
-	}
-	return trend_keeps_growing(&trend);
-}
-#define KEEPS_GROWING(...) keeps_growing((uint64_t[]){ __VA_ARGS__ }, ARRAY_LENGTH(((uint64_t[]){ __VA_ARGS__ })))
-
-static void a_leak_grows_in_most_intervals_and_in_the_last(void **state)
-{
-	(void)state;
-	assert_true(KEEPS_GROWING(0, 10, 20, 30));
-	assert_true(KEEPS_GROWING(9000000, 9000010, 9000020, 9000030)); // old, so its growth is a tiny part of it
-	assert_true(KEEPS_GROWING(0, 100, 100, 200, 200, 300, 400));    // with lulls
-	assert_true(KEEPS_GROWING(0, 100, 90, 200, 300, 400, 500));     // with some noise
-	assert_true(KEEPS_GROWING(0, 90000, 90100, 90200, 90290, 90370, 90440)); // after a warm-up
-
-	assert_false(KEEPS_GROWING(0, 100, 200));                           // too few
-	assert_false(KEEPS_GROWING(0, 3, 6, 9, 12, 15, 18));                // below the floor
-	assert_false(KEEPS_GROWING(0, 100, 200, 300, 400, 500, 500));       // full
-	assert_false(KEEPS_GROWING(0, 0, 0, 0, 100, 200, 300));             // only in half
-	assert_false(KEEPS_GROWING(0, 100, 200, 300, 0, 100, 200));         // a batch that is flushed
-	assert_false(KEEPS_GROWING(0, 6300, 8600, 9500, 9800, 9930, 9970)); // a cache with random keys
-}
-
-static void a_full_cache_whose_entries_happen_to_get_larger_is_no_leak(void **state)
-{
-	(void)state;
-	struct trend trend = { .count = 4 };
-	for (unsigned i = 0; i < trend.count; i++)
-		trend.held[i] = (struct tally){ .used = 10 * MIB + 50 * KIB * i, .items = 1000 };
-	assert_false(trend_keeps_growing(&trend));
-}
 
 static uint32_t new_owner(struct synthetic *heap, const char *name, const char *field, uint32_t target)
 {
@@ -99,7 +67,8 @@ static struct examination examine(heap_builder *build, unsigned count, int64_t i
 	return result;
 }
 
-/** @expected is the verdict, then for each finding its holders joined by " & ", all separated by "; ". */
+/** @expected is the verdict, then for each finding its holders joined by " & ", all separated by "; ", then other
+ * growth after "; also ". */
 static void assert_diagnosis(heap_builder *build, unsigned count, int64_t interval, const char *expected)
 {
 	AUTO(examination_deinit) struct examination result = examine(build, count, interval);
@@ -108,7 +77,24 @@ static void assert_diagnosis(heap_builder *build, unsigned count, int64_t interv
 	VEC_FOR_EACH (finding, &result.diagnosis.findings)
 		VEC_FOR_EACH (holder, &finding->holders)
 			buffer_printf(&text, "%s%s", holder == finding->holders.items ? "; " : " & ", holder->holder);
+	VEC_FOR_EACH (other, &result.diagnosis.other_growth)
+		buffer_printf(&text, "; also %s", other->holders.items[0].holder);
 	assert_string_equal(buffer_text(&text), expected);
+}
+
+/** Asserts that the text of the answer has @wanted, and does not have @unwanted. */
+static void assert_says(heap_builder *build, unsigned count, const char *wanted, const char *unwanted)
+{
+	AUTO(examination_deinit) struct examination result = examine(build, count, INTERVAL);
+	AUTO(answer_deinit) struct answer answer = { 0 };
+	query_why(&(struct why_question){ .history = &result.history, .diagnosis = &result.diagnosis }, &answer);
+	struct render_target target = { .fd = memfd_create("answer", 0), .name = "the answer" };
+	assert_ok(render_answer(&answer, &target));
+	char text[4 * KIB] = "";
+	assert_true(pread(target.fd, text, sizeof(text) - 1, 0) > 0);
+	close(target.fd);
+	if (!strstr(text, wanted) || strstr(text, unwanted))
+		fail_msg("wanted \"%s\" and no \"%s\" in:\n%s", wanted, unwanted, text);
 }
 
 static void leak_beside_a_noisy_cache(struct synthetic *heap, unsigned step)
@@ -150,7 +136,7 @@ static void warm_up_and_garbage(struct synthetic *heap, unsigned step)
 static void no_leak_needs_ten_seconds(void **state)
 {
 	(void)state;
-	assert_diagnosis(warm_up_and_garbage, 6, 2 * SECOND, "no-leak; static App.Cache");
+	assert_diagnosis(warm_up_and_garbage, 6, 2 * SECOND, "no-leak; also static App.Cache");
 	assert_diagnosis(warm_up_and_garbage, 6, SECOND, "unknown; static App.Cache");
 }
 
@@ -250,7 +236,205 @@ static void a_few_more_buffers(struct synthetic *heap, unsigned step)
 static void slight_growth_is_a_leak_only_in_the_users_code(void **state)
 {
 	(void)state;
-	assert_diagnosis(a_few_more_buffers, 4, INTERVAL, "leak; thread static App.Buffer");
+	assert_diagnosis(a_few_more_buffers, 4, INTERVAL,
+			 "leak; thread static App.Buffer; also thread static System.Pool.Buffer");
+}
+
+static void filling_pool(struct synthetic *heap, unsigned step)
+{
+	uint32_t count = 100 + 100 * step, first = synthetic_new_bytes(heap, 4 * KIB);
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_new_bytes(heap, 4 * KIB);
+	uint32_t pool = new_owner(heap, "Microsoft.AspNetCore.PinnedBlockMemoryPool", "_blocks",
+				  new_list_of(heap, first, count));
+	synthetic_root(heap, ROOT_STATIC, "static System.Server", pool)->in_framework = true;
+}
+
+static void a_pool_of_the_framework_may_fill(void **state)
+{
+	(void)state;
+	assert_diagnosis(filling_pool, 4, INTERVAL, "no-leak; also Microsoft.AspNetCore.PinnedBlockMemoryPool._blocks");
+}
+
+static void requests_in_flight(struct synthetic *heap, unsigned step)
+{
+	static const uint32_t counts[] = { 1, 90, 120, 400, 450, 700 };
+	uint32_t node = new_list(heap, counts[step]);
+	for (char name[] = "System.A"; name[7] < 'K'; name[7]++)
+		node = new_owner(heap, name, "_next", node);
+	synthetic_root(heap, ROOT_STATIC, "static System.Server", node)->in_framework = true;
+}
+
+static void uneven_growth_deep_in_the_framework_needs_six_snapshots(void **state)
+{
+	(void)state;
+	assert_diagnosis(requests_in_flight, 4, INTERVAL, "unknown; System.A._next");
+	assert_diagnosis(requests_in_flight, 6, INTERVAL, "leak; System.A._next");
+}
+
+static void fewer_and_fewer_borrowed(struct synthetic *heap, unsigned step)
+{
+	uint32_t count = 200, first = new_orders(heap, count);
+	synthetic_root(heap, ROOT_STATIC, "static App.Catalogue", new_list_of(heap, first, count));
+	for (uint32_t i = 0; i < 100 - 20 * step; i++)
+		synthetic_root(heap, ROOT_STATIC, "static App.Borrowed", first + count + i);
+}
+
+static void objects_that_are_given_back_are_no_leak(void **state)
+{
+	(void)state;
+	AUTO(examination_deinit) struct examination result = examine(fewer_and_fewer_borrowed, 4, INTERVAL);
+	assert_int_equal(result.diagnosis.verdict, VERDICT_NO_LEAK);
+}
+
+static void bursts(struct synthetic *heap, unsigned step)
+{
+	synthetic_root(heap, ROOT_STATIC, "static App.Batches", new_list(heap, 100 + 100 * ((step + 1) / 2)));
+}
+
+static void doubling_buffer(struct synthetic *heap, unsigned step)
+{
+	static const uint32_t kib[] = { 20, 80, 160, 160, 320, 320, 320 };
+	synthetic_root(heap, ROOT_STATIC, "static App.Buffer", synthetic_new_bytes(heap, kib[step] * KIB));
+}
+
+static void growth_in_steps_is_a_leak_or_else_undecided(void **state)
+{
+	(void)state;
+	assert_diagnosis(doubling_buffer, 7, INTERVAL, "leak; static App.Buffer");
+	assert_diagnosis(bursts, 7, INTERVAL, "leak; static App.Batches");
+	assert_diagnosis(bursts, 5, INTERVAL, "unknown; static App.Batches");
+	assert_says(bursts, 5, "No verdict: static App.Batches grew by 201.6 KiB and has not levelled off.", "slower");
+}
+
+static void small_leak_beside_a_warm_up(struct synthetic *heap, unsigned step)
+{
+	warm_up_and_garbage(heap, step);
+	synthetic_root(heap, ROOT_STATIC, "static App.Leak", new_list(heap, 10 + 10 * step));
+}
+
+static void growth_that_outweighs_the_leak_is_listed(void **state)
+{
+	(void)state;
+	assert_diagnosis(small_leak_beside_a_warm_up, 7, INTERVAL, "leak; static App.Leak; also static App.Cache");
+	assert_says(small_leak_beside_a_warm_up, 7, "+201.6 KiB  static App.Cache", "Leak: static App.Cache");
+}
+
+static void flushed_batch(struct synthetic *heap, unsigned step)
+{
+	synthetic_root(heap, ROOT_STATIC, "static App.Batch", new_list(heap, 100 + 1100 * (step % 2)));
+}
+
+static void constant_list(struct synthetic *heap, unsigned step)
+{
+	(void)step;
+	flushed_batch(heap, 0);
+}
+
+static void the_floor_is_given_only_where_it_holds(void **state)
+{
+	(void)state;
+	assert_says(constant_list, 7, "A leak slower than 819 B/s", "could hide");
+	assert_says(warm_up_and_garbage, 7, "+201.6 KiB  static App.Cache", "slower than");
+	assert_says(flushed_batch, 7, "One could hide in static App.Batch, which fell by as much as 1.", "slower than");
+}
+
+/** Makes a doubly linked list of @count consecutive nodes, and returns the first. */
+static uint32_t new_chain(struct synthetic *heap, uint32_t count)
+{
+	uint32_t type = synthetic_class(heap, "App.Node", "Next Previous Peer Data"), first = synthetic_new(heap, type);
+	for (uint32_t i = 1; i < count; i++) {
+		synthetic_new(heap, type);
+		synthetic_link(heap, first + i - 1, "Next", first + i);
+		synthetic_link(heap, first + i, "Previous", first + i - 1);
+	}
+	for (uint32_t i = 0; i < count; i++)
+		synthetic_link(heap, first + i, "Data", synthetic_new_bytes(heap, PAYLOAD));
+	return first;
+}
+
+static void chain_with_two_ends(struct synthetic *heap, unsigned step)
+{
+	uint32_t count = 100 + 100 * step, first = new_chain(heap, count);
+	synthetic_root(heap, ROOT_STATIC, "static App.Head", first);
+	synthetic_root(heap, ROOT_STATIC, "static App.Tail", first + count - 1);
+}
+
+static void two_chains_that_touch(struct synthetic *heap, unsigned step)
+{
+	uint32_t left = new_chain(heap, 200 + 200 * step), right = new_chain(heap, 100 + 100 * step);
+	synthetic_link(heap, left, "Peer", right);
+	synthetic_root(heap, ROOT_STATIC, "static App.Left", left);
+	synthetic_root(heap, ROOT_STATIC, "static App.Right", right);
+}
+
+static void two_chains_with_one_sentinel(struct synthetic *heap, unsigned step)
+{
+	uint32_t sentinel = 0;
+	for (uint32_t side = 0; side < 2; side++) {
+		uint32_t count = (200 >> side) * (step + 1), first = new_chain(heap, count);
+		sentinel =
+			sentinel ?: synthetic_new(heap, synthetic_class(heap, "App.Node", "Next Previous Peer Data"));
+		synthetic_link(heap, first + count - 1, "Next", sentinel);
+		synthetic_root(heap, ROOT_STATIC, side ? "static App.Right" : "static App.Left", first);
+	}
+}
+
+static void the_ends_of_one_chain_are_one_finding(void **state)
+{
+	(void)state;
+	assert_diagnosis(chain_with_two_ends, 4, INTERVAL, "leak; static App.Head & static App.Tail");
+	assert_says(chain_with_two_ends, 4, "It grew by 307.0 KiB", "(200 objects)");
+	assert_diagnosis(two_chains_with_one_sentinel, 4, INTERVAL, "leak; static App.Left; static App.Right");
+	assert_diagnosis(two_chains_that_touch, 4, INTERVAL, "leak; static App.Left; static App.Right");
+}
+
+static void chain_under_a_library(struct synthetic *heap, unsigned step)
+{
+	uint32_t map = new_owner(heap, "System.Map", "_value", new_chain(heap, 100 + 100 * step));
+	synthetic_root(heap, ROOT_THREAD_STATIC, "thread static System.Current", map)->in_framework = true;
+}
+
+static void the_users_link_is_blamed_and_not_the_library_that_holds_its_head(void **state)
+{
+	(void)state;
+	assert_says(chain_under_a_library, 4, "App.Node.Next links an ever longer chain of App.Node objects",
+		    "library");
+}
+
+static void buffer_and_its_stale_copy(struct synthetic *heap, unsigned step)
+{
+	synthetic_root(heap, ROOT_STATIC, "static App.Text", synthetic_new_bytes(heap, (step + 1) * 20 * KIB + 200));
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Main", synthetic_new_bytes(heap, (step + 1) * 20 * KIB));
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Read", synthetic_new_bytes(heap, (step + 1) * 90 * KIB));
+}
+
+static void a_stale_copy_in_a_local_is_no_second_leak(void **state)
+{
+	(void)state;
+	assert_diagnosis(buffer_and_its_stale_copy, 4, INTERVAL, "leak; local in App.Read; static App.Text");
+}
+
+static void threads_that_never_end(struct synthetic *heap, unsigned step)
+{
+	uint32_t count = 10 + 10 * step, first = new_orders(heap, count);
+	for (uint32_t i = 0; i < count; i++)
+		synthetic_root(heap, ROOT_LOCAL, "local in App.Wait", first + i)->thread_id = 100 + i;
+	synthetic_snapshot(heap)->pause = MILLISECOND;
+	synthetic_snapshot(heap)->total_pause = 3 * MILLISECOND;
+}
+
+static void leaked_threads_are_counted(void **state)
+{
+	(void)state;
+	assert_says(threads_that_never_end, 4, "The number of threads grew from 10 to 40", "adds to it");
+}
+
+static void every_stop_counts_in_a_snapshots_pause(void **state)
+{
+	(void)state;
+	AUTO(examination_deinit) struct examination result = examine(threads_that_never_end, 1, INTERVAL);
+	assert_int_equal(result.history.moments[0].pause, 3 * MILLISECOND);
 }
 
 static void another_process_each_time(struct synthetic *heap, unsigned step)
@@ -280,8 +464,6 @@ static void an_empty_heap_has_no_leak(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_leak_grows_in_most_intervals_and_in_the_last),
-		cmocka_unit_test(a_full_cache_whose_entries_happen_to_get_larger_is_no_leak),
 		cmocka_unit_test(the_verdict_needs_four_snapshots),
 		cmocka_unit_test(a_finding_has_the_bytes_of_its_holder_alone),
 		cmocka_unit_test(no_leak_needs_ten_seconds),
@@ -291,6 +473,17 @@ int main(void)
 		cmocka_unit_test(the_users_holder_leads_and_the_other_is_listed),
 		cmocka_unit_test(a_list_leaks_between_its_doublings),
 		cmocka_unit_test(slight_growth_is_a_leak_only_in_the_users_code),
+		cmocka_unit_test(a_pool_of_the_framework_may_fill),
+		cmocka_unit_test(uneven_growth_deep_in_the_framework_needs_six_snapshots),
+		cmocka_unit_test(objects_that_are_given_back_are_no_leak),
+		cmocka_unit_test(growth_in_steps_is_a_leak_or_else_undecided),
+		cmocka_unit_test(growth_that_outweighs_the_leak_is_listed),
+		cmocka_unit_test(the_floor_is_given_only_where_it_holds),
+		cmocka_unit_test(the_ends_of_one_chain_are_one_finding),
+		cmocka_unit_test(the_users_link_is_blamed_and_not_the_library_that_holds_its_head),
+		cmocka_unit_test(a_stale_copy_in_a_local_is_no_second_leak),
+		cmocka_unit_test(leaked_threads_are_counted),
+		cmocka_unit_test(every_stop_counts_in_a_snapshots_pause),
 		cmocka_unit_test(only_a_series_of_one_process_has_a_verdict),
 		cmocka_unit_test(an_empty_heap_has_no_leak),
 	};

@@ -19,7 +19,7 @@ bool explain_event(const struct evidence *evidence, const struct suspect *suspec
 		name += strlen(prefix);
 	finding->kind = is_static ? "static-event" : "event";
 	finding->title = string_pool_format(evidence->strings, "The %sevent %s holds subscriptions of %s",
-					    is_static ? prefix : "", name, finding->handler ?: finding->type);
+					    is_static ? prefix : "", name, finding->handler ?: finding->objects);
 	finding->advice = string_pool_format(evidence->strings,
 					     "An event keeps each subscriber alive. Remove %s from it with -= when the "
 					     "subscriber is done, usually in Dispose.",

@@ -5,10 +5,8 @@
 
 /** The most particular first. The last recognises anything. */
 static finding_explainer *const explainers[] = {
-	explain_timer_queue,
-	explain_token_registrations,
-	explain_event,
-	explain_growing_holder,
+	explain_timer_queue, explain_token_registrations, explain_event,          explain_load_contexts,
+	explain_threads,     explain_async_locals,        explain_growing_holder,
 };
 
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism)
@@ -92,6 +90,14 @@ static struct named_path describe_hold(const struct evidence *evidence, const st
 	return (struct named_path){ string_pool_add(evidence->strings, buffer_text(&name)), path };
 }
 
+static const char *describe_objects(const struct evidence *evidence, const char *type)
+{
+	AUTO(buffer_deinit) struct buffer method = { 0 };
+	if (known_describe_call(type, &method))
+		return string_pool_format(evidence->strings, "calls of %s", buffer_text(&method));
+	return string_pool_format(evidence->strings, "%s objects", type);
+}
+
 struct finding finding_explain(const struct evidence *evidence, const struct suspect *suspect)
 {
 	const struct hold *lead = &suspect->holds.items[0];
@@ -99,6 +105,8 @@ struct finding finding_explain(const struct evidence *evidence, const struct sus
 	struct finding finding = {
 		.handler = find_handler(evidence, lead),
 		.type = subject->name,
+		.objects = describe_objects(evidence, subject->name),
+		.is_undecided = suspect->is_undecided,
 		.is_users_type = subject->rank == RANK_USER,
 		.trend = suspect->trend,
 	};

@@ -17,6 +17,7 @@ DEFINE_VEC(hold_vec, struct hold);
 struct suspect {
 	struct hold_vec holds; // at least one; the first leads
 	struct trend trend;
+	bool is_undecided; // as in struct grower
 };
 DEFINE_VEC(suspect_vec, struct suspect);
 
@@ -31,7 +32,8 @@ struct finding {
 	const char *title, *advice;
 	const char *handler; // the method that the held delegates call, or NULL
 	const char *type;    // of the objects at the end of the first path
-	bool is_users_type;
+	const char *objects; // the same in words: "Shop.Order objects" or "calls of Shop.Worker.Run"
+	bool is_users_type, is_undecided;
 	struct named_path_vec holders; // at least one; the first leads
 	struct trend trend;
 };
@@ -41,6 +43,8 @@ struct evidence {
 	const struct growth *growth;
 	const struct assigned_heap *heap; // the last
 	enum growth_test test;
+	const struct census *first, *last;
+	uint32_t threads_before, threads_now;
 	struct string_pool *strings; // for the finding's text
 };
 
@@ -49,7 +53,8 @@ void finding_deinit(struct finding *finding);
 
 /** Sets the kind, title and advice of @finding, which has the rest, if it recognises @suspect. */
 typedef bool finding_explainer(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding);
-finding_explainer explain_timer_queue, explain_token_registrations, explain_event, explain_growing_holder;
+finding_explainer explain_timer_queue, explain_token_registrations, explain_event, explain_load_contexts,
+	explain_threads, explain_async_locals, explain_growing_holder;
 
 /** The highest holder from @hold's holder down to its subject whose type is part of @mechanism, or HOLDER_NONE. */
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism);

@@ -44,7 +44,7 @@ bool explain_timer_queue(const struct evidence *evidence, const struct suspect *
 		return true;
 	}
 	finding->title = string_pool_format(evidence->strings, "The timer queue holds running timers, and their %s%s",
-					    finding->handler ? "calls to " : "", finding->handler ?: finding->type);
+					    finding->handler ? "calls to " : "", finding->handler ?: finding->objects);
 	finding->advice = "A timer keeps its callback and its state alive until it is disposed or has fired for the "
 			  "last time. Dispose each Timer, and each CancellationTokenSource that has a timeout.";
 	return true;

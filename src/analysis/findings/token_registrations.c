@@ -24,8 +24,9 @@ bool explain_token_registrations(const struct evidence *evidence, const struct s
 		return true;
 	}
 	finding->kind = "token-registrations";
-	finding->title = string_pool_format(evidence->strings, "The registrations of %s hold %s%s", source,
-					    finding->handler ? "callbacks to " : "", finding->handler ?: finding->type);
+	finding->title =
+		string_pool_format(evidence->strings, "The registrations of %s hold %s%s", source,
+				   finding->handler ? "callbacks to " : "", finding->handler ?: finding->objects);
 	finding->advice = "A token keeps each callback until it is cancelled. Dispose the registration that Register "
 			  "returns, and let each operation that was given the token end.";
 	return true;

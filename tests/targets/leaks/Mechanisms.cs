@@ -1,5 +1,7 @@
 using System.Collections.Concurrent;
 using System.Runtime.InteropServices;
+using System.Runtime.Loader;
+using System.Text;
 
 namespace Leaks;
 
@@ -22,6 +24,14 @@ static class Mechanisms {
         "relinked" => _ => Repeat(Requests.HandleInJob),
         "waiting" => _ => Timeouts.Retry(new Order()),
         "finalizer" => _ => new Stuck(),
+        "semaphore" => _ => Gate.Enter(new Order()),
+        "text" => _ => Transcript.Text += new string('x', 100),
+        "builder" => _ => Transcript.Builder.Append('x', 1000),
+        "context" => Plugins.Load,
+        "intern" => step => string.Intern(new string('x', 500) + step),
+        "thread" => Workers.Start,
+        "scope" => _ => Scope.Begin(),
+        "ambient" => _ => new AsyncLocal<Order>().Value = new Order(),
         // These do not.
         "turnover" => Recent.Add,
         "warmup" => Templates.Load,
@@ -192,6 +202,47 @@ class Callback {
     public readonly byte[] Context = new byte[1000];
 }
 
+static class Gate {
+    static readonly SemaphoreSlim Slots = new(0);
+
+    public static async void Enter(Order order) {
+        await Slots.WaitAsync();
+        GC.KeepAlive(order);
+    }
+}
+
+static class Transcript {
+    public static string Text = "";
+    public static readonly StringBuilder Builder = new();
+}
+
+class Scope {
+    static readonly AsyncLocal<Scope> Current = new();
+    public Scope Parent;
+    public readonly byte[] State = new byte[1000];
+
+    public static void Begin() => Current.Value = new Scope { Parent = Current.Value };
+}
+
+static class Plugins {
+    public static void Load(int step) {
+        if (step % 5 != 0) return;
+        new AssemblyLoadContext("plugin").LoadFromAssemblyPath(typeof(Plugins).Assembly.Location);
+    }
+}
+
+static class Workers {
+    public static void Start(int step) {
+        if (step % 40 == 0) new Thread(Wait) { IsBackground = true }.UnsafeStart();
+    }
+
+    static void Wait() {
+        var buffer = new byte[50_000];
+        Thread.Sleep(Timeout.Infinite);
+        GC.KeepAlive(buffer);
+    }
+}
+
 // Full after two seconds. From then on each entry replaces the oldest, which is of another size.
 static class Recent {
     static readonly Dictionary<int, byte[]> Entries = new();
@@ -203,12 +254,12 @@ static class Recent {
     }
 }
 
-// Fills for five seconds.
+// Fills for three seconds.
 static class Templates {
     static readonly List<byte[]> Loaded = new();
 
     public static void Load(int step) {
-        if (step < 1000) Loaded.Add(new byte[2000]);
+        if (step < 600) Loaded.Add(new byte[2000]);
     }
 }
 
