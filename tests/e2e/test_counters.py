@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -52,36 +53,35 @@ def csv_rows(file):
         return list(csv.DictReader(lines))
 
 
+def await_rows(file, *names):
+    def has_rows():
+        time.sleep(0.05)
+        return file.exists() and min(map(file.read_text().count, names)) >= 2
+
+    wait_until(has_rows, f"{file.name} has rows of {names}", timeout=60)
+
+
 @pytest.fixture(scope="module")
 def collected(heapwhy, start_shared, shared_path):
     """One command line through both tools, in both formats, on every runtime at once; each run has its own target."""
     tools = {"ours": [heapwhy.executable, "counters"], "theirs": [fetch("dotnet-counters") / "dotnet-counters"]}
     env = {**heapwhy.env, "LC_ALL": "C", "DOTNET_ROOT": Runtime.get(10).root, "TMPDIR": start_shared.tmpdir}
     files, runs = {}, []
-    for major, kind in [*((major, "csv") for major in MAJORS), (max(MAJORS), "json")]:
-        for whose, tool in tools.items():
-            pid = start_shared("meters", Runtime.get(major)).pid
-            stem = shared_path / f"{whose}-{major}"
-            files[whose, major, kind] = stem.with_suffix(f".{kind}")
-            line = [
-                "collect",
-                "-p",
-                pid,
-                "--counters",
-                EVERYTHING,
-                "--format",
-                kind,
-                "--duration",
-                "00:00:04",
-                "-o",
-                stem,
-            ]
-            runs.append([*tool, *map(str, line)])
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-    processes = [subprocess.Popen(run, env=env, **streams) for run in runs]
-    assert [process.wait(timeout=60) for process in processes] == [0] * len(runs)
-    for target in start_shared.targets[-len(runs) :]:
-        target.process.kill()
+    with contextlib.ExitStack() as stack:
+        for major, kind in [*((major, "csv") for major in MAJORS), (max(MAJORS), "json")]:
+            for whose, tool in tools.items():
+                target, stem = start_shared("meters", Runtime.get(major)), shared_path / f"{whose}-{major}"
+                line = ["collect", "-p", str(target.pid), "--counters", EVERYTHING, "--format", kind, "-o", stem]
+                process = subprocess.Popen([*tool, *line], env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+                stack.enter_context(process)
+                stack.callback(process.kill)
+                files[whose, major, kind] = stem.with_suffix(f".{kind}")
+                runs.append((target, process, files[whose, major, kind]))
+        # Not by --duration: on a busy machine dotnet-counters can miss values with it, or never end.
+        for target, process, file in runs:
+            await_rows(file, "visits", "Percentile=99", "Job Size", "System.Runtime")
+            target.process.stdin.close()
+            assert process.wait(timeout=60) == 0
     return files
 
 
@@ -129,13 +129,15 @@ def test_values(collected, runtime):
 def test_choice_of_counters_and_limits(heapwhy, target):
     choice = r"Shop[stock, latency],EventCounters\System.Runtime[cpu-usage],Wide,Faulty,Typo"
     limits = ["--maxHistograms", 1, "--maxTimeSeries:30"]
-    result = heapwhy.run("counters", "monitor", "-p", target.pid, "--counters", choice, *limits, "--duration", "2.5")
-    lines = [line.split("\t") for line in result.stdout.splitlines()]
+    with started(heapwhy, "monitor", "-p", target.pid, "--counters", choice, *limits) as process:
+        lines = [line.split("\t") for name in ["shard", "CPU Usage"] * 2 for line in read_until(process, name)]
+        process.terminate()
+        errors = process.communicate(timeout=30)[1].decode()
     names = {(provider, re.split(r" \(|\[", name)[0]) for _, provider, name, _ in lines}
     assert {("System.Runtime", "CPU Usage"), ("Wide", "shard")} <= names
     assert names <= {("Shop", "stock"), ("Shop", "latency"), ("System.Runtime", "CPU Usage"), ("Wide", "shard")}
     for warning in ("only 30 time series.*--maxTimeSeries", "only 1 histograms", "threw .*no reading", "from Typo"):
-        assert len(re.findall(f"warning: .*{warning}", result.stderr)) == 1, result.stderr
+        assert len(re.findall(f"warning: .*{warning}", errors)) == 1, errors
 
 
 def test_names_stay_text_and_files_outlive_a_kill(heapwhy, start, newest, tmp_path):
@@ -144,7 +146,8 @@ def test_names_stay_text_and_files_outlive_a_kill(heapwhy, start, newest, tmp_pa
         for kind, file in files.items():
             line = ["-p", start("meters", newest).pid, "--counters", "Odd", "--format", kind.upper(), "-o", file]
             stack.enter_context(started(heapwhy, "collect", *line))
-        wait_until(lambda: all(file.exists() and file.read_text().count("Odd") >= 2 for file in files.values()), "rows")
+        for file in files.values():
+            await_rows(file, "Odd")
     events = {event["name"]: event for event in json.loads(files["json"].read_text())["Events"]}
     assert events[ODD_NAME]["tags"] == "k=\x1b]0;title\a"
     assert events["nan"]["value"] is None
@@ -187,6 +190,12 @@ def test_meters_of_net6_have_one_reader(heapwhy, start):
             read_until(second, "Working Set")
         refused = heapwhy.run("counters", *line, "--counters", "Wide", "--duration", 10, status=1)
         assert_clear_failure(refused.stderr, says="another client", advises="EventCounters")
+
+
+def test_duration(heapwhy, quiet, tmp_path):
+    result = heapwhy.run("counters", "collect", "-p", quiet.pid, "--duration", "00:00:01", cwd=tmp_path)
+    assert result.stdout.splitlines()[-1] == "File saved to counter.csv"
+    assert (tmp_path / "counter.csv").read_text().startswith("Timestamp,Provider,")
 
 
 def test_target_that_exits(heapwhy, target, tmp_path):
