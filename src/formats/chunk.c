@@ -22,6 +22,12 @@ const char *chunk_kind_name(enum chunk_kind kind)
 		[CHUNK_ADDRESSES] = "addresses",
 		[CHUNK_VALUES] = "field values",
 		[CHUNK_THREADS] = "threads",
+		[CHUNK_ACTIVITY] = "details of the process",
+		[CHUNK_SITES] = "stacks",
+		[CHUNK_TOTALS] = "totals by stack",
+		[CHUNK_CHANGES] = "changes by stack",
+		[CHUNK_TICK] = "readings",
+		[CHUNK_ORIGINS] = "allocation stacks",
 	};
 	return names[kind];
 }

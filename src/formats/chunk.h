@@ -26,6 +26,12 @@ enum chunk_kind {
 	CHUNK_ADDRESSES,
 	CHUNK_VALUES,
 	CHUNK_THREADS,
+	CHUNK_ACTIVITY,
+	CHUNK_SITES,
+	CHUNK_TOTALS,
+	CHUNK_CHANGES,
+	CHUNK_TICK,
+	CHUNK_ORIGINS,
 	CHUNK_KIND_END,
 };
 
@@ -39,9 +45,9 @@ enum chunk_flag {
 
 struct chunk {
 	uint64_t offset; // of the header in its file; not stored
-	uint64_t group;  // the snapshot that it belongs to, or 0 for the segment as a whole
+	uint64_t group;  // the snapshot or activity that it belongs to, or 0 for the segment as a whole
 	uint64_t body_checksum;
-	uint32_t index; // the block, for kinds that have one
+	uint32_t index; // the block or tick, for kinds that have one
 	uint32_t piece;
 	uint32_t stored_size, raw_size;
 	uint16_t kind;
@@ -51,6 +57,11 @@ struct chunk {
 static inline bool chunk_is_known(const struct chunk *chunk)
 {
 	return chunk->kind >= CHUNK_SEGMENT && chunk->kind < CHUNK_KIND_END && chunk->version == CHUNK_VERSION;
+}
+
+static inline bool chunk_is_of_activity(const struct chunk *chunk)
+{
+	return chunk->kind >= CHUNK_ACTIVITY && chunk->kind <= CHUNK_TICK;
 }
 
 static inline uint64_t chunk_end(const struct chunk *chunk)

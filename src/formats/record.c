@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <zstd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 
@@ -15,11 +16,22 @@
 
 static bool is_required(enum chunk_kind kind)
 {
-	return kind != CHUNK_SLOTS && kind != CHUNK_ADDRESSES && kind != CHUNK_VALUES && kind != CHUNK_THREADS &&
-	       kind != CHUNK_ABANDON;
+	return kind <= CHUNK_GRAPH && kind != CHUNK_ABANDON;
+}
+
+uint64_t chunk_output_new_group(const struct chunk_output *output)
+{
+	const uint64_t seed[] = { (uint64_t)clock_wall(), (uint64_t)getpid(), (uint64_t)gettid(), output->size };
+	return hash_bytes(seed, sizeof(seed)) | 1;
 }
 
 void record_begin(struct record_writer *writer, struct chunk_output *output, enum chunk_kind kind, uint32_t index)
+{
+	record_begin_in_group(writer, output, kind, index, output->group);
+}
+
+void record_begin_in_group(struct record_writer *writer, struct chunk_output *output, enum chunk_kind kind,
+			   uint32_t index, uint64_t group)
 {
 	writer->output = output;
 	writer->size = writer->bytes.size = 0;
@@ -27,7 +39,7 @@ void record_begin(struct record_writer *writer, struct chunk_output *output, enu
 		.kind = kind,
 		.version = CHUNK_VERSION,
 		.flags = is_required(kind) ? CHUNK_MUST_UNDERSTAND : 0,
-		.group = output->group,
+		.group = group,
 		.index = index,
 	};
 }
@@ -38,7 +50,8 @@ static struct error *emit(struct chunk_output *output, const struct chunk *chunk
 	struct error *error = file_write_all(output->fd, bytes->data, bytes->size, output->name);
 	bool crossed_step = output->size / WRITEBACK_STEP != (output->size + bytes->size) / WRITEBACK_STEP;
 	output->size += bytes->size;
-	output->required_chunks += (chunk->flags & CHUNK_MUST_UNDERSTAND) != 0;
+	if (chunk->flags & CHUNK_MUST_UNDERSTAND)
+		output->required_chunks++;
 	pthread_mutex_unlock(&output->lock);
 	// Dirty pages count against a cgroup, and would delay the final flush. On a pipe this fails, harmlessly.
 	if (crossed_step)
@@ -49,8 +62,8 @@ static struct error *emit(struct chunk_output *output, const struct chunk *chunk
 static struct error *pack_and_emit(struct record_writer *writer, struct chunk chunk, const uint8_t *bytes)
 {
 	if (writer->size > RECORD_MAX_SIZE)
-		return error_unsupported("writing %s: the snapshot's %s take more than a recording can hold",
-					 writer->output->name, chunk_kind_name(chunk.kind));
+		return error_unsupported("writing %s: its %s take more than a recording can hold", writer->output->name,
+					 chunk_kind_name(chunk.kind));
 	if (!writer->compressor && !(writer->compressor = ZSTD_createCCtx()))
 		return error_os(ENOMEM, "writing %s", writer->output->name);
 	size_t room = ZSTD_compressBound(chunk.raw_size);

@@ -11,24 +11,29 @@ struct chunk_output {
 	int fd;
 	char *name;
 	pthread_mutex_t lock;
-	uint64_t size;
-	uint64_t group;           // given to each chunk
+	_Atomic uint64_t size;
+	uint64_t group;           // that record_begin() gives
 	uint64_t required_chunks; // must-understand ones written since the caller last cleared this
 };
 
 /** For one thread, and one record at a time. A zeroed writer is ready. Failure is sticky until record_end(). */
 struct record_writer {
 	struct buffer bytes; // append to this, and call record_drain() now and then
+	uint64_t size;       // of the record, once it has ended
 	// Private:
 	struct chunk_output *output;
 	struct chunk next;
-	uint64_t size;
 	struct buffer header, packed;
 	struct ZSTD_CCtx_s *compressor;
 	struct error *error;
 };
 
 void record_begin(struct record_writer *writer, struct chunk_output *output, enum chunk_kind kind, uint32_t index);
+void record_begin_in_group(struct record_writer *writer, struct chunk_output *output, enum chunk_kind kind,
+			   uint32_t index, uint64_t group);
+
+/** Unlike any other, so that files that were joined or spliced never mix their chunks. */
+uint64_t chunk_output_new_group(const struct chunk_output *output);
 
 /** Writes a chunk if enough bytes have gathered. */
 void record_drain(struct record_writer *writer);

@@ -7,7 +7,9 @@
 
 #include "base/file.h"
 #include "base/parallel.h"
+#include "formats/activity_reader.h"
 #include "formats/column.h"
+#include "formats/origins_table.h"
 #include "formats/recording_index.h"
 #include "formats/snapshot_tables.h"
 #include "formats/threads_table.h"
@@ -16,6 +18,9 @@
 #define RECOGNITION_SPAN (4 * KIB)
 #define UPGRADE_HINT "It was written by a newer heapwhy. Open it with that version or a later one."
 #define DAMAGE_HINT "Copy the file again from where it was made, or take a new snapshot."
+#define NO_SNAPSHOT_HINT                                                                                        \
+	"`heapwhy stacks` and `heapwhy timeline` need none. To get one while recording, press s, send heapwhy " \
+	"SIGUSR1, or give --snapshot-every."
 
 struct recording {
 	int fd;
@@ -52,9 +57,9 @@ static struct error *explain_emptiness(const struct recording *recording)
 				  UPGRADE_HINT);
 	if (losses->count)
 		return error_hint(error_corrupt("%s holds no whole snapshot: %s", recording->name, losses->items[0]),
-				  DAMAGE_HINT);
-	return error_hint(error_not_found("%s holds no snapshot", recording->name),
-			  "Take one with `heapwhy snapshot`.");
+				  "%s", recording_has_activity(recording) ? NO_SNAPSHOT_HINT : DAMAGE_HINT);
+	return error_hint(error_not_found("%s holds no snapshot", recording->name), "%s",
+			  recording_has_activity(recording) ? NO_SNAPSHOT_HINT : "Take one with `heapwhy snapshot`.");
 }
 
 struct error *recording_open(int fd, const char *name, struct recording **ret)
@@ -66,7 +71,7 @@ struct error *recording_open(int fd, const char *name, struct recording **ret)
 	if (recording->fd < 0 || fstat(fd, &status) < 0)
 		return error_os(errno, "reading %s", name);
 	recording_index_init(&recording->index, fd, (uint64_t)status.st_size);
-	if (!recording->index.snapshots.count)
+	if (!recording_snapshot_count(recording) && !recording_has_activity(recording))
 		return explain_emptiness(recording);
 	*ret = TAKE(recording);
 	return NULL;
@@ -85,6 +90,34 @@ void recording_destroy(struct recording *recording)
 size_t recording_snapshot_count(const struct recording *recording)
 {
 	return recording->index.snapshots.count;
+}
+
+bool recording_has_activity(const struct recording *recording)
+{
+	VEC_FOR_EACH (chunk, &recording->index.ticks)
+		if (chunk->kind == CHUNK_TICK)
+			return true;
+	return false;
+}
+
+struct error *recording_read_activity(const struct recording *recording, bool with_changes, struct tick_sink *sink,
+				      struct activity **ret)
+{
+	AUTO(drop_activity) struct activity *activity = NULL;
+	const struct recording_index *index = &recording->index;
+	TRY(activity_read(recording->fd, &index->ticks, with_changes, sink, &activity));
+	if (!activity && index->too_new)
+		return error_hint(error_unsupported("%s holds no activity that this version can read", recording->name),
+				  UPGRADE_HINT);
+	if (!activity)
+		return error_hint(error_corrupt("%s holds no whole second of activity", recording->name),
+				  "Copy the file again from where it was made, or record again.");
+	VEC_FOR_EACH (loss, &index->losses.strings)
+		activity_warn(activity, "%s: %s", recording->name, *loss);
+	if (index->too_new)
+		activity_warn(activity, "%s: parts of it need a newer heapwhy, and are left out", recording->name);
+	*ret = TAKE(activity);
+	return NULL;
 }
 
 static struct error *load_record(struct transfer *transfer, unsigned worker, enum chunk_kind kind, uint32_t index,
@@ -204,6 +237,11 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 		TRY(load_record(&transfer, 0, CHUNK_THREADS, 0, &r));
 		TRY(threads_table_read(&r, snapshot, extent.node_count));
 	}
+	if (sink->parts & PART_ORIGINS && chunk_group_find(group, CHUNK_ORIGINS, 0)) {
+		struct reader r = { 0 };
+		TRY(load_record(&transfer, 0, CHUNK_ORIGINS, 0, &r));
+		TRY(origins_table_read(&r, &snapshot->origins, extent.node_count));
+	}
 	TRY(check_extent(group, sink->parts, &extent));
 	TRY(sink->begin(sink, snapshot, &extent));
 	return parallel_for(extent.block_count, send_block, &transfer);
@@ -227,6 +265,8 @@ static struct error *explain_failure(const struct recording *recording, size_t i
 struct error *recording_send(const struct recording *recording, size_t index, struct block_sink *sink,
 			     struct snapshot **ret)
 {
+	if (!recording_snapshot_count(recording))
+		return explain_emptiness(recording);
 	if (index >= recording_snapshot_count(recording))
 		return error_not_found("%s has no snapshot %zu", recording->name, index + 1);
 	AUTO(drop_snapshot) struct snapshot *snapshot = snapshot_create();
@@ -239,6 +279,23 @@ struct error *recording_send(const struct recording *recording, size_t index, st
 	return NULL;
 }
 
+struct error *recording_load_facts(const struct recording *recording, size_t index, struct snapshot **ret)
+{
+	if (index >= recording_snapshot_count(recording))
+		return explain_emptiness(recording);
+	AUTO(drop_snapshot) struct snapshot *snapshot = snapshot_create();
+	AUTO(transfer_deinit)
+	struct transfer transfer = { .fd = recording->fd, .group = &recording->index.snapshots.items[index] };
+	struct reader r = { 0 };
+	struct error *error = load_record(&transfer, 0, CHUNK_FACTS, 0, &r);
+	if (!error)
+		error = snapshot_tables_read(CHUNK_FACTS, &r, snapshot, &(struct graph_extent){ 0 });
+	if (error)
+		return explain_failure(recording, index, error);
+	*ret = TAKE(snapshot);
+	return NULL;
+}
+
 static struct error *find_damage(int fd)
 {
 	struct stat status;
@@ -246,7 +303,7 @@ static struct error *find_damage(int fd)
 		return error_os(errno, "reading it");
 	AUTO(recording_index_deinit) struct recording_index index = { 0 };
 	recording_index_init(&index, fd, (uint64_t)status.st_size);
-	if (index.losses.strings.count || !index.snapshots.count)
+	if (index.losses.strings.count || (!index.snapshots.count && !index.ticks.count))
 		return error_corrupt("%s", index.losses.strings.count ? index.losses.strings.items[0]
 								      : "it holds no snapshot");
 	AUTO(buffer_deinit) struct buffer body = { 0 };

@@ -1,6 +1,7 @@
 // Reads a recording (docs/recording-format.md). No byte of it is trusted, and damage costs only what it touches.
 #pragma once
 
+#include "model/activity.h"
 #include "model/block.h"
 
 struct recording;
@@ -8,7 +9,7 @@ struct recording;
 /** Judges by content alone. Nothing here moves a descriptor's position. */
 bool recording_recognise(int fd);
 
-/** Finds the snapshots of a regular file. Fails if there is none. Keeps its own copies of @fd and @name. */
+/** Fails if the regular file has neither a snapshot nor a tick. Keeps its own copies of @fd and @name. */
 MUST_USE struct error *recording_open(int fd, const char *name, struct recording **ret);
 /** Accepts NULL. */
 void recording_destroy(struct recording *recording);
@@ -18,7 +19,7 @@ static inline void drop_recording(struct recording **recording)
 	recording_destroy(*recording);
 }
 
-/** Those that were committed and are still whole: at least 1. */
+/** Those that were committed and are still whole. */
 size_t recording_snapshot_count(const struct recording *recording);
 
 /**
@@ -28,6 +29,18 @@ size_t recording_snapshot_count(const struct recording *recording);
  */
 MUST_USE struct error *recording_send(const struct recording *recording, size_t index, struct block_sink *sink,
 				      struct snapshot **ret);
+
+/** Snapshot @index with its process, time and totals, and nothing else. That takes no time. */
+MUST_USE struct error *recording_load_facts(const struct recording *recording, size_t index, struct snapshot **ret);
+
+bool recording_has_activity(const struct recording *recording);
+
+/**
+ * Gives the ticks of the last process to @sink, one at a time. Unless it is @with_changes, they have none, and the
+ * activity has no sites. What is lost to damage is among the warnings of *@ret, the activity that the sink saw.
+ */
+MUST_USE struct error *recording_read_activity(const struct recording *recording, bool with_changes,
+					       struct tick_sink *sink, struct activity **ret);
 
 /** Checks every checksum of a file that was just written, without unpacking it. Any damage is an error. */
 MUST_USE struct error *recording_verify(int fd, const char *name);

@@ -92,6 +92,17 @@ static bool commit_holds(struct scan *scan, const struct chunk_group *group, con
 	return reader_varint(&r) == group->required_chunks && !r.failed;
 }
 
+static void add_tick_chunk(struct scan *scan, const struct chunk *chunk)
+{
+	struct chunk_vec *ticks = &scan->index->ticks;
+	if (ticks->count && ticks->items[0].group != chunk->group)
+		ticks->count = 0;
+	if (chunk_is_known(chunk) && !scan->too_new)
+		chunk_vec_push(ticks, *chunk);
+	else
+		scan->index->too_new = true;
+}
+
 static void add_chunk(struct scan *scan, const struct chunk *chunk)
 {
 	bool required = chunk->flags & CHUNK_MUST_UNDERSTAND;
@@ -100,6 +111,10 @@ static void add_chunk(struct scan *scan, const struct chunk *chunk)
 		end_segment(scan);
 	if (!chunk->group) {
 		scan->too_new |= too_new;
+		return;
+	}
+	if (chunk_is_of_activity(chunk)) {
+		add_tick_chunk(scan, chunk);
 		return;
 	}
 
@@ -165,5 +180,6 @@ void recording_index_deinit(struct recording_index *index)
 	VEC_FOR_EACH (group, &index->snapshots)
 		chunk_vec_deinit(&group->chunks);
 	chunk_group_vec_deinit(&index->snapshots);
+	chunk_vec_deinit(&index->ticks);
 	string_pool_deinit(&index->losses);
 }

@@ -19,8 +19,9 @@ DEFINE_VEC(chunk_group_vec, struct chunk_group);
 
 struct recording_index {
 	struct chunk_group_vec snapshots;
+	struct chunk_vec ticks;    // the chunks of the last activity, in the file's order
 	struct string_pool losses; // one phrase each
-	bool too_new;              // some snapshot or segment is
+	bool too_new;              // some snapshot, tick or segment is
 };
 
 /** Cannot fail: what is unreadable is a loss. */

@@ -2,10 +2,10 @@
 
 #include <stdatomic.h>
 
-#include "base/clock.h"
-#include "base/hash.h"
 #include "base/parallel.h"
+#include "formats/activity_writer.h"
 #include "formats/column.h"
+#include "formats/origins_table.h"
 #include "formats/snapshot_tables.h"
 #include "formats/threads_table.h"
 
@@ -13,9 +13,13 @@ struct recording_writer {
 	struct block_sink sink;
 	struct chunk_output output;
 	struct record_writer records[PARALLEL_MAX_WORKERS];
-	struct buffer segment; // the body of the current segment's header
+	struct tick_sink tick_sink;
 
+	pthread_mutex_t lock; // over the next three, and held while a tick is written
+	struct activity_writer ticks;
+	struct buffer segment;           // the body of the current segment's header, or empty if one is due
 	const struct snapshot *snapshot; // between begin() and the commit
+
 	struct graph_extent promised;
 	_Atomic uint64_t blocks, nodes, edges, value_bytes;
 };
@@ -23,6 +27,17 @@ struct recording_writer {
 static struct recording_writer *writer_of(struct block_sink *sink)
 {
 	return CONTAINER_OF(sink, struct recording_writer, sink);
+}
+
+static pthread_mutex_t *lock(struct recording_writer *writer)
+{
+	pthread_mutex_lock(&writer->lock);
+	return &writer->lock;
+}
+
+static void unlock(pthread_mutex_t **held)
+{
+	pthread_mutex_unlock(*held);
 }
 
 static struct error *write_record(struct recording_writer *writer, enum chunk_kind kind, const struct buffer *bytes)
@@ -33,7 +48,8 @@ static struct error *write_record(struct recording_writer *writer, enum chunk_ki
 }
 
 /** A segment is about one process. */
-static struct error *enter_segment(struct recording_writer *writer, const struct process_identity *process)
+static struct error *enter_segment(struct recording_writer *writer, struct record_writer *record,
+				   const struct process_identity *process)
 {
 	static const char written_by[] = "heapwhy " HEAPWHY_VERSION;
 	AUTO(buffer_deinit) struct buffer header = { 0 };
@@ -43,29 +59,44 @@ static struct error *enter_segment(struct recording_writer *writer, const struct
 		return NULL;
 	writer->segment.size = 0;
 	buffer_append(&writer->segment, header.data, header.size);
-	writer->output.group = 0;
-	return write_record(writer, CHUNK_SEGMENT, &header);
+	writer->ticks.must_restate = true;
+	record_begin_in_group(record, &writer->output, CHUNK_SEGMENT, 0, 0);
+	record_append(record, header.data, header.size);
+	return record_end(record);
 }
 
-/** Unlike any other snapshot's, so that files that were joined or spliced never mix their chunks. */
-static uint64_t new_group(const struct recording_writer *writer)
+static struct error *abandon(struct recording_writer *writer)
 {
-	const uint64_t seed[] = { (uint64_t)clock_wall(), (uint64_t)getpid(), writer->output.size };
-	return hash_bytes(seed, sizeof(seed)) | 1;
+	return TAKE(writer->snapshot) ? write_record(writer, CHUNK_ABANDON, &(struct buffer){ 0 }) : NULL;
 }
 
 static struct error *begin(struct block_sink *sink, struct snapshot *snapshot, const struct graph_extent *extent)
 {
 	struct recording_writer *writer = writer_of(sink);
-	if (TAKE(writer->snapshot))
-		TRY(write_record(writer, CHUNK_ABANDON, &(struct buffer){ 0 }));
-	TRY(enter_segment(writer, &snapshot->process));
-	writer->output.group = new_group(writer);
+	AUTO(unlock) pthread_mutex_t *held = lock(writer);
+	TRY(abandon(writer));
+	// The activity may know less of its process than a snapshot does.
+	bool is_recorded = writer->ticks.activity && writer->ticks.pid == snapshot->process.pid;
+	if (!is_recorded || !writer->segment.size)
+		TRY(enter_segment(writer, writer->records, &snapshot->process));
+	writer->output.group = chunk_output_new_group(&writer->output);
 	writer->output.required_chunks = 0;
 	writer->snapshot = snapshot;
 	writer->promised = *extent;
 	writer->blocks = writer->nodes = writer->edges = writer->value_bytes = 0;
 	return NULL;
+}
+
+static struct error *put_tick(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
+{
+	struct recording_writer *writer = CONTAINER_OF(sink, struct recording_writer, tick_sink);
+	AUTO(unlock) pthread_mutex_t *held = lock(writer);
+	if (!activity_writer_follows(&writer->ticks, activity))
+		writer->segment.size = 0;
+	// A segment's header would cut an open snapshot in two. Ticks name their process, so they can do without.
+	if (!writer->segment.size && !writer->snapshot)
+		TRY(enter_segment(writer, &writer->ticks.record, &activity->process));
+	return activity_writer_put(&writer->ticks, &writer->output, activity, tick);
 }
 
 static void write_graph(struct record_writer *record, const struct block *block)
@@ -118,6 +149,8 @@ struct recording_writer *recording_writer_create(int fd, const char *name)
 	struct recording_writer *writer = xcalloc(1, sizeof(*writer));
 	writer->sink = (struct block_sink){ .parts = PART_ALL, .begin = begin, .put = put, .cancel = cancel };
 	writer->output = (struct chunk_output){ .fd = fd, .name = xstrdup(name), .lock = PTHREAD_MUTEX_INITIALIZER };
+	writer->tick_sink.put = put_tick;
+	writer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	return writer;
 }
 
@@ -127,6 +160,7 @@ void recording_writer_destroy(struct recording_writer *writer)
 		return;
 	for (size_t i = 0; i < ARRAY_LENGTH(writer->records); i++)
 		record_writer_deinit(&writer->records[i]);
+	activity_writer_deinit(&writer->ticks);
 	buffer_deinit(&writer->segment);
 	free(writer->output.name);
 	free(writer);
@@ -147,11 +181,35 @@ struct error *recording_writer_commit(struct recording_writer *writer)
 	TRY(snapshot_tables_write(writer->records, &writer->output, writer->snapshot, &extent));
 	if (writer->snapshot->threads.known)
 		TRY(threads_table_write(writer->records, &writer->output, &writer->snapshot->threads));
+	if (writer->snapshot->origins.stacks)
+		TRY(origins_table_write(writer->records, &writer->output, &writer->snapshot->origins));
 
 	AUTO(buffer_deinit) struct buffer commit = { 0 };
 	buffer_append_varint(&commit, writer->output.required_chunks);
 	TRY(write_record(writer, CHUNK_COMMIT, &commit));
+	AUTO(unlock) pthread_mutex_t *held = lock(writer);
 	writer->snapshot = NULL;
+	return NULL;
+}
+
+struct error *recording_writer_abandon(struct recording_writer *writer)
+{
+	AUTO(unlock) pthread_mutex_t *held = lock(writer);
+	return abandon(writer);
+}
+
+struct tick_sink *recording_writer_ticks(struct recording_writer *writer)
+{
+	return &writer->tick_sink;
+}
+
+struct error *recording_writer_begin_segment(struct recording_writer *writer, int fd, uint64_t *start)
+{
+	AUTO(unlock) pthread_mutex_t *held = lock(writer);
+	TRY(abandon(writer));
+	writer->segment.size = 0;
+	writer->output.fd = fd;
+	*start = writer->output.size;
 	return NULL;
 }
 

@@ -32,13 +32,6 @@ void snapshot_tables_append_process(struct buffer *bytes, const struct process_i
 	append_string(bytes, process->runtime);
 }
 
-/** A negative time reads as unknown, so that the difference of two cannot overflow. */
-static int64_t read_time(struct reader *r)
-{
-	uint64_t time = reader_varint(r);
-	return time > INT64_MAX ? 0 : (int64_t)time;
-}
-
 static void write_facts(struct record_writer *writer, const struct snapshot *snapshot,
 			const struct graph_extent *extent)
 {

@@ -2,9 +2,6 @@
 
 #include "formats/table_members.h"
 
-#define FRAME_IN_FRAMEWORK 1u
-#define FRAME_HAS_LINE 2u
-
 static void append_numbers(struct record_writer *writer, const uint32_t *numbers, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -15,29 +12,6 @@ static void append_numbers(struct record_writer *writer, const uint32_t *numbers
 	append_numbers(writer, (const uint32_t[]){ __VA_ARGS__ }, \
 		       sizeof((const uint32_t[]){ __VA_ARGS__ }) / sizeof(uint32_t))
 
-static void append_frame(struct record_writer *writer, const struct frame *frame)
-{
-	APPEND_NUMBERS(writer, (frame->in_framework ? FRAME_IN_FRAMEWORK : 0) | (frame->file ? FRAME_HAS_LINE : 0));
-	append_string(&writer->bytes, frame->function);
-	append_string(&writer->bytes, frame->assembly);
-	if (frame->file) {
-		append_string(&writer->bytes, frame->file);
-		APPEND_NUMBERS(writer, frame->line);
-	}
-}
-
-static struct frame read_frame(struct reader *r, struct snapshot *snapshot)
-{
-	uint64_t flags = reader_varint(r);
-	struct frame frame = { .function = read_string(r, snapshot), .in_framework = flags & FRAME_IN_FRAMEWORK };
-	frame.assembly = read_string(r, snapshot);
-	if (flags & FRAME_HAS_LINE) {
-		frame.file = read_string(r, snapshot);
-		frame.line = read_u32(r);
-	}
-	return frame;
-}
-
 struct error *threads_table_write(struct record_writer *writer, struct chunk_output *output,
 				  const struct snapshot_threads *threads)
 {
@@ -47,7 +21,7 @@ struct error *threads_table_write(struct record_writer *writer, struct chunk_out
 		APPEND_NUMBERS(writer, thread->id, thread->managed_id, thread->flags, thread->exception + 1,
 			       thread->frame_count);
 		for (uint32_t i = 0; i < thread->frame_count; i++)
-			append_frame(writer, &threads->frames.items[thread->first_frame + i]);
+			append_frame(&writer->bytes, &threads->frames.items[thread->first_frame + i]);
 	}
 	buffer_append_varint(&writer->bytes, threads->references.count);
 	VEC_FOR_EACH (reference, &threads->references)
@@ -59,7 +33,7 @@ struct error *threads_table_write(struct record_writer *writer, struct chunk_out
 	VEC_FOR_EACH (site, &threads->await_sites) {
 		append_string(&writer->bytes, site->state_machine);
 		APPEND_NUMBERS(writer, (uint32_t)site->state);
-		append_frame(writer, &site->frame);
+		append_frame(&writer->bytes, &site->frame);
 	}
 	return record_end(writer);
 }
@@ -72,7 +46,7 @@ static void read_thread(struct reader *r, struct snapshot *snapshot, uint32_t no
 	thread.flags = read_u32(r);
 	thread.exception = read_below(r, (uint64_t)node_count + 1) - 1;
 	for (size_t left = read_count(r); left && !r->failed; left--, thread.frame_count++)
-		frame_vec_push(&threads->frames, read_frame(r, snapshot));
+		frame_vec_push(&threads->frames, read_frame(r, &snapshot->strings));
 	managed_thread_vec_push(&threads->threads, thread);
 }
 
@@ -105,7 +79,7 @@ struct error *threads_table_read(struct reader *r, struct snapshot *snapshot, ui
 	for (size_t left = read_count(r); left && !r->failed; left--) {
 		struct await_site site = { .state_machine = read_string(r, snapshot) };
 		site.state = (int32_t)read_u32(r);
-		site.frame = read_frame(r, snapshot);
+		site.frame = read_frame(r, &snapshot->strings);
 		await_site_vec_push(&threads->await_sites, site);
 	}
 	return r->failed ? error_corrupt("its threads make no sense") : NULL;

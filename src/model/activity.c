@@ -1,5 +1,25 @@
 #include "model/activity.h"
 
+const char *account_name(enum account account)
+{
+	static const char *const names[ACCOUNT_COUNT] = { "managed", "malloc", "mmap" };
+	return names[account];
+}
+
+struct site_change *site_totals_at(struct site_change_vec *totals, uint32_t site)
+{
+	while (totals->count <= site)
+		site_change_vec_push(totals, (struct site_change){ .site = (uint32_t)totals->count });
+	return &totals->items[site];
+}
+
+void site_totals_add(struct site_change_vec *totals, const struct site_change *change)
+{
+	int64_t *values = site_totals_at(totals, change->site)->values;
+	for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+		values[measure] += measure_is_of_peak(measure) ? 0 : change->values[measure];
+}
+
 void tick_deinit(struct tick *tick)
 {
 	reading_vec_deinit(&tick->readings);

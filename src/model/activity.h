@@ -16,6 +16,9 @@ enum account {
 	ACCOUNT_COUNT,
 };
 
+/** "managed", "malloc" or "mmap". */
+const char *account_name(enum account account);
+
 struct account_facts {
 	bool recorded;
 	bool has_lifetimes;       // without, nothing is ever seen to be freed, so only what was allocated is known
@@ -56,11 +59,30 @@ enum measure {
 	MEASURE_COUNT,
 };
 
+static inline bool measure_is_of_peak(enum measure measure)
+{
+	return measure == MEASURE_PEAK_BYTES || measure == MEASURE_PEAK_COUNT;
+}
+
+/** The memory that @values, by measure, stand for: live bytes, or for mmap resident ones. */
+static inline int64_t measures_held(enum account account, const int64_t *values)
+{
+	if (account != ACCOUNT_MMAP)
+		return values[MEASURE_LIVE_BYTES];
+	return values[MEASURE_PRIVATE_DIRTY] + values[MEASURE_PRIVATE_CLEAN] + values[MEASURE_SHARED];
+}
+
 struct site_change {
 	uint32_t site;
 	int64_t values[MEASURE_COUNT];
 };
 DEFINE_VEC(site_change_vec, struct site_change);
+
+/** For @totals that have an item for each site in turn: that of @site. Those that are added start at zero. */
+struct site_change *site_totals_at(struct site_change_vec *totals, uint32_t site);
+
+/** Adds all of @change but its peak to the totals of its site. */
+void site_totals_add(struct site_change_vec *totals, const struct site_change *change);
 
 /** Something that is read over and over. */
 struct series {
@@ -118,6 +140,11 @@ struct tick {
 	struct reading_vec readings;
 	struct mark_vec marks;
 	struct site_change_vec changes; // at most one for each site
+
+	// Only the reader of a recording sets these.
+	int64_t held[ACCOUNT_COUNT]; // the measures_held() of all sites at its end, whether or not changes are read
+	bool lacks_changes;          // they are lost to damage
+	bool is_catch_up;            // it has nothing but the sum of the changes that were lost or dropped before it
 };
 
 void tick_deinit(struct tick *tick);

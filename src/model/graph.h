@@ -14,7 +14,8 @@ enum graph_part {
 	PART_ADDRESSES = 1 << 1,
 	PART_VALUES = 1 << 2,
 	PART_THREADS = 1 << 3, // not of the graph, but as costly: see threads.h
-	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS,
+	PART_ORIGINS = 1 << 4, // nor these: see origins.h
+	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS | PART_ORIGINS,
 };
 
 enum generation {

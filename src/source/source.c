@@ -135,6 +135,11 @@ static size_t stored_count(const struct source *source)
 	return source->recording ? recording_snapshot_count(source->recording) : 1;
 }
 
+static size_t stored_index(const struct source *source, size_t index)
+{
+	return source->chosen ? source->chosen - 1 : MIN(index, stored_count(source) - 1);
+}
+
 struct error *source_open(const char *argument, const struct capture_options *options, struct source **ret)
 {
 	AUTO(drop_source) struct source *source = xcalloc(1, sizeof(*source));
@@ -150,7 +155,7 @@ struct error *source_open(const char *argument, const struct capture_options *op
 		source->argument = xasprintf("%d", source->process->pid);
 	}
 	size_t count = stored_count(source);
-	if (source->chosen > count)
+	if (count && source->chosen > count)
 		return error_hint(error_not_found("%s has %zu snapshot%s, not %zu", source->file, count,
 						  count == 1 ? "" : "s", source->chosen),
 				  "Leave out the number for the last one.");
@@ -223,8 +228,7 @@ struct error *source_send(struct source *source, size_t index, struct block_sink
 		return gcdump_send_file(source->gcdump, source->file, sink, ret);
 	if (source_is_trace(source))
 		return send_heap_walk(source, sink, ret);
-	index = source->chosen ? source->chosen - 1 : MIN(index, stored_count(source) - 1);
-	return recording_send(source->recording, index, sink, ret);
+	return recording_send(source->recording, stored_index(source, index), sink, ret);
 }
 
 struct error *source_load(struct source *source, size_t index, unsigned parts, struct snapshot **ret)
@@ -238,6 +242,33 @@ struct error *source_load(struct source *source, size_t index, unsigned parts, s
 	return NULL;
 }
 
+bool source_names_snapshot(const struct source *source)
+{
+	return source->chosen;
+}
+
+struct error *source_load_facts(struct source *source, size_t index, struct snapshot **ret)
+{
+	return recording_load_facts(source->recording, stored_index(source, index), ret);
+}
+
+bool source_has_activity(const struct source *source)
+{
+	return source->recording && recording_has_activity(source->recording);
+}
+
+struct error *source_read_activity(struct source *source, bool with_changes, struct tick_sink *sink,
+				   struct activity **ret)
+{
+	if (source_has_activity(source))
+		return recording_read_activity(source->recording, with_changes, sink, ret);
+	if (source->process)
+		return error_hint(error_unsupported("%s is a running process, not a recording", source->argument),
+				  "Record it with `heapwhy attach %s`.", source->argument);
+	return error_hint(error_unsupported("%s holds no timeline and no allocations", source->file),
+			  "`heapwhy run` and `heapwhy attach` record them.");
+}
+
 bool source_is_trace(const struct source *source)
 {
 	return source->trace >= 0;
@@ -248,8 +279,9 @@ static struct error *no_events(const struct source *source)
 	if (source->process)
 		return error_hint(error_unsupported("%s is a running process, not a trace of events", source->argument),
 				  "Record one with `heapwhy trace collect -p %s`.", source->argument);
+	const char *held = source->core ? "the memory of a process" : "heap snapshots";
 	return error_hint(error_unsupported("%s holds %s, and no events", source->file,
-					    source->core ? "the memory of a process" : "heap snapshots"),
+					    source_has_activity(source) ? "a recording of memory" : held),
 			  "`heapwhy trace collect` records a .nettrace from a running process.");
 }
 

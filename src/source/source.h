@@ -3,6 +3,7 @@
 
 #include "capture/options.h"
 #include "eventpipe/nettrace.h"
+#include "model/activity.h"
 #include "model/block.h"
 
 struct source;
@@ -28,7 +29,8 @@ bool source_is_live(const struct source *source);
 /** Whether @path is the very file that it reads. */
 bool source_is_file_at(const struct source *source, const char *path);
 
-/** How many snapshots it stands for: all of a recording's, or 1 for FILE:N, a core or a live process. */
+/** How many snapshots it stands for: all of a recording's, which may be 0, or 1 for FILE:N, a core or a live process.
+ */
 size_t source_snapshot_count(const struct source *source);
 
 #define SOURCE_LAST SIZE_MAX
@@ -38,6 +40,19 @@ MUST_USE struct error *source_load(struct source *source, size_t index, unsigned
 
 /** The same, but the graph goes to @sink. */
 MUST_USE struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret);
+
+/** Whether it is FILE:N. */
+bool source_names_snapshot(const struct source *source);
+
+/** Of a recording only: snapshot @index with its process, time and totals, and nothing else. */
+MUST_USE struct error *source_load_facts(struct source *source, size_t index, struct snapshot **ret);
+
+/** Whether it is a recording with ticks, as `run` and `attach` make. */
+bool source_has_activity(const struct source *source);
+
+/** As recording_read_activity(), any number of times. Any other source fails, saying how to record one. */
+MUST_USE struct error *source_read_activity(struct source *source, bool with_changes, struct tick_sink *sink,
+					    struct activity **ret);
 
 /** Whether it is a .nettrace. */
 bool source_is_trace(const struct source *source);
