@@ -50,6 +50,8 @@ static struct error *emit(struct chunk_output *output, const struct chunk *chunk
 	struct error *error = file_write_all(output->fd, bytes->data, bytes->size, output->name);
 	bool crossed_step = output->size / WRITEBACK_STEP != (output->size + bytes->size) / WRITEBACK_STEP;
 	output->size += bytes->size;
+	if (error)
+		output->failure = error->os_code ?: EIO;
 	if (chunk->flags & CHUNK_MUST_UNDERSTAND)
 		output->required_chunks++;
 	pthread_mutex_unlock(&output->lock);

@@ -12,6 +12,7 @@ struct chunk_output {
 	char *name;
 	pthread_mutex_t lock;
 	_Atomic uint64_t size;
+	_Atomic int failure;      // the errno of the last write that failed, or 0
 	uint64_t group;           // that record_begin() gives
 	uint64_t required_chunks; // must-understand ones written since the caller last cleared this
 };

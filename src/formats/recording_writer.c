@@ -195,7 +195,8 @@ struct error *recording_writer_commit(struct recording_writer *writer)
 struct error *recording_writer_abandon(struct recording_writer *writer)
 {
 	AUTO(unlock) pthread_mutex_t *held = lock(writer);
-	return abandon(writer);
+	int failure = writer->output.failure;
+	return failure ? error_os(failure, "writing %s", writer->output.name) : abandon(writer);
 }
 
 struct tick_sink *recording_writer_ticks(struct recording_writer *writer)

@@ -29,7 +29,10 @@ struct block_sink *recording_writer_sink(struct recording_writer *writer);
 /** Writes the rest of the snapshot that the sink was given, which must still exist. Only now does it count. */
 MUST_USE struct error *recording_writer_commit(struct recording_writer *writer);
 
-/** Gives up a snapshot that was begun and not committed, if there is one, so that readers do not report its loss. */
+/**
+ * Gives up a snapshot that was begun and not committed, if there is one, so that readers do not report its loss.
+ * Fails if any write so far has, which tells a full disk from a snapshot that could not be taken.
+ */
 MUST_USE struct error *recording_writer_abandon(struct recording_writer *writer);
 
 /** Each tick is written at once. The tick of another activity starts a new segment. */

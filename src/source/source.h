@@ -3,10 +3,11 @@
 
 #include "capture/options.h"
 #include "eventpipe/nettrace.h"
-#include "model/activity.h"
 #include "model/block.h"
 
+struct activity;
 struct source;
+struct tick_sink;
 
 /** Sets the memory budget and the thread count from heapwhy's own cgroup. main() calls it once. */
 void source_fit_to_machine(void);
