@@ -252,21 +252,9 @@ struct error *source_load_facts(struct source *source, size_t index, struct snap
 	return recording_load_facts(source->recording, stored_index(source, index), ret);
 }
 
-bool source_has_activity(const struct source *source)
+const struct recording *source_recording(const struct source *source)
 {
-	return source->recording && recording_has_activity(source->recording);
-}
-
-struct error *source_read_activity(struct source *source, bool with_changes, struct tick_sink *sink,
-				   struct activity **ret)
-{
-	if (source_has_activity(source))
-		return recording_read_activity(source->recording, with_changes, sink, ret);
-	if (source->process)
-		return error_hint(error_unsupported("%s is a running process, not a recording", source->argument),
-				  "Record it with `heapwhy attach %s`.", source->argument);
-	return error_hint(error_unsupported("%s holds no timeline and no allocations", source->file),
-			  "`heapwhy run` and `heapwhy attach` record them.");
+	return source->recording;
 }
 
 bool source_is_trace(const struct source *source)
@@ -281,7 +269,9 @@ static struct error *no_events(const struct source *source)
 				  "Record one with `heapwhy trace collect -p %s`.", source->argument);
 	const char *held = source->core ? "the memory of a process" : "heap snapshots";
 	return error_hint(error_unsupported("%s holds %s, and no events", source->file,
-					    source_has_activity(source) ? "a recording of memory" : held),
+					    source->recording && recording_has_activity(source->recording)
+						    ? "a recording of memory"
+						    : held),
 			  "`heapwhy trace collect` records a .nettrace from a running process.");
 }
 

@@ -5,9 +5,8 @@
 #include "eventpipe/nettrace.h"
 #include "model/block.h"
 
-struct activity;
+struct recording;
 struct source;
-struct tick_sink;
 
 /** Sets the memory budget and the thread count from heapwhy's own cgroup. main() calls it once. */
 void source_fit_to_machine(void);
@@ -48,12 +47,8 @@ bool source_names_snapshot(const struct source *source);
 /** Of a recording only: snapshot @index with its process, time and totals, and nothing else. */
 MUST_USE struct error *source_load_facts(struct source *source, size_t index, struct snapshot **ret);
 
-/** Whether it is a recording with ticks, as `run` and `attach` make. */
-bool source_has_activity(const struct source *source);
-
-/** As recording_read_activity(), any number of times. Any other source fails, saying how to record one. */
-MUST_USE struct error *source_read_activity(struct source *source, bool with_changes, struct tick_sink *sink,
-					    struct activity **ret);
+/** NULL if it is anything else. See also activity_source.h. */
+const struct recording *source_recording(const struct source *source);
 
 /** Whether it is a .nettrace. */
 bool source_is_trace(const struct source *source);
