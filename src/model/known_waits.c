@@ -239,10 +239,15 @@ struct known_wait known_wait_of(const struct frame *frames, size_t count)
 	return wait;
 }
 
+bool known_frame_resumes_call(const struct frame *frame)
+{
+	return frame->in_framework && strstr(frame->function, "StateMachineBox");
+}
+
 bool known_frame_runs_task(const struct frame *frame)
 {
-	return frame->in_framework &&
-	       (starts_with(frame->function, TASKS "Task.Execute") || strstr(frame->function, "StateMachineBox"));
+	return known_frame_resumes_call(frame) ||
+	       (frame->in_framework && starts_with(frame->function, TASKS "Task.Execute"));
 }
 
 bool known_frame_is_pool_worker(const struct frame *frame)
@@ -255,5 +260,6 @@ bool known_frame_is_plumbing(const struct frame *frame)
 {
 	return starts_with(frame->function, THREADING "Thread.Start") ||
 	       starts_with(frame->function, THREADING "Thread+StartHelper") ||
-	       starts_with(frame->function, THREADING "ExecutionContext.");
+	       starts_with(frame->function, THREADING "ExecutionContext.") ||
+	       starts_with(frame->function, TASKS "Task.InnerInvoke");
 }

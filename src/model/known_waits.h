@@ -133,6 +133,9 @@ bool known_frame_is_stub(const struct frame *frame);
 /** Whether the user wrote the method of @frame: it is neither the framework's, nor emitted at run time. */
 bool known_frame_is_users(const struct frame *frame);
 
+/** Whether @frame resumes the async method that it refers to. */
+bool known_frame_resumes_call(const struct frame *frame);
+
 /** Whether @frame executes the task that it refers to. */
 bool known_frame_runs_task(const struct frame *frame);
 
@@ -142,7 +145,7 @@ bool known_frame_is_pool_worker(const struct frame *frame);
 /** Whether @frame only starts a thread or passes a call on, and so says nothing of its purpose. */
 bool known_frame_is_plumbing(const struct frame *frame);
 
-/** By its namespace, for a state machine that is a struct: a snapshot has no type for that. */
+/** By its namespace, where a snapshot has no type: for a delegate's method, or a state machine that is a struct. */
 bool known_name_is_frameworks(const char *type_name);
 
 /** Appends @name without type arguments. The brackets of the compiler's own names, as in "<Run>d__3", stay. */

@@ -1,5 +1,6 @@
 """`threads` and `stack report` on real runtimes."""
 
+import contextlib
 import csv
 import functools
 import io
@@ -8,6 +9,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -268,11 +270,35 @@ def test_starvation(heapwhy, start, runtime):
     assert users_frame(query)[1] in (line_of("blocked/Waits.cs", "query"), *([None] if runtime.major == 6 else []))
 
 
-def test_web_api_under_load(heapwhy, start, runtime):
+def test_inlined_method_is_named_by_its_task(heapwhy, start, newest):
+    if newest.major < 8:
+        pytest.skip("this runtime inlines no call of a delegate")
+    target = start("blocked", newest, "hot")
+    assert "Blocked.Hot" not in heapwhy.run("stack", "report", "-p", target.pid).stdout
+    group = Waits(target, heapwhy.json("threads", target.pid)).group("hot")
+    assert (group["state"], users_frame(group)) == ("wait", ("Blocked.Hot.Work", None))
+    assert [frame["function"] for frame in group["frames"] if frame.get("inlined")] == ["Blocked.Hot.Work"]
+    assert "Blocked.Hot.Work  (inlined)" in heapwhy.run("threads", target.pid).stdout
+
+
+@contextlib.contextmanager
+def blocking_requests(target, connections):
     if not shutil.which("wrk"):
         pytest.skip("wrk is not installed")
-    # The setting is hexadecimal. Without it, the pool would take half a minute to grow this far.
-    target = start("webapi", runtime, env={"DOTNET_ThreadPool_ForceMinWorkerThreads": "20"})
+    url = f"http://127.0.0.1:{target.ready[1]}/blocking-threads"
+    command = ["wrk", "-t1", f"-c{connections}", "-d120s", "--timeout", "120s", url]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=die_with_parent) as load:
+        try:
+            yield
+        finally:
+            load.kill()
+
+
+def test_web_api_under_load(heapwhy, start, runtime):
+    # The minimum is hexadecimal. Without it, the pool would take half a minute to grow this far.
+    # Without a profile, the JIT leaves Ledger.Post its frame, and so its lines.
+    env = {"DOTNET_ThreadPool_ForceMinWorkerThreads": "20", "DOTNET_TieredPGO": "0"}
+    target = start("webapi", runtime, env=env)
     healthy = heapwhy.json("threads", target.pid)
     assert (healthy["findings"], healthy["warnings"]) == ([], [])
 
@@ -288,20 +314,8 @@ def test_web_api_under_load(heapwhy, start, runtime):
         chains = [group for group in answer["groups"] if chain.fullmatch(group["description"])]
         return answer["thread_pool"]["starved"] and chains and (answer, chains[0])
 
-    command = [
-        "wrk",
-        "-t1",
-        "-c20",
-        "-d60s",
-        "--timeout",
-        "60s",
-        f"http://127.0.0.1:{target.ready[1]}/blocking-threads",
-    ]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=die_with_parent) as load:
-        try:
-            answer, waiting = wait_until(starved_with_chain, "the pool starved behind the lock", timeout=45)
-        finally:
-            load.kill()
+    with blocking_requests(target, 20):
+        answer, waiting = wait_until(starved_with_chain, "the pool starved behind the lock", timeout=45)
 
     assert users_frame(waiting) == ("WebApi.BlockingThreads.Handle", line("WaitAll"))
     assert any(frame["function"].endswith("Task.WaitAll") for frame in waiting["frames"])
@@ -311,6 +325,28 @@ def test_web_api_under_load(heapwhy, start, runtime):
     assert int(chain.fullmatch(waiting["description"])[1]) in sleeper["thread_ids"]
     blocked = [group for group in answer["groups"] if group["state"] in ("task", "lock")]
     assert sum(group["count"] for group in blocked) >= 30 and len(blocked) <= 12
+    assert findings(answer, "starvation") and not findings(answer, "deadlock")
+
+
+@pytest.mark.slow
+def test_web_api_under_lasting_load(heapwhy, start, runtime):
+    """With no settings, and for long enough that the JIT has optimised the code that blocks."""
+    target = start("webapi", runtime)
+
+    def starved_at_lock():
+        answer = heapwhy.json("threads", target.pid, "--top", "0")
+        at_lock = [group for group in answer["groups"] if group["state"] == "lock"]
+        owned = at_lock and all("which sleeps" in group["description"] for group in at_lock)
+        return answer["thread_pool"]["starved"] and owned and (answer, at_lock)
+
+    with blocking_requests(target, 40):
+        time.sleep(30)
+        answer, at_lock = wait_until(starved_at_lock, "the pool starved behind the lock", timeout=60)
+    for group in at_lock:
+        assert (users_frame(group)[0], group["waits_for"]["name"]) == ("WebApi.Ledger.Post", "WebApi.Ledger._gate")
+        assert "which sleeps in WebApi.Ledger.Post" in group["description"]
+    waiting = {users_frame(group)[0] for group in answer["groups"] if group["state"] == "task"}
+    assert "WebApi.BlockingThreads.Handle" in waiting
     assert findings(answer, "starvation") and not findings(answer, "deadlock")
 
 

@@ -15,6 +15,7 @@ struct tying {
 	struct map by_id, by_managed_id; // threads
 	struct map monitors;             // by node
 	struct map wait_handles;         // by the node of the SafeWaitHandle inside
+	struct map current_tasks;        // nodes, by thread
 	uint32_t *untied;                // by monitor: its waiters that have not been found yet
 	uint32_t *first_reference;       // by frame, and one more
 };
@@ -25,6 +26,7 @@ static void tying_deinit(struct tying *tying)
 	map_deinit(&tying->by_managed_id);
 	map_deinit(&tying->monitors);
 	map_deinit(&tying->wait_handles);
+	map_deinit(&tying->current_tasks);
 	free(tying->untied);
 	free(tying->first_reference);
 }
@@ -88,9 +90,13 @@ static struct error *set_runner(struct tying *tying, uint32_t node, uint32_t thr
 /** A thread's current task is only its innermost. Async methods, and tasks that run others, are found by frame. */
 static struct error *find_runners(struct tying *tying)
 {
-	VEC_FOR_EACH (root, &tying->heap->snapshot->roots)
-		if (root->kind == ROOT_THREAD_STATIC && strcmp(root->name, KNOWN_CURRENT_TASK_ROOT) == 0)
-			TRY(set_runner(tying, root->node, map_get(&tying->by_id, root->thread_id)));
+	VEC_FOR_EACH (root, &tying->heap->snapshot->roots) {
+		if (root->kind != ROOT_THREAD_STATIC || strcmp(root->name, KNOWN_CURRENT_TASK_ROOT) != 0)
+			continue;
+		uint32_t thread = map_get(&tying->by_id, root->thread_id);
+		map_put(&tying->current_tasks, thread, root->node);
+		TRY(set_runner(tying, root->node, thread));
+	}
 	for (uint32_t thread = 0; thread < tying->graph->thread_count; thread++) {
 		const struct managed_thread *managed = wait_graph_thread(tying->graph, thread);
 		uint32_t end = tying->first_reference[managed->first_frame + managed->frame_count];
@@ -102,6 +108,35 @@ static struct error *find_runners(struct tying *tying)
 		}
 	}
 	return NULL;
+}
+
+/** The method of the task that @thread is running, or NULL. */
+static const char *current_method(const struct tying *tying, uint32_t thread)
+{
+	uint32_t node = map_get(&tying->current_tasks, thread);
+	uint32_t task = node == MAP_ABSENT ? WAITER_NONE : wait_graph_waiter_of(tying->graph, node);
+	bool runs = task != WAITER_NONE && tying->graph->waiters[task].kind == WAITER_RUNNING;
+	return runs ? sync_action_name(tying->heap, node) : NULL;
+}
+
+/** The JIT can inline a hot task's method into the framework. No stack shows it then, but the task still names it. */
+static void find_inlined(struct tying *tying, uint32_t thread)
+{
+	const struct frame *frames = wait_graph_frames(tying->graph, thread);
+	uint32_t count = wait_graph_thread(tying->graph, thread)->frame_count, at = 0;
+	for (; at < count && !known_frame_runs_task(&frames[at]); at++)
+		if (known_frame_is_users(&frames[at]))
+			return;
+	const char *method = current_method(tying, thread);
+	if (at == count || known_frame_resumes_call(&frames[at]) || !method)
+		return;
+	const struct frame inlined = { method, "", NULL, 0, known_name_is_frameworks(method) };
+	if (!known_frame_is_users(&inlined))
+		return;
+	while (at && known_frame_is_plumbing(&frames[at - 1]))
+		at--;
+	tying->graph->threads[thread].inlined = inlined;
+	tying->graph->threads[thread].inlined_at = at;
 }
 
 static bool could_be_awaited(const struct tying *tying, uint32_t thread, uint32_t node)
@@ -264,6 +299,7 @@ struct error *wait_graph_tie_threads(struct wait_graph *graph)
 			graph->threads[i].how = known_wait_of(wait_graph_frames(graph, i), thread->frame_count);
 		if (!thread->frame_count && thread->flags & THREAD_STACK_INCOMPLETE)
 			graph->threads[i].how.activity = ACTIVITY_NATIVE;
+		find_inlined(&tying, i);
 		find_object(&tying, i, false);
 	}
 	for (uint32_t i = 0; i < graph->thread_count; i++) {

@@ -169,6 +169,8 @@ void wait_graph_deinit(struct wait_graph *graph)
 
 const struct frame *wait_graph_users_frame(const struct wait_graph *graph, uint32_t thread)
 {
+	if (graph->threads[thread].inlined.function)
+		return &graph->threads[thread].inlined;
 	const struct frame *frames = wait_graph_frames(graph, thread);
 	for (uint32_t i = 0; frames && i < wait_graph_thread(graph, thread)->frame_count; i++)
 		if (known_frame_is_users(&frames[i]))

@@ -53,6 +53,9 @@ struct wait {
 struct thread_wait {
 	struct known_wait how;
 	const char *name; // or NULL
+	// The user's method of the task that it runs, if the JIT inlined that into the framework; else no function.
+	struct frame inlined;
+	uint32_t inlined_at; // how many of the thread's frames are inside it
 };
 
 struct wait_graph {
@@ -90,7 +93,7 @@ static inline const struct frame *wait_graph_frames(const struct wait_graph *gra
 	return managed->frame_count ? &graph->heap.snapshot->threads.frames.items[managed->first_frame] : NULL;
 }
 
-/** The innermost of a thread's frames in the user's code, or NULL. */
+/** The innermost of a thread's frames in the user's code, which may be the inlined one; or NULL. */
 const struct frame *wait_graph_users_frame(const struct wait_graph *graph, uint32_t thread);
 
 static inline bool activity_is_lock(enum activity activity)

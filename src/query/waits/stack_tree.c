@@ -90,11 +90,13 @@ static size_t count_shown(const struct frame_vec *frames)
 }
 
 /** Outermost first. A run of the framework's frames becomes the one that was called, and so does a recursion. */
-static void fold(struct answer *answer, const struct frame_vec *frames, bool all_frames, struct line_vec *lines)
+static void fold(struct answer *answer, const struct stack_group *group, bool all_frames, struct line_vec *lines)
 {
+	const struct frame_vec *frames = &group->frames;
 	for (size_t left = all_frames ? frames->count : count_shown(frames); left;) {
 		const struct frame *frame = &frames->items[--left];
 		bool is_users = known_frame_is_users(frame);
+		bool is_inlined = left + 1 == group->inlined;
 		size_t run = 1;
 		for (; left && !all_frames; left--, run++)
 			if (is_users ? !same_place(frame, &frames->items[left - 1])
@@ -103,6 +105,8 @@ static void fold(struct answer *answer, const struct frame_vec *frames, bool all
 		AUTO(buffer_deinit) struct buffer remark = { 0 };
 		if (frame->file)
 			buffer_printf(&remark, "  %s:%u", frame_file_name(frame), frame->line);
+		if (is_inlined)
+			buffer_append_text(&remark, "  (inlined)");
 		if (run > 1 && is_users)
 			buffer_printf(&remark, "  (%s times)", text_count(run).text);
 		else if (run > 1)
@@ -141,7 +145,7 @@ static void add_group(struct tree *tree, const struct stack_group *group, bool a
 {
 	struct string_pool *strings = &tree->answer->strings;
 	AUTO(line_vec_deinit) struct line_vec lines = { 0 };
-	fold(tree->answer, &group->frames, all_frames, &lines);
+	fold(tree->answer, group, all_frames, &lines);
 	if (!lines.count)
 		line_vec_push(&lines, (struct line){ "(no managed code)", "", STYLE_FAINT });
 	if (group->exception)
@@ -220,6 +224,8 @@ static json_t *group_as_json(const struct stack_group *group)
 		json_array_append_new(ids, json_integer(*id));
 	VEC_FOR_EACH (frame, &group->frames)
 		json_array_append_new(frames, frame_as_json(frame));
+	if (group->inlined)
+		json_object_set_new(json_array_get(frames, group->inlined - 1), "inlined", json_true());
 	json_t *json =
 		json_pack("{s:I, s:o, s:s, s:o, s:b}", "count", (json_int_t)group->count, "thread_ids", ids, "state",
 			  group->state, "description", json_text(group->description), "stuck", group->stuck);

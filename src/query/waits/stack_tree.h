@@ -7,6 +7,7 @@
 struct stack_group {
 	uint64_t count;
 	struct frame_vec frames; // innermost first
+	size_t inlined;          // one more than the index of a frame that is known only from its task, or 0
 	struct u32_vec thread_ids;
 	const char *state, *description;
 	const char *exception; // its type and perhaps its message, or NULL

@@ -37,6 +37,7 @@ static uint64_t group_key(struct wait_story *story, uint32_t thread)
 	AUTO(buffer_deinit) struct buffer key = { 0 };
 	append_key_text(&key, wait_story_tell(story, thread, TELL_GENERAL));
 	append_key_text(&key, exception_type(story, thread));
+	append_key_text(&key, graph->threads[thread].inlined.function);
 	buffer_append_u8(&key, graph->waiters[thread].stuck);
 	// Each request has tasks and events of its own, but two locks are two stories.
 	if (activity_is_lock(graph->threads[thread].how.activity))
@@ -151,8 +152,14 @@ static struct stack_group describe_group(struct wait_story *story, const struct 
 		.json = json_object(),
 	};
 	const struct frame *frames = wait_graph_frames(&story->graph, first);
-	for (uint32_t i = 0; frames && i < wait_graph_thread(&story->graph, first)->frame_count; i++)
+	const struct thread_wait *wait = &story->graph.threads[first];
+	for (uint32_t i = 0; frames && i < wait_graph_thread(&story->graph, first)->frame_count; i++) {
+		if (wait->inlined.function && i == wait->inlined_at) {
+			frame_vec_push(&shown.frames, wait->inlined);
+			shown.inlined = shown.frames.count;
+		}
 		frame_vec_push(&shown.frames, frames[i]);
+	}
 	VEC_FOR_EACH (thread, &group->threads)
 		u32_vec_push(&shown.thread_ids, wait_graph_thread(&story->graph, *thread)->id);
 	json_t *object = common_object(story, &group->threads);

@@ -1,8 +1,9 @@
-// blocked waits | awaits | starve | healthy
+// blocked waits | awaits | starve | hot | healthy
 // Threads and async methods that wait for good, each in a known way. It prints "ready" once all of them do.
 //   waits     a named thread for each kind of wait; "ready" is followed by NAME=ID for each, with the system's ids
 //   awaits    suspended async methods, from a Release and a Debug build
 //   starve    a pool of four threads, all blocked, with ten more items in its queue
+//   hot       a task that blocks after the JIT has inlined its method, as .NET 8 and later do
 //   healthy   an idle pool, and nothing wrong
 // A comment "line: X" marks a line that the tests look up.
 using Blocked;
@@ -17,6 +18,9 @@ case "awaits":
     break;
 case "starve":
     Starvation.Start();
+    break;
+case "hot":
+    Hot.Start();
     break;
 case "healthy":
     Task.Run(() => { }).Wait();
