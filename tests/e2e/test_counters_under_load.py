@@ -8,7 +8,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 PROVIDERS = "System.Runtime,Microsoft.AspNetCore.Hosting"
-SECONDS = 6
+SECONDS = 8
 CONNECTIONS = 32
 MB = 1_000_000
 
@@ -36,13 +36,21 @@ def symptoms(series, major):
 
     if major >= 9:
         queue, memory = values("dotnet.thread_pool.queue.length"), values("dotnet.process.memory.working_set")
+        threads = values("dotnet.thread_pool.thread.count")
         cpu_time = values("dotnet.process.cpu.time (s)[cpu.mode=user]")
         cpus = (cpu_time[-1] - cpu_time[1]) / (len(cpu_time) - 2)
     else:
         queue, memory = values("ThreadPool Queue Length"), [size * MB for size in values("Working Set")]
+        threads = values("ThreadPool Thread Count")
         cpus = min(values("CPU Usage")[-2:]) / 100
     in_flight = values("http.server.active_requests" if major >= 8 else "Current Requests")
-    return {"queue": max(queue[-2:]), "cpus": cpus, "growth": memory[-1] - memory[1], "in flight": max(in_flight)}
+    return {
+        "queue": max(queue[-2:]),
+        "new threads": threads[-1] - threads[0],
+        "cpus": cpus,
+        "growth": memory[-1] - memory[1],
+        "in flight": max(in_flight),
+    }
 
 
 def test_faults_are_told_apart(heapwhy, start, runtime):
@@ -52,6 +60,6 @@ def test_faults_are_told_apart(heapwhy, start, runtime):
         symptoms(watch(heapwhy, start, runtime, route), runtime.major)
         for route in ("blocking-threads", "high-cpu", "memory-leak")
     )
-    assert blocked["queue"] >= CONNECTIONS / 2 and blocked["in flight"] >= 1
+    assert blocked["queue"] >= CONNECTIONS / 2 and blocked["new threads"] >= 1 and blocked["in flight"] >= 1
     assert busy["cpus"] > 3 * blocked["cpus"]
     assert leaking["growth"] > max(20 * MB, 3 * blocked["growth"], 3 * busy["growth"])
