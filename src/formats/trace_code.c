@@ -1,5 +1,6 @@
 #include "formats/trace_code.h"
 
+#include "symbols/event_names.h"
 #include "symbols/names.h"
 
 #define METHOD_IS_JITTED 8
@@ -32,6 +33,7 @@ struct module {
 	struct pdb_reference pdb;
 	bool has_pdb, looked_up;
 	struct assembly_symbols *symbols;
+	uint64_t base; // of its precompiled code, or 0
 };
 DEFINE_VEC(module_vec, struct module);
 
@@ -253,17 +255,27 @@ static uint32_t il_offset_at(const struct trace_code *code, struct il_map map, u
 	return found;
 }
 
+static void look_up_module(struct trace_code *code, struct module *module, uint64_t id)
+{
+	module->looked_up = true;
+	module->symbols = symbols_of_assembly(code->symbols, module->path, module->has_pdb ? &module->pdb : NULL);
+	// No event gives the base, but it follows from any precompiled method that is not generic.
+	for (size_t i = 0; i < code->methods.count && module->symbols && !module->base; i++) {
+		const struct method *method = &code->methods.items[i];
+		if (method->module == id && !method->is_jitted)
+			module->base = symbols_image_base(module->symbols, method->token, method->start);
+	}
+}
+
 static bool find_line(struct trace_code *code, struct module *module, const struct method *method, uint32_t offset,
 		      struct source_line *ret)
 {
 	if (!module->looked_up)
-		module->symbols =
-			symbols_of_assembly(code->symbols, module->path, module->has_pdb ? &module->pdb : NULL);
-	module->looked_up = true;
-	if (!method->map.count)
-		return !method->is_jitted &&
-		       symbols_precompiled_line_at(module->symbols, method->token, method->start, offset, ret);
-	return symbols_line_at(module->symbols, method->token, il_offset_at(code, method->map, offset), ret);
+		look_up_module(code, module, method->module);
+	if (method->map.count)
+		return symbols_line_at(module->symbols, method->token, il_offset_at(code, method->map, offset), ret);
+	return module->base && !method->is_jitted &&
+	       symbols_precompiled_line_at(module->symbols, method->token, method->start - module->base, offset, ret);
 }
 
 bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, struct code_place *ret)
@@ -276,9 +288,8 @@ bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, s
 		return false;
 	uint32_t offset = (uint32_t)(address - method.start) - (address > method.start);
 
-	AUTO(drop_memory) char *full_name = xasprintf("%s%s%s", method.type, *method.type ? "." : "", method.name);
 	code->text.size = 0;
-	names_append_method(&code->text, method.type, full_name);
+	event_names_append_method(&code->text, method.type, method.name);
 	const char *parameters = strstr(method.signature, " (");
 	*ret = (struct code_place){ { .function = buffer_text(&code->text), .assembly = "" },
 				    parameters ? parameters + 1 : "",

@@ -70,20 +70,33 @@ static void append_known_outer(struct buffer *text, const char *name, const char
 	}
 }
 
-void event_names_append_type(struct buffer *text, const char *name, const char *module)
+/** names.h reads arguments as "[[A],[B]]". */
+static void append_with_double_brackets(struct buffer *text, const char *name)
 {
-	// names.h reads arguments as "[[A],[B]]".
-	AUTO(buffer_deinit) struct buffer full = { 0 };
-	append_known_outer(&full, name, module);
 	for (const char *at = name; *at;) {
 		size_t kept = at[0] == '\\' && at[1] ? 2 : rank_length(at);
 		const char *brackets = *at == '[' ? "[[" : *at == ']' ? "]]" : *at == ',' ? "],[" : NULL;
 		if (kept || !brackets)
-			buffer_append(&full, at, kept ?: 1);
+			buffer_append(text, at, kept ?: 1);
 		else
-			buffer_append_text(&full, brackets);
+			buffer_append_text(text, brackets);
 		at += kept ?: 1;
 	}
+}
+
+void event_names_append_method(struct buffer *text, const char *type, const char *method)
+{
+	AUTO(buffer_deinit) struct buffer full_type = { 0 };
+	append_with_double_brackets(&full_type, type);
+	AUTO(drop_memory) char *full_name = xasprintf("%s%s%s", buffer_text(&full_type), *type ? "." : "", method);
+	names_append_method(text, buffer_text(&full_type), full_name);
+}
+
+void event_names_append_type(struct buffer *text, const char *name, const char *module)
+{
+	AUTO(buffer_deinit) struct buffer full = { 0 };
+	append_known_outer(&full, name, module);
+	append_with_double_brackets(&full, name);
 	size_t start = text->size;
 	names_append_type(text, buffer_text(&full));
 	if (strstr(buffer_text(text) + start, "[[")) {

@@ -144,6 +144,15 @@ static void append_source_name(struct buffer *text, const char *name, size_t len
 	buffer_append_text(text, source);
 }
 
+/** An explicit implementation has its interface in its name: "IEnumerable<System.Byte[]>.GetEnumerator()". */
+static size_t length_without_arguments(const char *method)
+{
+	const char *at = method;
+	for (; *at && *at != '[' && *at != '('; at++)
+		at = closing_bracket(at) ?: at;
+	return (size_t)(at - method);
+}
+
 void names_append_method(struct buffer *text, const char *type_name, const char *full_name)
 {
 	size_t type_length = strlen(type_name);
@@ -152,7 +161,7 @@ void names_append_method(struct buffer *text, const char *type_name, const char 
 		return;
 	}
 	const char *method = full_name + type_length + 1;
-	size_t method_length = strcspn(method, "[(");
+	size_t method_length = length_without_arguments(method);
 
 	AUTO(buffer_deinit) struct buffer type = { 0 };
 	names_append_type(&type, type_name);

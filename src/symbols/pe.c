@@ -97,7 +97,7 @@ struct error *pe_init(struct pe_file *pe, struct reader bytes)
 	reader_seek(&r, reader_u32(&r));
 	if (!is_dos || reader_u32(&r) != PE_SIGNATURE)
 		return error_corrupt("it is not an assembly");
-	reader_u16(&r); // the machine
+	pe->machine = reader_u16(&r);
 	size_t section_count = reader_u16(&r);
 	reader_bytes(&r, 12);
 	size_t header_size = reader_u16(&r);

@@ -9,6 +9,7 @@
 
 struct pe_file {
 	struct reader bytes, sections;
+	uint16_t machine;
 	struct reader metadata;
 	struct reader native_header; // of ReadyToRun code; empty or failed if there is none
 	const uint8_t *pdb_guid;     // NULL if it was built without symbols

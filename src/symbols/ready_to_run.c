@@ -1,5 +1,8 @@
 #include "symbols/ready_to_run.h"
 
+#define MACHINE_X86_64 0x8664
+#define MACHINE_X86_64_LINUX (MACHINE_X86_64 ^ 0x7b79)
+#define MACHINE_X86_64_APPLE (MACHINE_X86_64 ^ 0x4644)
 #define SIGNATURE 0x525452 // "RTR"
 #define SECTION_RUNTIME_FUNCTIONS 102
 #define SECTION_ENTRY_POINTS 103
@@ -14,16 +17,26 @@
 #define STORED_PROLOG 1
 #define STORED_BIAS 3
 
-/** From the section's start onwards, since its items may point past its end. */
-static struct reader find_section(const struct pe_file *pe, uint32_t type)
+/** 0 unless it is an image that we can read. */
+static unsigned version_of(const struct pe_file *pe)
+{
+	struct reader r = pe->native_header;
+	unsigned version = reader_u32(&r) == SIGNATURE ? reader_u16(&r) : 0;
+	return version <= NEWEST_VERSION ? version : 0;
+}
+
+/** From the section's start onwards, since its items may point past its end. @size may be NULL. */
+static struct reader find_section(const struct pe_file *pe, uint32_t type, uint32_t *size)
 {
 	struct reader r = pe->native_header;
 	reader_seek(&r, 12); // the signature, the version and flags
-	for (uint32_t count = reader_u32(&r); count && !r.failed; count--) {
-		uint32_t found = reader_u32(&r), rva = reader_u32(&r);
-		reader_u32(&r);
-		if (found == type)
-			return pe_bytes_from(pe, rva);
+	for (uint32_t count = version_of(pe) ? reader_u32(&r) : 0; count && !r.failed; count--) {
+		uint32_t found = reader_u32(&r), rva = reader_u32(&r), stated_size = reader_u32(&r);
+		if (found != type)
+			continue;
+		if (size)
+			*size = stated_size;
+		return pe_bytes_from(pe, rva);
 	}
 	return (struct reader){ .failed = true };
 }
@@ -111,32 +124,55 @@ static bool search_bounds(struct reader *r, bool is_packed, uint32_t native_offs
 	return !r->failed;
 }
 
-/** An image is loaded at the start of a page, so this tells the method's own code from another's under its token. */
-static bool starts_at(const struct pe_file *pe, uint32_t function, uint64_t start)
+static struct reader function_table(const struct pe_file *pe, size_t *entry_size)
 {
-	struct reader r = find_section(pe, SECTION_RUNTIME_FUNCTIONS);
-	// Each is a start, on x86-64 an end, and the unwind data.
-	for (unsigned words = 2; words <= 3; words++) {
-		reader_seek(&r, (uint64_t)function * words * sizeof(uint32_t));
-		if (((reader_u32(&r) ^ start) & PAGE_BITS) == 0 && !r.failed)
+	// Each entry is a start, on x86-64 an end, and the unwind data.
+	bool has_ends = pe->machine == MACHINE_X86_64 || pe->machine == MACHINE_X86_64_LINUX ||
+			pe->machine == MACHINE_X86_64_APPLE;
+	*entry_size = (has_ends ? 3 : 2) * sizeof(uint32_t);
+	uint32_t size = 0;
+	struct reader r = find_section(pe, SECTION_RUNTIME_FUNCTIONS, &size);
+	return metadata_slice(r, 0, size);
+}
+
+/** The index of the function that starts at @rva. The table is in order of addresses. */
+static bool find_function(const struct pe_file *pe, uint64_t rva, uint32_t *ret)
+{
+	size_t entry_size = 0;
+	struct reader r = function_table(pe, &entry_size);
+	for (size_t low = 0, high = reader_left(&r) / entry_size; low < high;) {
+		*ret = (uint32_t)((low + high) / 2);
+		reader_seek(&r, *ret * entry_size);
+		uint32_t start = reader_u32(&r);
+		if (start == rva)
 			return true;
+		if (start < rva)
+			low = *ret + 1;
+		else
+			high = *ret;
 	}
 	return false;
 }
 
-bool ready_to_run_il_offset(const struct pe_file *pe, uint32_t row, uint64_t start, uint32_t native_offset,
-			    uint32_t *ret)
+uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t start)
 {
-	struct reader header = pe->native_header;
-	bool is_image = reader_u32(&header) == SIGNATURE;
-	unsigned version = reader_u16(&header);
-	struct reader r = find_section(pe, SECTION_ENTRY_POINTS);
-	if (!is_image || version > NEWEST_VERSION || !row || !seek_item(&r, row - 1))
-		return false;
+	struct reader r = find_section(pe, SECTION_ENTRY_POINTS, NULL);
+	if (!row || !seek_item(&r, row - 1))
+		return 0;
 	uint32_t entry = read_unsigned(&r), function = entry >> (entry & 1 ? 2 : 1);
+	size_t entry_size = 0;
+	struct reader table = function_table(pe, &entry_size);
+	reader_seek(&table, function * entry_size);
+	uint64_t base = start - reader_u32(&table);
+	// An image is loaded at the start of a page, which tells the method's own code from a stub under its token.
+	return r.failed || table.failed || base & PAGE_BITS ? 0 : base;
+}
 
-	r = find_section(pe, SECTION_DEBUG_INFO);
-	if (!starts_at(pe, function, start) || !seek_item(&r, function))
+bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, uint32_t *ret)
+{
+	uint32_t function = 0;
+	struct reader r = find_section(pe, SECTION_DEBUG_INFO, NULL);
+	if (!find_function(pe, rva, &function) || !seek_item(&r, function))
 		return false;
 	size_t item_at = r.pos;
 	uint32_t distance_to_twin = read_unsigned(&r);
@@ -145,5 +181,5 @@ bool ready_to_run_il_offset(const struct pe_file *pe, uint32_t row, uint64_t sta
 	struct bits sizes = { .r = &r };
 	bool has_bounds = read_nibbles(&sizes);
 	read_nibbles(&sizes); // of the variables
-	return has_bounds && search_bounds(&r, version >= PACKED_BOUNDS_VERSION, native_offset, ret);
+	return has_bounds && search_bounds(&r, version_of(pe) >= PACKED_BOUNDS_VERSION, native_offset, ret);
 }

@@ -4,9 +4,9 @@
 
 #include "symbols/pe.h"
 
-/**
- * The IL offset at @native_offset in the precompiled code of MethodDef @row, which was loaded at @start. Code that
- * stands for no IL counts as the last that does. Instances of generic code are not found.
+/** Where the image was loaded, if the code of MethodDef @row lay at @start. 0 if it has none, as generic ones do not.
  */
-bool ready_to_run_il_offset(const struct pe_file *pe, uint32_t row, uint64_t start, uint32_t native_offset,
-			    uint32_t *ret);
+uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t start);
+
+/** The IL offset at @native_offset in the method at @rva. Code that stands for no IL counts as the last that does. */
+bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, uint32_t *ret);

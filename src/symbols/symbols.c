@@ -258,13 +258,16 @@ static bool find_line(struct assembly_symbols *assembly, uint32_t method, uint32
 	return !cursor.blob.failed && describe_point(assembly, best, ret);
 }
 
-bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start,
+uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start)
+{
+	return assembly ? ready_to_run_base(&assembly->pe, metadata_row_of(method_token, TABLE_METHOD_DEF), start) : 0;
+}
+
+bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t rva,
 				 uint32_t offset, struct source_line *ret)
 {
 	uint32_t il_offset = 0;
-	return assembly &&
-	       ready_to_run_il_offset(&assembly->pe, metadata_row_of(method_token, TABLE_METHOD_DEF), start, offset,
-				      &il_offset) &&
+	return assembly && ready_to_run_il_offset(&assembly->pe, rva, offset, &il_offset) &&
 	       symbols_line_at(assembly, method_token, il_offset, ret);
 }
 

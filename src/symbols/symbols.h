@@ -55,8 +55,12 @@ bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, u
 /** Where a method's body begins. */
 bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret);
 
-/** The statement at @offset in the ReadyToRun code of a MethodDef, loaded at @start. This needs the assembly itself. */
-bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start,
+// For ReadyToRun code. These two need the assembly itself.
+
+/** Where the assembly was loaded, if this MethodDef's precompiled code lay at @start; or 0. */
+uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start);
+/** The statement at @offset in the code of a MethodDef that starts @rva after that base. */
+bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t rva,
 				 uint32_t offset, struct source_line *ret);
 
 struct await_line {

@@ -64,6 +64,7 @@ static void methods_have_their_source_names(void **state)
 	assert_method("Shop.Cart+<Pay>d__3`1[[A, X]]", "MoveNext()", "Shop.Cart.Pay");
 	assert_method("Shop.Cart+<>c", "<Pay>b__3_0()", "Shop.Cart.Pay");
 	assert_method("Shop.Cart+<>c__DisplayClass3_0+<<Pay>b__0>d", "MoveNext()", "Shop.Cart.Pay");
+	assert_method("Shop.Cart", "IList<System.Byte[]>.Add(Byte[])", "Shop.Cart.IList<System.Byte[]>.Add");
 	assert_method("Program", "<Main>$(System.String[])", "Program.Main");
 	assert_method("Program", "<<Main>$>g__Helper|0_0()", "Program.Helper");
 	assert_method("Box`1[[Shop.Cart+<Pay>d__3, Shop]]", "Run()", "Box<Shop.Cart+<Pay>d__3>.Run");
