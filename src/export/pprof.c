@@ -112,6 +112,8 @@ static struct error *put_header(struct encoder *encoder)
 	put_number(&encoder->top, DURATION_NANOS, profile->duration);
 	VEC_FOR_EACH (warning, &profile->warnings)
 		put_number(&encoder->top, COMMENT, string_index(encoder, *warning));
+	if (profile->cpu_is_estimated)
+		put_number(&encoder->top, COMMENT, string_index(encoder, "CPU time is estimated from samples alone"));
 
 	// Without a mapping that says so, pprof would look for an executable to take names from.
 	put_number(&encoder->message, MAPPING_ID, 1);

@@ -155,8 +155,10 @@ static struct error *no_walk(const struct walk *walk)
 {
 	if (walk->input->loss_hint)
 		return incomplete(walk, "the runtime sent no objects");
-	return error_hint(error_unsupported("%s is a trace of events, and holds no heap snapshot", walk->input->name),
-			  "`heapwhy events` shows what it holds, and `heapwhy snapshot` takes a snapshot.");
+	return error_hint(
+		error_unsupported("%s is a trace of events, and holds no heap snapshot", walk->input->name),
+		"`heapwhy events` shows what it holds and `heapwhy stacks` any samples, with --wall also where "
+		"threads wait. `heapwhy snapshot` takes a snapshot.");
 }
 
 /** Chooses the first GC that has objects. Gives the milestones of its start and its end, or NULL for those. */
