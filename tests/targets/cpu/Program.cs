@@ -4,6 +4,7 @@
 //   mixed      one thread computes and sleeps in turn, for long in C and briefly in .NET
 //   native     one thread computes in C and sleeps in C, in turn
 //   recursive  one thread computes at the bottom of a recursion
+//   shapes     a thread sleeps in each kind of method: see Shapes.cs
 //   exit       computes for a moment and exits with 7
 using System.Diagnostics;
 using System.Runtime.CompilerServices;
@@ -21,6 +22,7 @@ static class Program {
         case "mixed": Repeat(Work.Alternate); break;
         case "native": Repeat(Work.AlternateNatively); break;
         case "recursive": Repeat(() => Work.Descend(10)); break;
+        case "shapes": Shapes.Start(); break;
         case "exit":
             Work.Compute(400);
             return 7;
