@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,6 +12,8 @@
 #include <sys/statfs.h>
 
 #include "base/clock.h"
+
+#define COPY_STEP (256 * KIB)
 
 struct error *file_read_all(const char *path, struct buffer *contents)
 {
@@ -58,6 +61,48 @@ struct error *file_write_all(int fd, const void *data, size_t size, const char *
 			return error_os(errno, "writing %s", name);
 	}
 	return NULL;
+}
+
+struct error *file_copy_range(int from, uint64_t offset, uint64_t size, int to, const char *name)
+{
+	AUTO(drop_memory) uint8_t *window = xreallocarray(NULL, COPY_STEP, 1);
+	for (uint64_t done = 0; done < size; done += COPY_STEP) {
+		size_t step = MIN(size - done, COPY_STEP);
+		if (file_read_at(from, window, step, offset + done) != step)
+			return error_corrupt("reading %s: it is shorter than it was written", name);
+		TRY(file_write_all(to, window, step, name));
+	}
+	return NULL;
+}
+
+struct error *folder_create(const char *path, mode_t mode)
+{
+	for (const char *end = path; *end;) {
+		end = strchrnul(end + 1, '/');
+		AUTO(drop_memory) char *part = xstrndup(path, (size_t)(end - path));
+		if (access(part, F_OK) < 0 && mkdir(part, mode) < 0 && errno != EEXIST)
+			return error_os(errno, "making the folder %s", part);
+	}
+	return NULL;
+}
+
+char *file_name_for_now(const char *stem, const char *extension)
+{
+	AUTO(drop_memory) char *safe = xstrndup(stem, 100);
+	for (char *at = safe; *at; at++)
+		if (!isalnum((unsigned char)*at) && (at == safe || !strchr(".-", *at)))
+			*at = '_';
+	char when[32];
+	struct tm parts;
+	time_t now = time(NULL);
+	strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
+	char *name = xasprintf("%s-%s%s", safe, when, extension);
+	struct stat existing;
+	for (unsigned copy = 2; lstat(name, &existing) == 0; copy++) {
+		free(name);
+		name = xasprintf("%s-%s-%u%s", safe, when, copy, extension);
+	}
+	return name;
 }
 
 int64_t file_modified_at(const struct stat *status)
@@ -158,6 +203,17 @@ static struct error *give_temporary_name(struct output_file *output)
 	return NULL;
 }
 
+static int take_name(const struct output_file *output)
+{
+	if (output->is_new) {
+		int result = renameat2(AT_FDCWD, output->temporary_path, AT_FDCWD, output->path, RENAME_NOREPLACE);
+		// Not every file system knows the flag.
+		if (result == 0 || errno == EEXIST)
+			return result;
+	}
+	return rename(output->temporary_path, output->path);
+}
+
 struct error *output_file_publish(struct output_file *output)
 {
 	if (output->is_stream)
@@ -166,7 +222,7 @@ struct error *output_file_publish(struct output_file *output)
 		return error_os(errno, "writing %s", output->path);
 	if (!output->temporary_path)
 		TRY(give_temporary_name(output));
-	if (rename(output->temporary_path, output->path) < 0)
+	if (take_name(output) < 0)
 		return error_hint(error_os(errno, "writing %s", output->path), "Choose another name with -o.");
 	free(TAKE(output->temporary_path));
 	return NULL;

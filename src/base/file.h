@@ -16,6 +16,15 @@ size_t file_read_at(int fd, void *data, size_t size, uint64_t offset);
 /** @name is for the message. */
 MUST_USE struct error *file_write_all(int fd, const void *data, size_t size, const char *name);
 
+/** Appends @size bytes of @from, starting at @offset, to @to. @name is for the message. */
+MUST_USE struct error *file_copy_range(int from, uint64_t offset, uint64_t size, int to, const char *name);
+
+/** Makes the folder @path and those above it, as `mkdir -p` does. */
+MUST_USE struct error *folder_create(const char *path, mode_t mode);
+
+/** "@stem-20261225-093000@extension" with @stem made harmless, and never the name of an existing file. */
+NEVER_NULL char *file_name_for_now(const char *stem, const char *extension);
+
 /** Nanoseconds since 1970. */
 int64_t file_modified_at(const struct stat *status);
 
@@ -36,9 +45,10 @@ MUST_USE struct error *scratch_file_create(int *ret);
 
 /** Output in the making. Until it is published, an older file of that name is untouched and a crash leaves nothing. */
 struct output_file {
-	int fd;         // open to read too, unless is_stream
-	bool is_stream; // standard output, a pipe or a device: written in place
-	char *path;
+	int fd;               // open to read too, unless is_stream
+	bool is_stream;       // standard output, a pipe or a device: written in place
+	bool is_new;          // set it, and publishing fails with EEXIST instead of replacing a file
+	char *path;           // may be changed to another in the same folder until it is published
 	char *temporary_path; // set only where the file system has no O_TMPFILE
 };
 #define OUTPUT_FILE_NONE ((struct output_file){ .fd = -1 })

@@ -7,10 +7,11 @@
 #include "process/live_memory.h"
 
 #define SHORTEST_CONTAINER_PREFIX 3
+#define LONGEST_PID 7
 #define MOST_LISTED 10
 
 /** The names of threads are open to all, unlike the memory map. */
-static bool has_runtime_thread(uint32_t pid)
+static bool has_thread(uint32_t pid, const char *prefix)
 {
 	AUTO(drop_memory) char *tasks = xasprintf("/proc/%u/task", pid);
 	AUTO(u32_vec_deinit) struct u32_vec threads = { 0 };
@@ -18,10 +19,27 @@ static bool has_runtime_thread(uint32_t pid)
 	proc_list_ids(AT_FDCWD, tasks, &threads);
 	VEC_FOR_EACH (thread, &threads) {
 		AUTO(drop_memory) char *path = xasprintf("%s/%u/comm", tasks, *thread);
-		if (!error_discard(file_read_all(path, &name)) && strncmp(buffer_text(&name), ".NET ", 5) == 0)
+		if (!error_discard(file_read_all(path, &name)) &&
+		    strncmp(buffer_text(&name), prefix, strlen(prefix)) == 0)
 			return true;
 	}
 	return false;
+}
+
+static bool has_runtime_thread(uint32_t pid)
+{
+	return has_thread(pid, ".NET ");
+}
+
+static bool has_runtime(const struct process *process)
+{
+	return runtime_is_loaded(&process->mappings);
+}
+
+bool target_has_started(const struct process *process)
+{
+	// Every runtime makes this thread late in its start, after the heap and the diagnostics socket.
+	return has_runtime(process) && has_thread((uint32_t)process->pid, ".NET Finalizer");
 }
 
 static struct target describe(struct process *process)
@@ -34,7 +52,7 @@ static struct target describe(struct process *process)
 	return target;
 }
 
-void target_list_init(struct target_list *list)
+static void list_processes(struct target_list *list, bool (*counts)(const struct process *process))
 {
 	*list = (struct target_list){ 0 };
 	AUTO(u32_vec_deinit) struct u32_vec pids = { 0 };
@@ -43,9 +61,14 @@ void target_list_init(struct target_list *list)
 		AUTO(drop_process) struct process *process = NULL;
 		if (error_discard(process_open((pid_t)*pid, &process)))
 			list->hidden += has_runtime_thread(*pid);
-		else if (runtime_is_loaded(&process->mappings))
+		else if (counts(process))
 			target_vec_push(&list->targets, describe(TAKE(process)));
 	}
+}
+
+void target_list_init(struct target_list *list)
+{
+	list_processes(list, has_runtime);
 }
 
 void target_list_deinit(struct target_list *list)
@@ -96,14 +119,13 @@ static struct error *none_found(const struct target_list *list, const char *argu
 				 "of its own pid namespace.");
 }
 
-static struct error *open_by_name(const char *argument, struct process **ret)
+/** Leaves *@ret as it is if none matches. */
+static struct error *take_match(struct target_list *list, const char *argument, struct process **ret)
 {
-	AUTO(target_list_deinit) struct target_list list;
-	target_list_init(&list);
 	AUTO(buffer_deinit) struct buffer listing = { 0 };
 	struct target *found = NULL;
 	size_t count = 0;
-	VEC_FOR_EACH (target, &list.targets) {
+	VEC_FOR_EACH (target, &list->targets) {
 		if (!matches(target, argument))
 			continue;
 		found = target;
@@ -112,7 +134,7 @@ static struct error *open_by_name(const char *argument, struct process **ret)
 				      target->process->name);
 	}
 	if (!found)
-		return none_found(&list, argument);
+		return NULL;
 	if (count > 1)
 		return error_hint(error_not_found("%zu .NET processes %s%s: %s%s", count,
 						  argument ? "match " : "are running", argument ? argument : "",
@@ -122,16 +144,49 @@ static struct error *open_by_name(const char *argument, struct process **ret)
 	return NULL;
 }
 
+static struct error *open_by_name(const char *argument, struct process **ret)
+{
+	AUTO(target_list_deinit) struct target_list list;
+	target_list_init(&list);
+	*ret = NULL;
+	TRY(take_match(&list, argument, ret));
+	return *ret ? NULL : none_found(&list, argument);
+}
+
+/** Or 0. */
+static pid_t pid_in(const char *argument)
+{
+	bool is_number = argument && *argument && !argument[strspn(argument, "0123456789")];
+	unsigned long pid = is_number ? strtoul(argument, NULL, 10) : 0;
+	return pid > INT_MAX ? 0 : (pid_t)pid;
+}
+
+struct error *target_look_for(const char *argument, bool (*counts)(const struct process *process), struct process **ret)
+{
+	*ret = NULL;
+	TRY(proc_check());
+	pid_t pid = pid_in(argument);
+	if (!pid || strlen(argument) > LONGEST_PID) {
+		AUTO(target_list_deinit) struct target_list list;
+		list_processes(&list, counts);
+		return take_match(&list, argument, ret);
+	}
+	AUTO(drop_process) struct process *process = NULL;
+	TRY(process_open(pid, &process));
+	if (counts(process))
+		*ret = TAKE(process);
+	return !process || process_state(process->folder, "stat") != 'Z' ? NULL : process_error(process, 0, "opening");
+}
+
 struct error *target_find(const char *argument, struct process **ret)
 {
 	TRY(proc_check());
-	bool is_number = argument && *argument && !argument[strspn(argument, "0123456789")];
-	unsigned long pid = is_number ? strtoul(argument, NULL, 10) : 0;
-	if (!pid || pid > INT_MAX)
+	pid_t pid = pid_in(argument);
+	if (!pid)
 		return open_by_name(argument, ret);
-	struct error *error = open_by_pid((pid_t)pid, ret);
+	struct error *error = open_by_pid(pid, ret);
 	// The start of a container's id can be all digits, but one that short is more likely a mistyped pid.
-	if (error && error->kind == ERROR_NOT_FOUND && strlen(argument) > 7 &&
+	if (error && error->kind == ERROR_NOT_FOUND && strlen(argument) > LONGEST_PID &&
 	    !error_discard(open_by_name(argument, ret)))
 		error_destroy(TAKE(error));
 	return error;

@@ -21,3 +21,10 @@ void target_list_deinit(struct target_list *list);
 
 /** @argument is a pid, a process name, or a container id or its start. NULL is the only .NET process. */
 MUST_USE struct error *target_find(const char *argument, struct process **ret);
+
+/** The same, among the processes that @counts accepts. While there is none, it gives NULL; a pid must exist. */
+MUST_USE struct error *target_look_for(const char *argument, bool (*counts)(const struct process *process),
+				       struct process **ret);
+
+/** Whether it has not only loaded a runtime, but started it. */
+bool target_has_started(const struct process *process);

@@ -1,5 +1,3 @@
-#include <ctype.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/command.h"
@@ -8,23 +6,9 @@
 #include "formats/recording_writer.h"
 #include "process/mappings.h"
 
-/** "4242-20261225-093000.heapwhy", and never the name of an existing file. */
 static char *default_name(const struct source *source)
 {
-	AUTO(drop_memory) char *stem = xstrndup(path_file_name(source_argument(source)), 100);
-	for (char *at = stem; *at; at++)
-		if (!isalnum((unsigned char)*at) && (at == stem || !strchr(".-", *at)))
-			*at = '_';
-	char when[32];
-	struct tm parts;
-	time_t now = time(NULL);
-	strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
-	char *name = xasprintf("%s-%s.heapwhy", stem, when);
-	for (unsigned copy = 2; access(name, F_OK) == 0; copy++) {
-		free(name);
-		name = xasprintf("%s-%s-%u.heapwhy", stem, when, copy);
-	}
-	return name;
+	return file_name_for_now(path_file_name(source_argument(source)), ".heapwhy");
 }
 
 static struct error *report(const struct arguments *arguments, const struct source *source,

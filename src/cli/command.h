@@ -103,7 +103,7 @@ MUST_USE struct error *arguments_choose(const char *option, const char *value, c
 /** Refuses an -o that names a source or cannot be written, before a target is paused or watched for nothing. */
 MUST_USE struct error *arguments_check_output(const struct arguments *arguments);
 
-/** What heapwhy exits with if the command returns no error: 0, unless it passes on the code of a child. */
+/** What heapwhy exits with: 0, unless it passes on the code of a child. An error makes 1 of 0. */
 extern int command_exit_code;
 
 /** A snapshot with the source that it came from. Zeroed, it holds nothing. */

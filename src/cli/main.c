@@ -65,7 +65,7 @@ static int exit_code_of(const struct error *error, const struct command *tool, b
 {
 	if (tool)
 		return parsed ? tool->exit_code(error) : EXIT_FAILED;
-	return error->kind == ERROR_USAGE ? EXIT_WRONG_USAGE : EXIT_FAILED;
+	return error->kind == ERROR_USAGE ? EXIT_WRONG_USAGE : command_exit_code ?: EXIT_FAILED;
 }
 
 int main(int argc, char **argv)

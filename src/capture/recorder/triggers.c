@@ -1,0 +1,50 @@
+#include "capture/recorder/triggers.h"
+
+// Memory that hovers around the level gives one snapshot, not one for each crossing.
+#define REARM_BELOW 0.9
+
+static int64_t later_by(int64_t time, int64_t duration)
+{
+	return time + MIN(duration, INT64_MAX - time);
+}
+
+/** 1 at the level. */
+static double nearness(const struct trigger_rules *rules, const struct memory_reading *memory)
+{
+	if (rules->at_bytes)
+		return (double)memory->resident / (double)rules->at_bytes;
+	if (rules->at_share > 0 && memory->limit)
+		return (double)memory->used / (rules->at_share * (double)memory->limit);
+	return 0;
+}
+
+void triggers_init(struct triggers *triggers, const struct trigger_rules *rules, int64_t now)
+{
+	*triggers = (struct triggers){ .rules = *rules, .next_at = later_by(now, rules->every) };
+}
+
+enum trigger triggers_check(struct triggers *triggers, const struct memory_reading *memory, int64_t now)
+{
+	const struct trigger_rules *rules = &triggers->rules;
+	if (memory->resident) {
+		if (!triggers->baseline)
+			triggers->baseline = memory->resident;
+		if (nearness(rules, memory) < REARM_BELOW)
+			triggers->level_is_spent = false;
+		if (nearness(rules, memory) >= 1 && !triggers->level_is_spent)
+			return TRIGGER_LEVEL;
+		if (rules->growth > 0 && (double)memory->resident >= (double)triggers->baseline * (1 + rules->growth))
+			return TRIGGER_GROWTH;
+	}
+	return rules->every && now >= triggers->next_at ? TRIGGER_INTERVAL : TRIGGER_NONE;
+}
+
+void triggers_note_snapshot(struct triggers *triggers, const struct memory_reading *memory, int64_t began, int64_t now)
+{
+	triggers->baseline = memory->resident;
+	triggers->level_is_spent |= nearness(&triggers->rules, memory) >= 1;
+	if (began >= triggers->next_at)
+		triggers->next_at = later_by(triggers->next_at, triggers->rules.every);
+	// However slow snapshots are, the target is left alone for half of the time.
+	triggers->next_at = MAX(triggers->next_at, now + (now - began));
+}
