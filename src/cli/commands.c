@@ -15,6 +15,7 @@
 	X(events_command) \
 	X(threads_command) \
 	X(stacks_command) \
+	X(timeline_command) \
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \

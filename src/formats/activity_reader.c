@@ -123,8 +123,8 @@ static struct error *catch_up(struct playback *playback)
 		return NULL;
 	if (playback->ticks_given && playback->gaps++ < MOST_GAPS_NAMED)
 		activity_warn(playback->activity,
-			      "What each stack did from %.1f s to %.1f s is lost to damage. Only the sum is known, and "
-			      "it counts at the end of that time.",
+			      "what each stack did from %.1f s to %.1f s was dropped or is damaged: only the sum is "
+			      "known, and it counts at the end of that time",
 			      seconds(playback->in_step_until), seconds(playback->catch_up.time));
 	playback->in_step_until = playback->catch_up.time;
 	return playback->sink->put(playback->sink, playback->activity, &playback->catch_up);
@@ -167,7 +167,7 @@ static struct error *read_tick(struct playback *playback)
 		return NULL;
 	playback->tick.time = MAX(playback->tick.time, playback->time);
 	if (preceding & TICK_HAS(CHUNK_ACTIVITY) && !had_details)
-		activity_warn(playback->activity, "Some series or warnings of the recording may be lost to damage.");
+		activity_warn(playback->activity, "some series or warnings of the recording may be lost to damage");
 
 	uint64_t missed = playback->first->index - playback->next_tick;
 	playback->is_in_step &= !missed;
@@ -189,22 +189,22 @@ static void warn_of_losses(const struct playback *playback)
 {
 	struct activity *activity = playback->activity;
 	if (playback->first_time)
-		activity_warn(activity,
-			      "The file lacks the recording before %.1f s. Of that time, only each stack's totals can "
-			      "be known.",
-			      seconds(playback->first_time));
+		activity_warn(
+			activity,
+			"the file lacks the recording before %.1f s: what stacks did until then is known only as a sum",
+			seconds(playback->first_time));
 	if (playback->ticks_lost)
-		activity_warn(activity, "The readings and GCs of about %ju s are lost to damage.",
+		activity_warn(activity, "the readings and GCs of about %ju s were dropped or are damaged",
 			      (uintmax_t)playback->ticks_lost);
 	if (playback->gaps > MOST_GAPS_NAMED)
-		activity_warn(activity, "The stacks have %u more such gaps.", playback->gaps - MOST_GAPS_NAMED);
+		activity_warn(activity, "the stacks have %u more such gaps", playback->gaps - MOST_GAPS_NAMED);
 	if (playback->with_changes && !playback->is_in_step)
 		activity_warn(activity,
-			      "What each stack did after %.1f s is lost to damage, so stacks are as they were then.",
+			      "what each stack did after %.1f s is lost to damage, so stacks are as they were then",
 			      seconds(playback->in_step_until));
 	if (!playback->has_end)
 		activity_warn(activity,
-			      "The recording stops at %.1f s without an end: it is still being made, or was cut off.",
+			      "the recording stops at %.1f s without an end: it is still being made, or was cut off",
 			      seconds(playback->time));
 }
 

@@ -6,7 +6,7 @@
 #define ORIGINS_BIASED 1u
 #define ORIGINS_FROM_START 2u
 // Together, so that no sum of them overflows.
-#define MOST_BYTES ((uint64_t)1 << 60)
+#define MOST_BYTES ((uint64_t)1 << 52)
 
 struct error *origins_table_write(struct record_writer *writer, struct chunk_output *output,
 				  const struct origins *origins)

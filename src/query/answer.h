@@ -22,6 +22,7 @@ enum column_kind {
 	COLUMN_ADDRESS,
 	COLUMN_SECONDS, // given in nanoseconds
 	COLUMN_SHARE,   // given in parts of WHOLE_SHARE; for text only
+	COLUMN_REAL,    // given as `real`; NAN is unknown
 	COLUMN_DEPTH,   // of a row in a tree. Text shows it by indenting the last column
 };
 
@@ -39,6 +40,7 @@ struct column {
 
 union cell {
 	int64_t number;
+	double real;
 	const char *text; // must outlive the answer: see answer_keep()
 };
 

@@ -1,6 +1,7 @@
 #include "query/render.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/file.h"
 
@@ -32,7 +33,9 @@ static struct error *flush_from(struct writer *writer, size_t least)
 
 static bool is_unknown(enum column_kind kind, union cell cell)
 {
-	return kind == COLUMN_TEXT ? !cell.text : cell.number == CELL_UNKNOWN;
+	return kind == COLUMN_TEXT   ? !cell.text
+	       : kind == COLUMN_REAL ? !isfinite(cell.real)
+				     : cell.number == CELL_UNKNOWN;
 }
 
 static void set_style(struct writer *writer, enum text_style style, bool on)
@@ -89,6 +92,9 @@ static const char *cell_for_people(struct writer *writer, enum column_kind kind,
 		break;
 	case COLUMN_SHARE:
 		buffer_printf(text, "%.1f", 100.0 * (double)cell.number / WHOLE_SHARE);
+		break;
+	case COLUMN_REAL:
+		buffer_printf(text, "%.15g", cell.real);
 		break;
 	case COLUMN_ID:
 	case COLUMN_DEPTH:
@@ -205,6 +211,11 @@ static void write_json_value(struct writer *writer, json_t *value, size_t flags)
 	}
 }
 
+static json_t *json_number(double value)
+{
+	return value == trunc(value) && fabs(value) < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
+}
+
 static json_t *row_as_json(const struct table *table, const union cell *row)
 {
 	json_t *object = json_object();
@@ -214,6 +225,7 @@ static json_t *row_as_json(const struct table *table, const union cell *row)
 			continue;
 		json_t *value = is_unknown(column->kind, row[i]) ? json_null()
 				: column->kind == COLUMN_TEXT    ? json_text(row[i].text)
+				: column->kind == COLUMN_REAL    ? json_number(row[i].real)
 				: column->kind == COLUMN_SECONDS ? json_real((double)row[i].number / 1e9)
 				: column->kind == COLUMN_ADDRESS ? json_text(text_address(row[i].number).text)
 								 : json_integer(row[i].number);
@@ -270,7 +282,9 @@ static void write_csv_cell(struct writer *writer, enum column_kind kind, union c
 		buffer_printf(&writer->out, "%.6f", (double)cell.number / 1e9);
 	else
 		buffer_append_text(&writer->out,
-				   cell_for_people(writer, kind == COLUMN_ADDRESS ? kind : COLUMN_ID, cell));
+				   cell_for_people(writer,
+						   kind == COLUMN_ADDRESS || kind == COLUMN_REAL ? kind : COLUMN_ID,
+						   cell));
 }
 
 /** Writes the keys if @row is NULL. */
@@ -286,7 +300,7 @@ static void write_csv_row(struct writer *writer, const struct table *table, cons
 		if (row)
 			write_csv_cell(writer, column->kind, row[i]);
 		else
-			buffer_append_text(&writer->out, column->key);
+			text_append_csv_cell(&writer->out, column->key);
 	}
 	buffer_append_u8(&writer->out, '\n');
 }

@@ -1,0 +1,26 @@
+// What the commands that read the activity of a recording share.
+#pragma once
+
+#include "analysis/allocations.h"
+#include "cli/profile_input.h"
+#include "source/activity_source.h"
+
+/** --kind. NULL gives ACCOUNT_COUNT, which activity_choose_account() replaces. */
+MUST_USE struct error *account_parse(const char *kind, enum account *ret);
+
+/** Refuses an account that was not recorded. The default is the first that was. */
+MUST_USE struct error *activity_choose_account(const struct activity *activity, const char *source,
+					       enum account *account);
+
+/** Refuses an account that never sees anything freed. */
+MUST_USE struct error *activity_need_lifetimes(const struct activity *activity, const char *source,
+					       enum account account);
+
+/** Refuses a --from after the end. */
+MUST_USE struct error *activity_check_range(const struct tick_range *range, const char *source);
+
+/** The process, the start and the facts, at little cost. */
+MUST_USE struct error *activity_load_details(struct source *source, struct activity **ret);
+
+/** When in @activity @snapshot was taken: above 0, or 0 if it is not of that activity. */
+int64_t activity_time_of(const struct activity *activity, const struct snapshot *snapshot);
