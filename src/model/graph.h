@@ -13,9 +13,10 @@ enum graph_part {
 	PART_SLOTS = 1 << 0,
 	PART_ADDRESSES = 1 << 1,
 	PART_VALUES = 1 << 2,
-	PART_THREADS = 1 << 3, // not of the graph, but as costly: see threads.h
-	PART_ORIGINS = 1 << 4, // nor these: see origins.h
-	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS | PART_ORIGINS,
+	PART_THREADS = 1 << 3,  // not of the graph, but as costly: see threads.h
+	PART_ORIGINS = 1 << 4,  // nor these: see origins.h
+	PART_IDENTITY = 1 << 5, // see identity.h. A snapshot that has one then gets PART_ADDRESSES too
+	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS | PART_ORIGINS | PART_IDENTITY,
 };
 
 enum generation {

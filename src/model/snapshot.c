@@ -29,6 +29,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 	code_name_vec_deinit(&snapshot->code_names);
 	snapshot_threads_deinit(&snapshot->threads);
 	origins_deinit(&snapshot->origins);
+	identity_run_vec_deinit(&snapshot->identity.runs);
 	graph_deinit(&snapshot->graph);
 	string_pool_deinit(&snapshot->strings);
 	free(snapshot);

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/string_pool.h"
 #include "model/graph.h"
+#include "model/identity.h"
 #include "model/origins.h"
 #include "model/threads.h"
 #include "model/type.h"
@@ -80,6 +81,7 @@ struct snapshot {
 	struct code_name_vec code_names; // by address
 	struct snapshot_threads threads;
 	struct origins origins;
+	struct identity identity;
 	struct graph graph;
 };
 

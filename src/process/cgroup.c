@@ -182,6 +182,80 @@ static uint64_t less(uint64_t amount, uint64_t taken)
 	return amount - MIN(taken, amount);
 }
 
+static uint64_t memory_used(struct cgroup *group)
+{
+	return strtoull(cgroup_text(group, group->is_v1 ? "memory.usage_in_bytes" : "memory.current"), NULL, 10);
+}
+
+static uint64_t idle_cache(const struct cgroup *group, const char *stat)
+{
+	return keyed_number(stat, group->is_v1 ? "total_inactive_file " : "inactive_file ");
+}
+
+/** It keeps the group, since finding it means reading every mount. */
+struct cgroup_meter {
+	const struct process *process;
+	char *memberships;
+	struct cgroup group;
+	bool in_container;
+};
+
+struct cgroup_meter *cgroup_meter_create(const struct process *process)
+{
+	struct cgroup_meter *meter = xcalloc(1, sizeof(*meter));
+	*meter = (struct cgroup_meter){ .process = process, .memberships = xstrdup("") };
+	return meter;
+}
+
+void cgroup_meter_destroy(struct cgroup_meter *meter)
+{
+	if (!meter)
+		return;
+	free(meter->memberships);
+	cgroup_deinit(&meter->group);
+	free(meter);
+}
+
+static void follow_process(struct cgroup_meter *meter)
+{
+	AUTO(drop_memory) char *memberships = read_text(meter->process->folder, "cgroup");
+	if (strcmp(memberships, meter->memberships) == 0)
+		return;
+	cgroup_deinit(&meter->group);
+	struct cgroup *group = &meter->group;
+	*group = memory_group_of(meter->process);
+	char id[CONTAINER_ID_LENGTH + 1] = "";
+	find_container(memberships, id);
+	// Inside a container, its group looks like the root. The real root of version 2 has no usage.
+	meter->in_container = *id || (group->path && !group->is_v1 && strlen(group->path) == group->mount_length);
+	free(meter->memberships);
+	meter->memberships = TAKE(memberships);
+}
+
+static uint64_t working_set(struct cgroup *group)
+{
+	uint64_t used = memory_used(group);
+	return less(used, idle_cache(group, cgroup_text(group, "memory.stat")));
+}
+
+struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter)
+{
+	follow_process(meter);
+	struct cgroup_usage usage = { 0 };
+	if (!meter->group.path)
+		return usage;
+	AUTO(cgroup_deinit)
+	struct cgroup group = { xstrdup(meter->group.path), meter->group.mount_length, .is_v1 = meter->group.is_v1 };
+	for (; group.path; cgroup_step_up(&group)) {
+		uint64_t limit = memory_limit(&group);
+		if (limit != UNLIMITED && (!usage.limit || limit < usage.limit))
+			usage = (struct cgroup_usage){ working_set(&group), limit };
+	}
+	if (!usage.limit && meter->in_container)
+		usage.bytes = working_set(&meter->group);
+	return usage;
+}
+
 static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)
 {
 	uint64_t margin = MIN(MAX(limit / 16, LEAST_MARGIN), MOST_MARGIN) * (shared_oom ? 2 : 1);
@@ -191,10 +265,9 @@ static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)
 /** Page cache counts as used, but the kernel can drop what is clean: at no cost if it is idle. */
 static void limit_room(struct memory_room *room, struct cgroup *group, uint64_t limit)
 {
-	uint64_t used =
-		strtoull(cgroup_text(group, group->is_v1 ? "memory.usage_in_bytes" : "memory.current"), NULL, 10);
+	uint64_t used = memory_used(group);
 	const char *stat = cgroup_text(group, "memory.stat");
-	uint64_t idle = keyed_number(stat, group->is_v1 ? "total_inactive_file " : "inactive_file ");
+	uint64_t idle = idle_cache(group, stat);
 	uint64_t active = keyed_number(stat, group->is_v1 ? "total_active_file " : "active_file ");
 	uint64_t mapped = keyed_number(stat, group->is_v1 ? "total_mapped_file " : "file_mapped ");
 	uint64_t dirty = keyed_number(stat, group->is_v1 ? "total_dirty " : "file_dirty ");

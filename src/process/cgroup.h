@@ -12,6 +12,21 @@ struct cgroup_facts {
 
 struct cgroup_facts cgroup_facts_of(const struct process *process);
 
+/** Both are 0 for a process that is in no container and under no limit. */
+struct cgroup_usage {
+	uint64_t bytes; // of the group with the tightest limit, or else of the container, less its idle page cache
+	uint64_t limit; // 0 if there is none
+};
+
+/** For reading a process's usage over and over. */
+struct cgroup_meter;
+
+/** @process must outlive it. */
+NEVER_NULL struct cgroup_meter *cgroup_meter_create(const struct process *process);
+/** Accepts NULL. */
+void cgroup_meter_destroy(struct cgroup_meter *meter);
+struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter);
+
 struct memory_room {
 	uint64_t bytes;    // the least headroom over our cgroup, its ancestors and the machine, less a margin
 	uint64_t to_brink; // the same without a margin, and at the cost of page cache that is in use

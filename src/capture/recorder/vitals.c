@@ -1,0 +1,300 @@
+#include "capture/recorder/vitals.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "capture/recorder/event_feed.h"
+#include "capture/recorder/gc_log.h"
+#include "eventpipe/counters.h"
+#include "model/graph.h"
+#include "process/cgroup.h"
+
+#define RUNTIME_COUNTERS "System.Runtime"
+#define COUNTERS "EventCounters\\" RUNTIME_COUNTERS ",EventCounters\\Microsoft.AspNetCore.Hosting"
+// Each thread that writes takes 100 KB or more of it until the next flush, and server GC has one for each processor.
+#define BUFFER_MB 16
+#define MOST_COUNTERS 256
+#define COUNTER_LIFE (3 * SECOND)
+#define PATIENCE_WITH_START (5 * SECOND)
+// Descriptors are counted less often if that would take more than this share of a processor.
+#define DESCRIPTOR_TIME_DIVISOR 1000
+#define MEGABYTE 1e6
+
+/** The counters that are readings of their own. Those without a series say what /proc says better. */
+static const struct named_counter {
+	const char *counter, *series, *unit;
+	double scale;
+} named_counters[] = {
+	// By enum generation:
+	{ "gen-0-size", SERIES_GEN0, "bytes", 1 },
+	{ "gen-1-size", SERIES_GEN1, "bytes", 1 },
+	{ "gen-2-size", SERIES_GEN2, "bytes", 1 },
+	{ "loh-size", SERIES_LARGE, "bytes", 1 },
+	{ "poh-size", SERIES_PINNED, "bytes", 1 },
+
+	{ "gc-heap-size", SERIES_HEAP, "bytes", MEGABYTE },
+	{ "gc-committed", SERIES_HEAP_COMMITTED, "bytes", MEGABYTE },
+	{ "assembly-count", SERIES_ASSEMBLIES, "", 1 },
+	{ "working-set", NULL, NULL, 0 },
+};
+
+struct latest_value {
+	const char *unit;
+	double value;
+	int64_t arrived_at;
+};
+DEFINE_VEC(latest_value_vec, struct latest_value);
+
+struct vitals {
+	const struct process *process;
+	struct activity *activity;
+	int64_t began;
+	struct cgroup_meter *container;
+	size_t descriptors, sockets; // 0 and 0 if unknown
+	int64_t count_descriptors_at;
+
+	struct event_feed *feed; // NULL until there is a runtime
+	int64_t feed_began;
+	bool is_stopped;
+	struct counter_selection selection;
+
+	pthread_mutex_t lock; // of what follows, which the feed's thread fills
+	struct counter_reader counters;
+	struct gc_log gcs;
+	struct string_pool names, units;
+	struct latest_value_vec latest; // by the id of the name
+};
+
+static void note_value(struct vitals *vitals, const char *name, const char *unit, double value)
+{
+	if (!isfinite(value) || vitals->latest.count >= MOST_COUNTERS)
+		return;
+	uint32_t id = string_pool_id(&vitals->names, name, strlen(name));
+	if (id == vitals->latest.count)
+		latest_value_vec_push(&vitals->latest,
+				      (struct latest_value){ .unit = string_pool_add(&vitals->units, unit) });
+	vitals->latest.items[id].value = value;
+	vitals->latest.items[id].arrived_at = clock_now();
+}
+
+static struct error *take_counter(void *context, const struct counter_reading *reading)
+{
+	struct vitals *vitals = context;
+	for (size_t i = 0; i < ARRAY_LENGTH(named_counters); i++) {
+		const struct named_counter *named = &named_counters[i];
+		if (strcmp(reading->name, named->counter) != 0 || strcmp(reading->provider, RUNTIME_COUNTERS) != 0)
+			continue;
+		if (named->series)
+			note_value(vitals, named->series, named->unit, round(reading->value * named->scale));
+		return NULL;
+	}
+	AUTO(drop_memory) char *name = xasprintf("%s/%s", reading->provider, reading->name);
+	const char *own_unit = strcmp(reading->unit, "B") == 0 ? "bytes" : reading->unit;
+	AUTO(drop_memory) char *unit = xasprintf("%s%s", own_unit, reading->has_value ? "" : "/s");
+	// The interval that was asked for is not the one that passed, if the process was starved or stopped.
+	double interval = nettrace_number(&vitals->counters.values, "IntervalSec");
+	note_value(vitals, name, unit, reading->has_value ? reading->value : reading->change / interval);
+	return NULL;
+}
+
+/** The counters say the same, but only a second later. */
+static void take_heap_sizes(struct vitals *vitals, struct reader r)
+{
+	for (enum generation generation = GENERATION_0; generation <= GENERATION_PINNED; generation++) {
+		if (generation == GENERATION_PINNED) // added later, after the counts of finalizers and handles
+			reader_bytes(&r, 2 * sizeof(uint64_t) + 3 * sizeof(uint32_t) + sizeof(uint16_t));
+		uint64_t size = reader_u64(&r);
+		reader_u64(&r); // what was promoted
+		if (!r.failed)
+			note_value(vitals, named_counters[generation].series, "bytes", (double)size);
+	}
+}
+
+#define TAG_RUNTIME (-1) // the counter reader's tags are positive
+
+static void tag_kind(void *context, struct nettrace_kind *kind)
+{
+	struct nettrace_sink counters = counter_reader_sink(&((struct vitals *)context)->counters);
+	if (gc_is_runtime_kind(kind))
+		kind->tag = TAG_RUNTIME;
+	else
+		counters.kind(counters.context, kind);
+}
+
+static struct error *take_event(void *context, const struct nettrace_event *event)
+{
+	struct vitals *vitals = context;
+	if (event->kind->tag != TAG_RUNTIME) {
+		struct nettrace_sink counters = counter_reader_sink(&vitals->counters);
+		return counters.event(counters.context, event);
+	}
+	if (event->kind->id == GC_EVENT_HEAP_SIZES)
+		take_heap_sizes(vitals, nettrace_payload(event));
+	else
+		gc_log_add(&vitals->gcs, event, event_feed_time(event));
+	return NULL;
+}
+
+struct vitals *vitals_create(const struct process *process, struct activity *activity, int64_t began)
+{
+	struct vitals *vitals = xcalloc(1, sizeof(*vitals));
+	*vitals = (struct vitals){
+		.process = process,
+		.activity = activity,
+		.began = began,
+		.container = cgroup_meter_create(process),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.counters = { &vitals->selection, .settings.interval = 1, .context = vitals, .take = take_counter },
+	};
+	error_discard(counter_selection_parse(&vitals->selection, COUNTERS));
+	return vitals;
+}
+
+void vitals_destroy(struct vitals *vitals)
+{
+	if (!vitals)
+		return;
+	event_feed_destroy(vitals->feed);
+	cgroup_meter_destroy(vitals->container);
+	counter_reader_deinit(&vitals->counters);
+	counter_selection_deinit(&vitals->selection);
+	gc_log_deinit(&vitals->gcs);
+	string_pool_deinit(&vitals->names);
+	string_pool_deinit(&vitals->units);
+	latest_value_vec_deinit(&vitals->latest);
+	free(vitals);
+}
+
+void vitals_poll(struct vitals *vitals, bool has_runtime)
+{
+	if (!has_runtime || vitals->feed || vitals->is_stopped)
+		return;
+	struct session_options session = counter_reader_request(&vitals->counters);
+	struct session_provider_vec *providers = &vitals->counters.providers;
+	session_provider_vec_push(
+		providers, (struct session_provider){ PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL });
+	session.providers = providers->items;
+	session.provider_count = providers->count;
+	session.buffer_mb = event_feed_buffer_mb(vitals->process, BUFFER_MB);
+	vitals->feed_began = clock_now();
+	vitals->feed = event_feed_start(&(struct event_feed_options){
+		.process = vitals->process,
+		.session = session,
+		.sink = { .context = vitals, .kind = tag_kind, .event = take_event, .in_time_order = true },
+		.lock = &vitals->lock,
+	});
+}
+
+void vitals_stop(struct vitals *vitals)
+{
+	vitals->is_stopped = true;
+	event_feed_stop(vitals->feed);
+}
+
+static void add_reading(struct vitals *vitals, struct tick *tick, const char *name, const char *unit, double value)
+{
+	reading_vec_push(&tick->readings, (struct reading){ activity_add_series(vitals->activity, name, unit), value });
+}
+
+/** False if the process is gone. */
+static bool read_status(struct vitals *vitals, struct tick *tick)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	if (error_discard(process_read_file(vitals->process, "status", &text)))
+		return false;
+	const char *status = buffer_text(&text);
+	if (!keyed_text(status, "VmRSS:"))
+		return false;
+	uint64_t anonymous = keyed_number(status, "RssAnon:") + keyed_number(status, "VmSwap:");
+	add_reading(vitals, tick, SERIES_RESIDENT, "bytes", (double)(keyed_number(status, "VmRSS:") * KIB));
+	add_reading(vitals, tick, SERIES_PEAK_RESIDENT, "bytes", (double)(keyed_number(status, "VmHWM:") * KIB));
+	add_reading(vitals, tick, SERIES_ANONYMOUS, "bytes", (double)(anonymous * KIB));
+	add_reading(vitals, tick, SERIES_THREADS, "", (double)keyed_number(status, "Threads:"));
+	return true;
+}
+
+static void count_descriptors(struct vitals *vitals)
+{
+	static const char socket_prefix[] = "socket:";
+	AUTO(drop_fd) int folder = openat(vitals->process->folder, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO(u32_vec_deinit) struct u32_vec numbers = { 0 };
+	u32_vec_push(&numbers, 0); // which is no id, and so not listed
+	proc_list_ids(folder, ".", &numbers);
+	vitals->descriptors = vitals->sockets = 0;
+	VEC_FOR_EACH (number, &numbers) {
+		char name[16], link[sizeof(socket_prefix)] = "";
+		snprintf(name, sizeof(name), "%u", *number);
+		vitals->descriptors += readlinkat(folder, name, link, sizeof(link) - 1) > 0;
+		vitals->sockets += strcmp(link, socket_prefix) == 0;
+	}
+}
+
+static void read_descriptors(struct vitals *vitals, struct tick *tick)
+{
+	if (clock_now() >= vitals->count_descriptors_at || vitals->is_stopped) {
+		int64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+		count_descriptors(vitals);
+		int64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+		vitals->count_descriptors_at = clock_now() + cost * DESCRIPTOR_TIME_DIVISOR;
+	}
+	if (!vitals->descriptors)
+		return;
+	add_reading(vitals, tick, SERIES_DESCRIPTORS, "", (double)vitals->descriptors);
+	add_reading(vitals, tick, SERIES_SOCKETS, "", (double)vitals->sockets);
+}
+
+static void read_container(struct vitals *vitals, struct tick *tick)
+{
+	struct cgroup_usage usage = cgroup_meter_read(vitals->container);
+	if (usage.bytes)
+		add_reading(vitals, tick, SERIES_CONTAINER, "bytes", (double)usage.bytes);
+	if (usage.limit)
+		add_reading(vitals, tick, SERIES_LIMIT, "bytes", (double)usage.limit);
+}
+
+static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *state, bool is_alive)
+{
+	if (state->lost)
+		activity_warn(vitals->activity, "some GCs or counters are missing: the runtime dropped their events");
+	bool is_settled = vitals->is_stopped || clock_now() - vitals->feed_began > PATIENCE_WITH_START;
+	if (!state->has_run && is_settled) {
+		AUTO(drop_error) struct error *failure = event_feed_failure(vitals->feed);
+		activity_warn(vitals->activity, "GCs and counters are missing, at least at first: %s",
+			      failure ? failure->message : "the runtime did not answer");
+	} else if (state->has_run && state->phase == FEED_ENDED && !state->is_complete && is_alive) {
+		activity_warn(vitals->activity, "the last GCs and counters are missing: their session was cut short");
+	}
+}
+
+static void read_runtime(struct vitals *vitals, struct tick *tick, int64_t clock_shift)
+{
+	pthread_mutex_lock(&vitals->lock);
+	// Counters come each second too, so now and then a tick gets none, and repeats the last.
+	for (size_t id = 0; id < vitals->latest.count; id++) {
+		const struct latest_value *latest = &vitals->latest.items[id];
+		if (clock_now() - latest->arrived_at < COUNTER_LIFE)
+			add_reading(vitals, tick, vitals->names.strings.items[id], latest->unit, latest->value);
+	}
+	VEC_FOR_EACH (gc, &vitals->gcs.finished) {
+		struct mark *mark = mark_vec_push(&tick->marks, *gc);
+		mark->time = MAX(gc->time + clock_shift - vitals->began, 0);
+		mark->text = string_pool_add(&vitals->activity->stacks->strings, gc->text);
+	}
+	vitals->gcs.finished.count = 0;
+	pthread_mutex_unlock(&vitals->lock);
+}
+
+void vitals_read(struct vitals *vitals, struct tick *tick)
+{
+	bool is_alive = read_status(vitals, tick);
+	if (is_alive) {
+		read_descriptors(vitals, tick);
+		read_container(vitals, tick);
+	}
+	if (!vitals->feed)
+		return;
+	struct event_feed_state state = event_feed_state(vitals->feed);
+	warn_of_gaps(vitals, &state, is_alive);
+	read_runtime(vitals, tick, state.clock_shift);
+}

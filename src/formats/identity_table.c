@@ -1,0 +1,53 @@
+#include "formats/identity_table.h"
+
+#include "formats/table_members.h"
+
+#define NUMBERS_IN_RUN 4
+
+/** A difference may be negative, so its sign goes into the lowest bit. */
+static void append_difference(struct buffer *bytes, uint64_t value, uint64_t base)
+{
+	uint64_t difference = value - base;
+	buffer_append_varint(bytes, difference << 1 ^ -(difference >> 63));
+}
+
+static uint64_t read_difference(struct reader *r, uint64_t base)
+{
+	uint64_t folded = reader_varint(r);
+	return base + (folded >> 1 ^ -(folded & 1));
+}
+
+void identity_table_append(struct record_writer *writer, const struct identity *identity)
+{
+	buffer_append_varint(&writer->bytes, identity->series);
+	buffer_append_varint(&writer->bytes, identity->number);
+	buffer_append_varint(&writer->bytes, identity->gaps);
+	buffer_append_varint(&writer->bytes, identity->runs.count);
+	struct identity_run last = { 0 };
+	VEC_FOR_EACH (run, &identity->runs) {
+		buffer_append_varint(&writer->bytes, run->address - (last.address + last.size));
+		buffer_append_varint(&writer->bytes, run->size);
+		append_difference(&writer->bytes, run->serial, last.serial + last.size);
+		buffer_append_varint(&writer->bytes, run->doubted_after);
+		record_drain(writer);
+		last = *run;
+	}
+}
+
+struct error *identity_table_read(struct reader *r, struct identity *identity)
+{
+	identity->series = reader_varint(r);
+	identity->number = read_u32(r);
+	identity->gaps = read_u32(r);
+	struct identity_run run = { 0 };
+	for (size_t left = reader_checked_count(r, reader_varint(r), NUMBERS_IN_RUN); left && !r->failed; left--) {
+		uint64_t end = run.address + run.size, next_serial = run.serial + run.size;
+		r->failed |= __builtin_add_overflow(end, reader_varint(r), &run.address);
+		run.size = reader_varint(r);
+		run.serial = read_difference(r, next_serial);
+		run.doubted_after = read_u32(r);
+		r->failed |= run.size > UINT64_MAX - MAX(run.address, run.serial);
+		identity_run_vec_push(&identity->runs, run);
+	}
+	return r->failed ? error_corrupt("the identities of its objects make no sense") : NULL;
+}
