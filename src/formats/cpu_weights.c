@@ -190,11 +190,10 @@ static void estimate(const struct scale *scale, struct piece *piece)
 /** A thread takes its clock with it: what it did after the last reading shows only in the samples. */
 static void estimate_last_moments(struct scale *scale)
 {
-	const struct piece *end = scale->pieces.items + scale->pieces.count;
 	bool is_last = false;
 	for (size_t i = scale->pieces.count; i-- > 0;) {
 		struct piece *piece = &scale->pieces.items[i];
-		if (piece + 1 == end || piece[1].thread != piece->thread)
+		if (i + 1 == scale->pieces.count || piece[1].thread != piece->thread)
 			is_last = true;
 		is_last &= !piece->window;
 		if (is_last && !call_of(scale, piece))

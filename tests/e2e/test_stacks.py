@@ -137,7 +137,8 @@ def test_what_is_missing_is_named(heapwhy, shop, tmp_path):
     heapwhy.fails("stacks", shop, "--function", "Absent", says="no function", advises="--top 0")
     heapwhy.fails("stacks", shop, "--from", "1s", says="ends after 100 ms", advises="--from")
     heapwhy.fails("export", HEAP, "--format", "chromium", "-o", "-", says="no stack samples", advises="pprof")
-    for question in "why", "heap", "threads", "refs", "paths --type X", "objects --type X", f"diff {shop}":
+    heapwhy.fails("threads", shop, says="no threads, locks", advises="heapwhy stacks .* --wall")
+    for question in "why", "heap", "refs", "paths --type X", "objects --type X", f"diff {shop}":
         heapwhy.fails(
             *question.split(), shop, says="holds no heap snapshot", advises="heapwhy stacks.*heapwhy snapshot"
         )
