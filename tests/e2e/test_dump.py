@@ -153,25 +153,29 @@ def forbid_ptrace():
     assert LIBC.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == LIBC.prctl(PR_SET_SECCOMP, 2, program, 0, 0) == 0
 
 
+# LeakSanitizer needs ptrace itself.
+NO_PTRACE = {"preexec_fn": forbid_ptrace, "env": {"LSAN_OPTIONS": "detect_leaks=0"}}
+
+
 def test_auto_falls_back_when_ptrace_is_denied(heapwhy, target, tmp_path):
-    report = heapwhy.json("snapshot", target.pid, "-o", tmp_path / "file", preexec_fn=forbid_ptrace)
+    report = heapwhy.json("snapshot", target.pid, "-o", tmp_path / "file", **NO_PTRACE)
     assert report["mode"] == "dump"
     assert re.fullmatch(r"ptrace was denied.* stood still for up to [\d.]+ s", *report["warnings"])
     assert nodes(heapwhy, tmp_path / "file") == NODES
-    assert heapwhy.json("threads", target.pid, preexec_fn=forbid_ptrace)["groups"]
+    assert heapwhy.json("threads", target.pid, **NO_PTRACE)["groups"]
 
 
 def test_why_falls_back_only_once(heapwhy, target):
-    answer = heapwhy.json("why", target.pid, "--duration", "1s", preexec_fn=forbid_ptrace)
+    answer = heapwhy.json("why", target.pid, "--duration", "1s", **NO_PTRACE)
     assert answer["verdict"] == "unknown"
     assert re.match("stopped after 1 snapshot: .*--mode dump", answer["warnings"][-1])
 
 
 @pytest.mark.parametrize("option, advice", [("--max-pause=5s", "Without --max-pause"), ("--mode=copy", "SYS_PTRACE")])
 def test_no_fallback_against_the_command_line(heapwhy, target, option, advice):
-    heapwhy.fails("heap", target.pid, option, preexec_fn=forbid_ptrace, says="ptrace.*denied", advises=advice)
+    heapwhy.fails("heap", target.pid, option, says="ptrace.*denied", advises=advice, **NO_PTRACE)
 
 
 def test_no_fallback_without_a_socket(heapwhy, start, newest):
     pid = start("longlist", newest, 1, env={"DOTNET_EnableDiagnostics": 0}).pid
-    heapwhy.fails("heap", pid, preexec_fn=forbid_ptrace, says="ptrace.*denied", advises="no diagnostics socket")
+    heapwhy.fails("heap", pid, says="ptrace.*denied", advises="no diagnostics socket", **NO_PTRACE)
