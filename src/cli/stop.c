@@ -15,7 +15,7 @@ static volatile sig_atomic_t signal_count, begun, continued, keys_are_raw;
 static const char *volatile farewell;
 static struct termios usual_mode;
 static int64_t deadline;
-static bool wants_keys, stop_key_seen;
+static bool wants_keys, ignores_enter, stop_key_seen;
 static char other_keys[64]; // a queue, as a string
 
 /** A job in the background would be suspended for touching the terminal. */
@@ -56,10 +56,11 @@ static void count_signal(int number)
 	stop_interrupt = signal_count > begun;
 }
 
+/** A handler that a command has set stays. */
 static void handle(int number, void (*handler)(int), bool even_if_ignored)
 {
 	struct sigaction before;
-	if (sigaction(number, NULL, &before) == 0 && (even_if_ignored || before.sa_handler != SIG_IGN))
+	if (sigaction(number, NULL, &before) == 0 && (even_if_ignored || before.sa_handler == SIG_DFL))
 		sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART | SA_NODEFER },
 			  NULL);
 }
@@ -108,6 +109,11 @@ void stop_begin(int64_t duration, bool keys)
 	make_keys_raw();
 }
 
+void stop_ignore_enter(void)
+{
+	ignores_enter = true;
+}
+
 /** Takes one key from the text at *@at. Those that a terminal sends as sequences become their equals in less(1). */
 static char decode_key(const char **at)
 {
@@ -140,7 +146,7 @@ static void read_keys(void)
 	for (const char *at = typed; *at;) {
 		char key = decode_key(&at);
 		size_t count = strlen(other_keys);
-		if (key == 'q' || key == '\n' || key == '\r')
+		if (key == 'q' || (!ignores_enter && (key == '\n' || key == '\r')))
 			stop_key_seen = true;
 		else if (count + 1 < sizeof(other_keys))
 			other_keys[count] = key;

@@ -15,6 +15,9 @@ void stop_catch_signals(void);
 /** The work has begun, and lasts for @duration, or if that is 0 until a stop. With @keys, a terminal is listened to. */
 void stop_begin(int64_t duration, bool keys);
 
+/** Of the keys, only q stops: for work that a stray Enter should not end. */
+void stop_ignore_enter(void);
+
 /** Does not wait. Ask at least ten times a second. */
 bool stop_wanted(void);
 

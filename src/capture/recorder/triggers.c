@@ -43,8 +43,9 @@ void triggers_note_snapshot(struct triggers *triggers, const struct memory_readi
 {
 	triggers->baseline = memory->resident;
 	triggers->level_is_spent |= nearness(&triggers->rules, memory) >= 1;
-	if (began >= triggers->next_at)
-		triggers->next_at = later_by(triggers->next_at, triggers->rules.every);
+	int64_t every = triggers->rules.every;
+	if (every && began >= triggers->next_at)
+		triggers->next_at = later_by(began - (began - triggers->next_at) % every, every);
 	// However slow snapshots are, the target is left alone for half of the time.
 	triggers->next_at = MAX(triggers->next_at, now + (now - began));
 }
