@@ -1,6 +1,7 @@
 #include "process/mappings.h"
 
 #include <fnmatch.h>
+#include <sys/mman.h>
 
 #define DELETED_SUFFIX " (deleted)"
 
@@ -32,6 +33,16 @@ static char *skip_column(char *text)
 	return text + strcspn(text, " ");
 }
 
+/** @text begins like " r-xp". */
+static void parse_permissions(struct mapping *mapping, const char *text)
+{
+	if (strnlen(text, 5) < 5)
+		return;
+	mapping->protection =
+		(text[1] == 'r' ? PROT_READ : 0) | (text[2] == 'w' ? PROT_WRITE : 0) | (text[3] == 'x' ? PROT_EXEC : 0);
+	mapping->is_shared = text[4] == 's';
+}
+
 void mappings_parse(struct mappings *mappings, char *text)
 {
 	// The paths stay, since others point into the pool.
@@ -42,6 +53,7 @@ void mappings_parse(struct mappings *mappings, char *text)
 		if (*line != '-')
 			continue;
 		mapping.end = strtoull(line + 1, &line, 16);
+		parse_permissions(&mapping, line);
 		mapping.offset = strtoull(skip_column(line), &line, 16);
 		mapping.inode = strtoull(skip_column(line), &line, 10);
 		mappings_add(mappings, mapping, line + strspn(line, " "));

@@ -9,6 +9,8 @@ struct mapping {
 	uint64_t inode;   // 0 if unknown
 	const char *path; // as the target names it; "" for anonymous memory
 	bool deleted;     // the path no longer leads to this file
+	int protection;   // PROT_ bits; this and the next are known only from /proc
+	bool is_shared;   // MAP_SHARED
 };
 DEFINE_VEC(mapping_vec, struct mapping);
 

@@ -2,10 +2,22 @@
 //
 // Calls come from the agent, in order. What no call explains belongs to a site that names its file, such as a library,
 // or to <untracked>. So the account's resident bytes add up to the process's. For one thread.
+//
+// Calls may be missing, so each reading first brings the account into line with /proc/PID/maps. Memory found that way
+// is resident at once, but counts as allocated and live only from the next reading: its call may still be on its way.
+// Its stack is the file's name called by <files>, or "[heap]", "[stack]" and the like, or <untracked>.
+//
+// What cannot be seen:
+// - Anonymous memory that was unmapped and mapped again, both unseen and between two readings, keeps its old site.
+// - A library that comes and goes between two readings has no marks.
+// - PROT_NONE space is read only where it was known to be accessible before, and only until it is found empty.
+// - process/pagemap.h says where the three resident measures differ from those of smaps.
 #pragma once
 
 #include "model/activity.h"
 #include "process/process.h"
+
+#define FRAME_FILES "<files>"
 
 enum mapping_call_kind {
 	MAPPING_MAP,     // mmap(), the new place of mremap(), or an sbrk() that grows
@@ -31,7 +43,7 @@ void mapping_tracker_add(struct mapping_tracker *tracker, const struct mapping_c
 
 /**
  * Reads which pages are resident. Unless it is @the_last reading, it does nothing if that would take more than its
- * small share of a processor. A process that is gone keeps the reading before.
+ * small share of a processor. Add the calls that have come first. A process that is gone keeps the reading before.
  */
 void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last);
 
