@@ -5,6 +5,7 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "process/child.h"
+#include "symbols/native_worker.h"
 
 enum exit_code {
 	EXIT_FAILED = 1,
@@ -70,6 +71,7 @@ static int exit_code_of(const struct error *error, const struct command *tool, b
 
 int main(int argc, char **argv)
 {
+	native_worker_serve_if_asked(argc, argv);
 	occupy_closed_streams();
 	survive_write_signals();
 	json_set_alloc_funcs(allocate_for_json, free);

@@ -28,7 +28,7 @@ static bool is_wanted(const char *name)
 	       (strcasecmp(suffix, ".pdb") == 0 || strcasecmp(suffix, ".dll") == 0 || strcasecmp(suffix, ".exe") == 0);
 }
 
-struct error *symbol_folder_init(struct symbol_folder *folder, const char *path)
+static struct error *list_files(struct symbol_folder *folder, const char *path, bool wants_all)
 {
 	*folder = (struct symbol_folder){ 0 };
 	DIR *probe = opendir(path);
@@ -41,11 +41,21 @@ struct error *symbol_folder_init(struct symbol_folder *folder, const char *path)
 	if (!walk)
 		return error_os(errno, "reading %s", path);
 	for (const FTSENT *entry; (entry = fts_read(walk));)
-		if (entry->fts_info == FTS_F && is_wanted(entry->fts_name))
+		if (entry->fts_info == FTS_F && (wants_all || is_wanted(entry->fts_name)))
 			text_vec_push(&folder->paths, string_pool_add(&folder->strings, entry->fts_path));
 	fts_close(walk);
 	text_vec_sort(&folder->paths, compare_paths);
 	return NULL;
+}
+
+struct error *symbol_folder_init(struct symbol_folder *folder, const char *path)
+{
+	return list_files(folder, path, false);
+}
+
+struct error *symbol_folder_init_all(struct symbol_folder *folder, const char *path)
+{
+	return list_files(folder, path, true);
 }
 
 void symbol_folder_deinit(struct symbol_folder *folder)

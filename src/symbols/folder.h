@@ -11,6 +11,8 @@ struct symbol_folder {
 
 /** Subfolders that cannot be read are left out. */
 MUST_USE struct error *symbol_folder_init(struct symbol_folder *folder, const char *path);
+/** The same with files of every name, since native debug files may have any. */
+MUST_USE struct error *symbol_folder_init_all(struct symbol_folder *folder, const char *path);
 void symbol_folder_deinit(struct symbol_folder *folder);
 
 /** Appends the paths of the files called @name. A symbol store has them in lower case, so case is ignored. */

@@ -1,7 +1,10 @@
 // Names and source lines of native code, from ELF symbols and DWARF.
 //
 // Debug information is looked for in the file, then by build id and debug link among the target's files and under the
-// user's symbols folder. Each file is loaded once. No look-up fails. For one thread at a time.
+// user's symbols folder. No look-up fails, and each is made once. For one thread at a time.
+//
+// The files are parsed in a child process (native_worker.h), which comes and goes as needed. So the opener may be asked
+// for a file again at any look-up, and the caller must not take that child's end for another's.
 #pragma once
 
 #include "model/frame.h"
@@ -14,11 +17,16 @@ NEVER_NULL struct native_symbols *native_symbols_create(symbols_opener *open, vo
 /** Accepts NULL. */
 void native_symbols_destroy(struct native_symbols *symbols);
 
-/** Where a file is mapped. The inode tells a file from a later one of the same name. */
+static inline void drop_native_symbols(struct native_symbols **symbols)
+{
+	native_symbols_destroy(*symbols);
+}
+
+/** Where a file is mapped. The inode, unless 0, tells a file from a later one of the same name. */
 struct native_place {
 	const char *path;
 	uint64_t inode;
-	uint64_t offset; // of an instruction, in the file
+	uint64_t offset; // in the file, of any byte of an instruction: for a caller, its return address less 1
 };
 
 /**
