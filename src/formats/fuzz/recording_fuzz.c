@@ -2,6 +2,8 @@
 
 #include <zstd.h>
 
+#include "analysis/allocations.h"
+#include "analysis/timeline.h"
 #include "base/big_array.h"
 #include "base/fuzz.h"
 #include "base/hash.h"
@@ -58,7 +60,41 @@ static struct error *read_snapshot(const struct recording *recording, size_t ind
 	TRY(graph_builder_finish(&builder));
 	for (uint32_t node = 0; node < snapshot->graph.node_count; node++)
 		read_object(snapshot, node);
+	AUTO(allocations_deinit) struct allocations allocations = allocations_make(0, 0);
+	if (snapshot->origins.stacks)
+		TRY(allocations_use_origins(&allocations, snapshot, true));
 	return snapshot_mark_live(snapshot, &live);
+}
+
+/** Gives each tick to all that sum them up. */
+struct tick_takers {
+	struct tick_sink sink;
+	struct tick_sink *takers[3];
+	size_t whole_ticks;
+};
+
+static struct error *put_tick(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
+{
+	struct tick_takers *all = CONTAINER_OF(sink, struct tick_takers, sink);
+	all->whole_ticks += !tick->lacks_changes && !tick->is_catch_up;
+	for (size_t i = 0; i < ARRAY_LENGTH(all->takers); i++)
+		TRY(all->takers[i]->put(all->takers[i], activity, tick));
+	return NULL;
+}
+
+static size_t read_activity(const struct recording *recording)
+{
+	AUTO(allocations_deinit) struct allocations allocations = allocations_make(SECOND, 0);
+	AUTO(timeline_deinit) struct timeline readings = timeline_make(0, 0, 1), functions = timeline_make(0, 0, 1);
+	AUTO(site_timeline_deinit)
+	struct site_timeline sites = site_timeline_make(&functions, ACCOUNT_MMAP, SITES_BY_FUNCTION);
+	struct tick_takers all = { { put_tick }, { &allocations.sink, &readings.sink, &sites.sink }, 0 };
+	if (error_discard(recording_read_activity(recording, true, &all.sink, &allocations.activity)))
+		return 0;
+	allocations_finish(&allocations);
+	timeline_finish(&readings);
+	error_discard(allocations_keep_type(&allocations, "Order"));
+	return all.whole_ticks;
 }
 
 size_t recording_fuzz(const uint8_t *data, size_t size)
@@ -73,7 +109,7 @@ size_t recording_fuzz(const uint8_t *data, size_t size)
 	AUTO(drop_recording) struct recording *recording = NULL;
 	if (!recording_recognise(fd) || error_discard(recording_open(fd, "input", &recording)))
 		return 0;
-	size_t loaded = 0;
+	size_t loaded = read_activity(recording);
 	for (size_t i = 0; i < recording_snapshot_count(recording); i++)
 		loaded += !error_discard(read_snapshot(recording, i));
 	return loaded;

@@ -11,5 +11,5 @@
 /** Replaces @recording by the framed form of the bare chunks in @data. */
 void recording_fuzz_frame(const uint8_t *data, size_t size, struct buffer *recording);
 
-/** Loads every snapshot and reads all of it. Returns how many loaded. */
+/** Loads every snapshot and tick, and reads all of it. Returns how many snapshots and ticks with changes there were. */
 size_t recording_fuzz(const uint8_t *data, size_t size);
