@@ -30,7 +30,7 @@ static const struct option_row rows[] = {
 	RECORD_OPTION("cwd", "DIR", OPTION_TEXT, folder, "run the command in this folder"),
 	RECORD_EXACT_ROW,
 	RECORD_ROWS,
-	RECORD_OPTION("keys", NULL, OPTION_FLAG, keys, "listen for them even if that can swallow an empty line"),
+	RECORD_OPTION("keys", NULL, OPTION_FLAG, keys, "listen for them even where that can swallow another key"),
 };
 
 const struct command run_command = {

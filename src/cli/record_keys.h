@@ -1,25 +1,25 @@
 // The keys s and q on a terminal whose input belongs to a child.
 //
-// The terminal stays in line mode. Only s and q are made to end a line, so that a lone one shows as one byte waiting.
-// It is taken if nobody reads it for a moment. At the first sign that a program reads the terminal or changes its
-// modes, or that someone types more than that, the terminal is given back for good.
+// The terminal keeps its modes, since a child copies them as it starts, and would restore ours. Line mode hides what
+// has been typed so far, so it is left for an instant, a few times a second, to count the bytes. A lone one that nobody
+// reads for a moment is taken. At the first sign that a program reads the terminal or changes its modes, or that
+// someone types anything else, the terminal is left alone for good.
 #pragma once
 
 #include "base/common.h"
 
 /**
- * Enter on an empty line looks the same until it has been read, and has to be put back, which a kernel may forbid
- * (dev.tty.legacy_tiocsti). There, keys are listened for only if the user accepts that it @may_lose_enter.
+ * A byte must be read to be known, and any other than s and q has to be put back, which a kernel may forbid
+ * (dev.tty.legacy_tiocsti). There, keys are listened for only if the user accepts that it @may_lose_one.
  */
-void record_keys_begin(bool may_lose_enter);
+void record_keys_begin(bool may_lose_one);
 
 /** 's', 'q' or 0, without waiting. Ask at least ten times a second. */
 char record_keys_take(void);
 
+/** heapwhy is about to be suspended, and the shell will use the terminal meanwhile. Safe in a signal handler. */
+void record_keys_forget(void);
+
 bool record_keys_are_on(void);
 
-/** Puts the terminal's modes back until the next record_keys_take(). Safe in a signal handler. */
-void record_keys_pause(void);
-
-/** Gives the terminal back for good. Call it again after the child has ended: it may have restored our modes. */
 void record_keys_end(void);

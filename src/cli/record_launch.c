@@ -78,7 +78,6 @@ static void terminate(struct launch *launch)
 static void await_end(struct launch *launch)
 {
 	for (int64_t timeout = 0; !child_has_ended(launch, timeout); timeout = RECORD_STEP) {
-		record_keys_take();
 		bool is_due =
 			launch->quit_key_seen || (record_loop_is_overdue(launch->loop) && !record_relay_saw_stop());
 		if (is_due && !launch->was_terminated)
@@ -97,9 +96,9 @@ struct error *record_launched(struct record_loop *loop, const struct launch_plan
 	const struct child_plan child = { plan->words, recorder_variables(loop->recorder), plan->folder,
 					  record_file_facts(loop->file).is_standard_output };
 	record_relay_begin();
-	// Before the child starts, so that no change of its own to the terminal can cross ours.
+	// Before the child starts, so that its changes to the terminal show as changes.
 	if (!plan->no_keys)
-		record_keys_begin(plan->keys_may_lose_enter);
+		record_keys_begin(plan->may_lose_a_key);
 	AUTO(drop_error) struct error *error = child_start_free(&launch.child, &child);
 	if (error) {
 		*exit_code = launch.child.exit_code ?: EXIT_FAILURE;

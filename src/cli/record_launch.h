@@ -7,7 +7,7 @@ struct launch_plan {
 	char **words;       // up to NULL
 	const char *folder; // or NULL
 	bool no_keys;
-	bool keys_may_lose_enter; // see record_keys_begin()
+	bool may_lose_a_key; // see record_keys_begin()
 };
 
 /**

@@ -36,7 +36,7 @@ static bool has_ended(pid_t child)
 static void obey(int number)
 {
 	record_screen_remove();
-	record_keys_pause();
+	record_keys_forget();
 	struct sigaction ours;
 	sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, &ours);
 	(void)raise(number);

@@ -13,7 +13,7 @@
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
 #define DOWN_OR_SCROLL "\033D"
-#define SCROLL_ALL_ROWS "\033[r"
+#define SCROLL_DOWN_TO "\033[1;%ur"
 #define ERASE_BELOW "\033[J"
 #define ERASE_LINE "\033[2K"
 // Wide characters make a line longer than we count, and one that wrapped could not be erased.
@@ -27,7 +27,7 @@
 static enum screen_layout layout;
 static struct winsize size;
 static struct buffer shown;
-static char eraser[32];
+static char eraser[48];
 static volatile sig_atomic_t is_shown;
 
 static bool is_in_foreground(void)
@@ -105,7 +105,7 @@ static void place_in_footer(struct buffer *out, const struct buffer *lines)
 			buffer_append_text(out, DOWN_OR_SCROLL);
 		buffer_printf(out, "\033[%dA", FOOTER_LINES);
 	}
-	buffer_printf(out, SAVE_CURSOR "\033[0m\033[1;%ur" NO_WRAP, last_free_row);
+	buffer_printf(out, SAVE_CURSOR "\033[0m" SCROLL_DOWN_TO NO_WRAP, last_free_row);
 	unsigned row = last_free_row;
 	for (size_t at = 0; at < lines->size;) {
 		const uint8_t *line = lines->data + at;
@@ -115,7 +115,7 @@ static void place_in_footer(struct buffer *out, const struct buffer *lines)
 		at += length + 1;
 	}
 	buffer_append_text(out, WRAP RESTORE_CURSOR);
-	snprintf(eraser, sizeof(eraser), SAVE_CURSOR SCROLL_ALL_ROWS "\033[%uH" ERASE_BELOW RESTORE_CURSOR,
+	snprintf(eraser, sizeof(eraser), SAVE_CURSOR SCROLL_DOWN_TO "\033[%uH" ERASE_BELOW RESTORE_CURSOR, size.ws_row,
 		 last_free_row + 1);
 }
 
@@ -135,7 +135,7 @@ static void follow_size(void)
 		return;
 	// A resize may have moved the footer to any row below the cursor.
 	if (layout == SCREEN_FOOTER)
-		snprintf(eraser, sizeof(eraser), SAVE_CURSOR SCROLL_ALL_ROWS RESTORE_CURSOR ERASE_BELOW);
+		snprintf(eraser, sizeof(eraser), SAVE_CURSOR SCROLL_DOWN_TO RESTORE_CURSOR ERASE_BELOW, now.ws_row);
 	record_screen_remove();
 	size = now;
 }
@@ -200,6 +200,7 @@ void record_screen_forget(void)
 
 void record_screen_end(void)
 {
+	follow_size();
 	record_screen_remove();
 	layout = SCREEN_NONE;
 	buffer_deinit(&shown);
