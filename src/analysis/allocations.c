@@ -161,6 +161,7 @@ struct error *allocations_use_origins(struct allocations *allocations, const str
 		.is_biased = origins->is_biased,
 		.sample_interval = origins->sample_interval,
 	};
+	allocations->has_origins = true;
 	VEC_FOR_EACH (warning, &snapshot->warnings)
 		activity_warn(activity, "%s", *warning);
 	VEC_FOR_EACH (site, &allocations->sites)

@@ -21,6 +21,8 @@ struct allocations {
 	struct activity *activity; // owned
 	struct tick_range range;
 	int64_t known_from; // the first moment with all totals, if that is not the start
+	bool has_origins;   // see allocations_use_origins()
+	int64_t origins_at; // for the caller: when that snapshot was taken, or 0 if unknown
 
 	// By site. Those of the peak are here what was live at the account's peak, and not a difference.
 	struct site_change_vec sites;
@@ -53,6 +55,12 @@ MUST_USE struct error *allocations_use_origins(struct allocations *allocations, 
 /** Sets the values of all other managed sites to zero. @pattern is as for type_pattern_match(); no match is an error.
  */
 MUST_USE struct error *allocations_keep_type(struct allocations *allocations, const char *pattern);
+
+/** A value in units of COUNT_ONE, rounded. What a recorder did not see allocated may make it negative, which is 0. */
+static inline int64_t whole_count(int64_t count)
+{
+	return (MAX(count, 0) + COUNT_ONE / 2) / COUNT_ONE;
+}
 
 /** How far, relative to it, the truth may be from an estimate that rests on so many @samples, 19 times in 20. */
 double sampling_error(double samples);

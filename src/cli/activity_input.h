@@ -5,8 +5,9 @@
 #include "cli/profile_input.h"
 #include "source/activity_source.h"
 
-/** --kind. NULL gives ACCOUNT_COUNT, which activity_choose_account() replaces. */
-MUST_USE struct error *account_parse(const char *kind, enum account *ret);
+/** --kind, for a question that may be @of_types. The default is ACCOUNT_COUNT, which activity_choose_account()
+ * replaces. */
+MUST_USE struct error *account_parse(const char *kind, bool of_types, enum account *ret);
 
 /** Refuses an account that was not recorded. The default is the first that was. */
 MUST_USE struct error *activity_choose_account(const struct activity *activity, const char *source,
@@ -24,3 +25,15 @@ MUST_USE struct error *activity_load_details(struct source *source, struct activ
 
 /** When in @activity @snapshot was taken: above 0, or 0 if it is not of that activity. */
 int64_t activity_time_of(const struct activity *activity, const struct snapshot *snapshot);
+
+struct allocations_request {
+	enum account account; // as from account_parse()
+	int64_t from, to;
+	bool ends_at_snapshot;    // the last one, if there is any. FILE:N always ends at that one
+	bool uses_origins;        // of that snapshot, if it has them, for what is live in the managed account
+	bool estimates_untracked; // see allocations_use_origins()
+};
+
+/** Settles the request's account. Deinitialise @allocations whether or not this succeeds. */
+MUST_USE struct error *allocations_load(struct allocations *allocations, struct source *source,
+					struct allocations_request *request);

@@ -20,7 +20,7 @@ static struct error *run(const struct arguments *arguments)
 const struct command object_command = {
 	.name = "object",
 	.usage = "SOURCE ADDRESS [--show-values]",
-	.summary = "Show one object's fields, its referrers and its path from a root",
+	.summary = "Show one object's fields, referrers, path from a root and allocation stack",
 	.details = "An address holds for one snapshot only, since a GC moves objects. CSV lists the fields.\n",
 	.options = "show-values" OPTIONS_TABLE OPTIONS_CAPTURE,
 	.least_operands = 2,

@@ -42,9 +42,7 @@ static struct error *parse_grouping(const struct timeline_options *options, unsi
 				    struct timeline_question *question)
 {
 	TRY(arguments_choose("--by", options->by, groupings, ARRAY_LENGTH(groupings), by));
-	TRY(account_parse(options->kind ?: *by == SITES_BY_TYPE ? "managed" : NULL, &question->account));
-	if (*by == SITES_BY_TYPE && question->account != ACCOUNT_MANAGED)
-		return error_usage("--by type is for --kind managed");
+	TRY(account_parse(options->kind, *by == SITES_BY_TYPE, &question->account));
 	question->by = options->by || options->kind ? groupings[*by] : NULL;
 	return NULL;
 }

@@ -5,6 +5,7 @@
 #include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
+#include "query/stack_text.h"
 
 struct inspection {
 	const struct snapshot *snapshot;
@@ -252,6 +253,35 @@ static struct error *add_path(const struct inspection *inspection)
 	return NULL;
 }
 
+static int compare_origins(const void *left, const void *right)
+{
+	const struct origin *a = left, *b = right;
+	return COMPARE(a->node, b->node);
+}
+
+static void add_origin(const struct inspection *inspection)
+{
+	const struct origins *origins = &inspection->snapshot->origins;
+	struct answer *answer = inspection->answer;
+	const struct origin wanted = { .node = inspection->node }, *origin = NULL;
+	if (origins->list.count)
+		origin = bsearch(&wanted, origins->list.items, origins->list.count, sizeof(wanted), compare_origins);
+	answer_set(answer, "stack", origin ? stack_as_json(origins->stacks, origin->stack) : json_null());
+	if (!origins->stacks)
+		return;
+	answer_blank_line(answer);
+	if (origin) {
+		answer_line(answer, STYLE_PLAIN, "Allocated by:");
+		answer_add_stack(answer, origins->stacks, origin->stack, inspection->top);
+	} else if (origins->sample_interval) {
+		answer_line(answer, STYLE_PLAIN,
+			    "Its allocation is not among the samples. `heapwhy stacks --type` estimates where its type "
+			    "is allocated.");
+	} else {
+		answer_line(answer, STYLE_PLAIN, "The recording did not see it allocated.");
+	}
+}
+
 struct error *query_object(const struct subject *subject, const struct object_question *question, struct answer *answer)
 {
 	const struct snapshot *snapshot = subject->snapshot;
@@ -270,5 +300,7 @@ struct error *query_object(const struct subject *subject, const struct object_qu
 	TRY(query_object_fields(snapshot, node, question, answer));
 	TRY(spanning_tree_init(&inspection.tree, snapshot));
 	TRY(add_referrers(&inspection));
-	return add_path(&inspection);
+	TRY(add_path(&inspection));
+	add_origin(&inspection);
+	return NULL;
 }

@@ -1,4 +1,4 @@
-// `object`: one object's fields, its referrers, and its path from a root.
+// `object`: one object's fields, its referrers, its path from a root, and the stack that allocated it.
 #pragma once
 
 #include "query/subject.h"
@@ -9,7 +9,7 @@ struct object_question {
 	size_t top; // for an array's elements, the referrers and the steps of the path
 };
 
-#define OBJECT_PARTS (PART_SLOTS | PART_ADDRESSES | PART_VALUES)
+#define OBJECT_PARTS (PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_ORIGINS)
 
 /** The snapshot needs OBJECT_PARTS. The answer borrows names from it. */
 MUST_USE struct error *query_object(const struct subject *subject, const struct object_question *question,
