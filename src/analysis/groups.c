@@ -50,6 +50,18 @@ static inline uint32_t group_of(const struct grouper *grouper, uint32_t node)
 	return grouper->group_of_key.items[grouper->key[node]];
 }
 
+static inline void count_node(struct grouper *grouper, uint32_t id, uint32_t node, uint64_t size)
+{
+	struct group *group = &grouper->groups->list.items[id];
+	uint32_t weight = snapshot_weight_of(grouper->snapshot, node);
+	group->count += weight;
+	group->bytes += size;
+	if (grouper->request->marked && bitset_has(grouper->request->marked, node)) {
+		group->marked_count += weight;
+		group->marked_bytes += size;
+	}
+}
+
 static void key_by_type(struct grouper *grouper, enum group_by by)
 {
 	grouper->key = grouper->snapshot->graph.type;
@@ -136,8 +148,7 @@ static void count_with_tree(struct grouper *grouper, const struct dominator_tree
 		if (!is_wanted(grouper, node))
 			continue;
 		uint32_t id = group_of(grouper, node);
-		groups->list.items[id].count += snapshot_weight_of(grouper->snapshot, node);
-		groups->list.items[id].bytes += dominator_tree_size(tree, position);
+		count_node(grouper, id, node, dominator_tree_size(tree, position));
 		retained_union_add(&retained[id], tree, position);
 	}
 	for (size_t id = 0; id < groups->list.count; id++)
@@ -157,11 +168,8 @@ static void count_with_marks(struct grouper *grouper, const uint64_t *live)
 		uint32_t weight = snapshot_weight_of(grouper->snapshot, node);
 		groups->live_count += is_live ? weight : 0;
 		groups->live_bytes += is_live ? size : 0;
-		if (is_live == grouper->request->dead || !is_wanted(grouper, node))
-			continue;
-		struct group *group = &groups->list.items[group_of(grouper, node)];
-		group->count += weight;
-		group->bytes += size;
+		if (is_live != grouper->request->dead && is_wanted(grouper, node))
+			count_node(grouper, group_of(grouper, node), node, size);
 	}
 }
 

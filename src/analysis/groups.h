@@ -20,9 +20,10 @@ extern const char *const group_by_names[GROUP_BY_COUNT];
 
 struct group_request {
 	enum group_by by;
-	const bool *types;  // by type index: which objects count; NULL is all
-	bool dead;          // the unreachable objects. They have no dominator, no root and no retained size
-	bool with_retained; // this costs a dominator tree
+	const bool *types;      // by type index: which objects count; NULL is all
+	bool dead;              // the unreachable objects. They have no dominator, no root and no retained size
+	bool with_retained;     // this costs a dominator tree
+	const uint64_t *marked; // a bitset by node, or NULL: these are also counted apart
 };
 
 /** A usage error if no snapshot could answer @request. groups_init() checks this too. */
@@ -37,6 +38,7 @@ static inline unsigned group_by_parts(enum group_by by)
 struct group {
 	const char *name;
 	uint64_t count, bytes;
+	uint64_t marked_count, marked_bytes;
 	/** The union of what its objects retain. For a root: the objects of the group that no other root reaches. */
 	uint64_t retained;
 };

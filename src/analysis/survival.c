@@ -104,7 +104,7 @@ static bool are_alike(const struct roll *a, const struct roll *b)
 
 struct error *survival_init(struct survival *survival, const struct snapshot *before, const struct snapshot *after)
 {
-	*survival = (struct survival){ .has_gaps = before->identity.gaps != after->identity.gaps };
+	*survival = (struct survival){ after, .has_gaps = before->identity.gaps != after->identity.gaps };
 	AUTO(string_pool_deinit) struct string_pool names = { 0 };
 	AUTO(roll_deinit) struct roll a = { 0 }, b = { 0 };
 	TRY(roll_init(&a, before, &names));
@@ -138,8 +138,9 @@ void survival_deinit(struct survival *survival)
 	drop_big_array(&survival->doubtful);
 }
 
-uint64_t survival_count_doubtful(const struct survival *survival, const struct snapshot *after, const bool *types)
+uint64_t survival_count_doubtful(const struct survival *survival, const bool *types)
 {
+	const struct snapshot *after = survival->second;
 	uint64_t count = 0;
 	for (uint32_t node = 0; node < after->graph.node_count; node++)
 		count += bitset_has(survival->doubtful, node) && (!types || types[after->graph.type[node]]);

@@ -28,6 +28,7 @@ const char *chunk_kind_name(enum chunk_kind kind)
 		[CHUNK_CHANGES] = "changes by stack",
 		[CHUNK_TICK] = "readings",
 		[CHUNK_ORIGINS] = "allocation stacks",
+		[CHUNK_IDENTITY] = "object identities",
 	};
 	return names[kind];
 }

@@ -17,8 +17,10 @@ static uint64_t read_difference(struct reader *r, uint64_t base)
 	return base + (folded >> 1 ^ -(folded & 1));
 }
 
-void identity_table_append(struct record_writer *writer, const struct identity *identity)
+struct error *identity_table_write(struct record_writer *writer, struct chunk_output *output,
+				   const struct identity *identity)
 {
+	record_begin(writer, output, CHUNK_IDENTITY, 0);
 	buffer_append_varint(&writer->bytes, identity->series);
 	buffer_append_varint(&writer->bytes, identity->number);
 	buffer_append_varint(&writer->bytes, identity->gaps);
@@ -32,6 +34,7 @@ void identity_table_append(struct record_writer *writer, const struct identity *
 		record_drain(writer);
 		last = *run;
 	}
+	return record_end(writer);
 }
 
 struct error *identity_table_read(struct reader *r, struct identity *identity)

@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "formats/activity_reader.h"
 #include "formats/column.h"
+#include "formats/identity_table.h"
 #include "formats/origins_table.h"
 #include "formats/recording_index.h"
 #include "formats/snapshot_tables.h"
@@ -241,6 +242,12 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 		struct reader r = { 0 };
 		TRY(load_record(&transfer, 0, CHUNK_ORIGINS, 0, &r));
 		TRY(origins_table_read(&r, &snapshot->origins, extent.node_count));
+	}
+	if (sink->parts & PART_IDENTITY && chunk_group_find(group, CHUNK_IDENTITY, 0)) {
+		struct reader r = { 0 };
+		TRY(load_record(&transfer, 0, CHUNK_IDENTITY, 0, &r));
+		TRY(identity_table_read(&r, &snapshot->identity));
+		sink->parts |= PART_ADDRESSES;
 	}
 	TRY(check_extent(group, sink->parts, &extent));
 	TRY(sink->begin(sink, snapshot, &extent));

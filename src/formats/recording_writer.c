@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "formats/activity_writer.h"
 #include "formats/column.h"
+#include "formats/identity_table.h"
 #include "formats/origins_table.h"
 #include "formats/snapshot_tables.h"
 #include "formats/threads_table.h"
@@ -183,6 +184,8 @@ struct error *recording_writer_commit(struct recording_writer *writer)
 		TRY(threads_table_write(writer->records, &writer->output, &writer->snapshot->threads));
 	if (writer->snapshot->origins.stacks)
 		TRY(origins_table_write(writer->records, &writer->output, &writer->snapshot->origins));
+	if (writer->snapshot->identity.series)
+		TRY(identity_table_write(writer->records, &writer->output, &writer->snapshot->identity));
 
 	AUTO(buffer_deinit) struct buffer commit = { 0 };
 	buffer_append_varint(&commit, writer->output.required_chunks);

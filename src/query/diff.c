@@ -6,8 +6,15 @@ struct change {
 	const char *name;
 	int64_t count, bytes; // afterwards
 	int64_t count_change, bytes_change;
+	int64_t fate_count[FATE_COUNT], fate_bytes[FATE_COUNT]; // with identity
+	int64_t weight;                                         // its claim to a row
 };
 DEFINE_VEC(change_vec, struct change);
+
+static enum fate only_of(const struct diff_question *question)
+{
+	return question->survival ? question->only : FATE_ANY;
+}
 
 struct error *diff_side_init(struct diff_side *side, const struct subject *subject,
 			     const struct diff_question *question, struct answer *answer)
@@ -21,9 +28,20 @@ struct error *diff_side_init(struct diff_side *side, const struct subject *subje
 	answer_warn_of_missing(answer, snapshot, question->by == GROUP_BY_GENERATION ? MISSING_GENERATIONS : 0);
 	AUTO(drop_memory) bool *types = NULL;
 	side->no_match = type_pattern_select(snapshot, question->type, &types);
+	if (side->no_match) {
+		free(types);
+		types = xcalloc(snapshot->types.count + 1, sizeof(*types));
+	}
+	const struct survival *survival = question->survival;
+	bool is_after = survival && survival->second == snapshot;
+	if (is_after)
+		fates_label(survival, types, answer);
 	if (side->no_match)
 		return NULL;
-	return groups_init(&side->groups, snapshot, &(struct group_request){ .by = question->by, .types = types });
+	struct group_request request = { .by = question->by, .types = types };
+	if (survival)
+		request.marked = is_after ? survival->after : survival->before;
+	return groups_init(&side->groups, snapshot, &request);
 }
 
 void diff_side_deinit(struct diff_side *side)
@@ -39,22 +57,57 @@ static struct change *change_named(struct change_vec *changes, struct string_poo
 	return id < changes->count ? &changes->items[id] : change_vec_push(changes, (struct change){ .name = name });
 }
 
-static struct change_vec list_changes(const struct groups *before, const struct groups *after)
+/** Adds one of a group's two parts, from before (@sign -1) or after (1), unless another fate alone is wanted. */
+static void add_part(struct change *change, enum fate fate, int sign, uint64_t count, uint64_t bytes, enum fate only)
+{
+	if (only != FATE_ANY && only != fate)
+		return;
+	change->count_change += sign * (int64_t)count;
+	change->bytes_change += sign * (int64_t)bytes;
+	if (sign > 0) {
+		change->count += count;
+		change->bytes += bytes;
+	}
+	// A survivor counts in the group that it is in now.
+	if (sign > 0 || fate == FATE_DEAD) {
+		change->fate_count[fate] += count;
+		change->fate_bytes[fate] += bytes;
+	}
+}
+
+static void add_group(struct change *change, const struct group *group, int sign, enum fate only)
+{
+	add_part(change, FATE_SURVIVED, sign, group->marked_count, group->marked_bytes, only);
+	add_part(change, sign > 0 ? FATE_NEW : FATE_DEAD, sign, group->count - group->marked_count,
+		 group->bytes - group->marked_bytes, only);
+}
+
+static int64_t weigh(const struct change *change, const struct diff_question *question)
+{
+	int64_t weight = llabs(change->bytes_change);
+	if (only_of(question) == FATE_SURVIVED)
+		return MAX(weight, change->bytes);
+	return question->survival ? MAX(weight, MAX(change->fate_bytes[FATE_NEW], change->fate_bytes[FATE_DEAD]))
+				  : weight;
+}
+
+static struct change_vec list_changes(const struct groups *before, const struct groups *after,
+				      const struct diff_question *question, struct change *total)
 {
 	struct change_vec changes = { 0 };
 	AUTO(string_pool_deinit) struct string_pool names = { 0 };
-	VEC_FOR_EACH (group, &after->list)
-		*change_named(&changes, &names, group->name) =
-			(struct change){ group->name, group->count, group->bytes, group->count, group->bytes };
-	VEC_FOR_EACH (group, &before->list) {
-		struct change *change = change_named(&changes, &names, group->name);
-		change->count_change -= group->count;
-		change->bytes_change -= group->bytes;
+	for (int sign = -1; sign <= 1; sign += 2) {
+		VEC_FOR_EACH (group, sign > 0 ? &after->list : &before->list) {
+			add_group(change_named(&changes, &names, group->name), group, sign, only_of(question));
+			add_group(total, group, sign, only_of(question));
+		}
 	}
 	size_t kept = 0;
-	VEC_FOR_EACH (change, &changes)
-		if (change->count_change || change->bytes_change)
+	VEC_FOR_EACH (change, &changes) {
+		change->weight = weigh(change, question);
+		if (change->count_change || change->weight)
 			changes.items[kept++] = *change;
+	}
 	changes.count = kept;
 	return changes;
 }
@@ -62,52 +115,83 @@ static struct change_vec list_changes(const struct groups *before, const struct 
 static int compare_growth(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
-	return a->bytes_change != b->bytes_change ? COMPARE(b->bytes_change, a->bytes_change)
-						  : strcmp(a->name, b->name);
+	return COMPARE(b->bytes_change, a->bytes_change) ?: COMPARE(b->weight, a->weight) ?: strcmp(a->name, b->name);
 }
 
 static int compare_magnitude(const void *left, const void *right)
 {
 	const struct change *a = left, *b = right;
-	int order = COMPARE(llabs(b->bytes_change), llabs(a->bytes_change));
-	return order ? order : compare_growth(a, b);
+	return COMPARE(b->weight, a->weight) ?: compare_growth(a, b);
 }
 
+static const struct column columns[] = {
+	{ "name", "Name", COLUMN_TEXT },
+	{ "count_change", "Count", COLUMN_COUNT_CHANGE },
+	{ "bytes_change", "Size", COLUMN_BYTES_CHANGE },
+	{ "count", "Count now", COLUMN_COUNT },
+	{ "bytes", "Size now", COLUMN_BYTES },
+	// With identity, by enum fate:
+	{ "new", "New", COLUMN_COUNT },
+	{ "survived", "Survived", COLUMN_COUNT },
+	{ "dead", "Dead", COLUMN_COUNT },
+};
+#define PLAIN_COLUMNS (ARRAY_LENGTH(columns) - FATE_COUNT)
+
 /** The largest changes either way, so that --top hides no great fall; of those, growth comes first. */
-static struct error *add_rows(struct change_vec *changes, size_t top, struct answer *answer)
+static struct error *add_rows(struct change_vec *changes, const struct diff_question *question, struct answer *answer)
 {
-	static const struct column columns[] = {
-		{ "name", "Name", COLUMN_TEXT },
-		{ "count_change", "Count", COLUMN_COUNT_CHANGE },
-		{ "bytes_change", "Size", COLUMN_BYTES_CHANGE },
-		{ "count", "Count now", COLUMN_COUNT },
-		{ "bytes", "Size now", COLUMN_BYTES },
-	};
+	struct table_layout layout = { "rows", columns, .column_count = PLAIN_COLUMNS };
+	layout.column_count += question->survival ? FATE_COUNT : 0;
 	struct table *table = NULL;
-	TRY(answer_add_table(answer, &(struct table_layout){ .key = "rows", TABLE_COLUMNS(columns) }, changes->count,
-			     top, &table));
+	TRY(answer_add_table(answer, &layout, changes->count, question->top, &table));
 	change_vec_sort(changes, compare_magnitude);
 	changes->count = table->row_count;
-	change_vec_sort(changes, compare_growth);
-	VEC_FOR_EACH (change, changes)
-		TABLE_SET_ROW(table, change - changes->items, { .text = answer_keep(answer, change->name) },
-			      { change->count_change }, { change->bytes_change }, { change->count }, { change->bytes });
+	if (only_of(question) == FATE_ANY)
+		change_vec_sort(changes, compare_growth);
+	VEC_FOR_EACH (change, changes) {
+		size_t row = (size_t)(change - changes->items);
+		TABLE_SET_ROW(table, row, { .text = answer_keep(answer, change->name) }, { change->count_change },
+			      { change->bytes_change }, { change->count }, { change->bytes });
+		for (enum fate fate = 0; fate < FATE_COUNT && question->survival; fate++)
+			table_row(table, row)[PLAIN_COLUMNS + fate].number = change->fate_count[fate];
+	}
 	return NULL;
 }
 
-static void summarise(const struct diff_side *before, const struct diff_side *after, const char *type,
-		      struct answer *answer)
+static void summarise_fates(const struct change *total, const struct diff_question *question, struct answer *answer)
 {
-	int64_t count_change = after->groups.count - before->groups.count;
-	int64_t bytes_change = after->groups.bytes - before->groups.bytes;
-	answer_set(answer, "objects", json_integer(after->groups.count));
-	answer_set(answer, "bytes", json_integer(after->groups.bytes));
-	answer_set(answer, "count_change", json_integer(count_change));
-	answer_set(answer, "bytes_change", json_integer(bytes_change));
-	answer_say(answer, STYLE_STRONG, "%s, %s live object%s", text_bytes_change(bytes_change).text,
-		   text_count_change(count_change).text, text_plural(llabs(count_change)));
-	answer_line(answer, STYLE_PLAIN, "%s%s: from %s to %s.", type ? " of " : "", type ? type : "",
-		    text_bytes(before->groups.bytes).text, text_bytes(after->groups.bytes).text);
+	const char *separator = "";
+	for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
+		answer_set(answer, fate_names[fate], json_integer(total->fate_count[fate]));
+		if (only_of(question) != FATE_ANY && only_of(question) != fate)
+			continue;
+		answer_say(answer, only_of(question) == fate ? STYLE_STRONG : STYLE_PLAIN, "%s%s %s (%s)", separator,
+			   text_count(total->fate_count[fate]).text, fate_names[fate],
+			   text_bytes(total->fate_bytes[fate]).text);
+		separator = ", ";
+	}
+	bool names_type = only_of(question) != FATE_ANY && question->type;
+	answer_line(answer, STYLE_PLAIN, "%s%s.", names_type ? " of " : "", names_type ? question->type : "");
+}
+
+static void summarise(const struct diff_side *before, const struct diff_side *after, const struct change *total,
+		      const struct diff_question *question, struct answer *answer)
+{
+	const char *type = question->type;
+	answer_set(answer, "objects", json_integer(total->count));
+	answer_set(answer, "bytes", json_integer(total->bytes));
+	answer_set(answer, "count_change", json_integer(total->count_change));
+	answer_set(answer, "bytes_change", json_integer(total->bytes_change));
+	if (only_of(question) == FATE_ANY) {
+		answer_say(answer, STYLE_STRONG, "%s, %s live object%s", text_bytes_change(total->bytes_change).text,
+			   text_count_change(total->count_change).text, text_plural(llabs(total->count_change)));
+		answer_line(answer, STYLE_PLAIN, "%s%s: from %s to %s.", type ? " of " : "", type ? type : "",
+			    text_bytes(before->groups.bytes).text, text_bytes(after->groups.bytes).text);
+	} else {
+		answer_set(answer, "only", json_text(fate_names[only_of(question)]));
+	}
+	if (question->survival)
+		summarise_fates(total, question, answer);
 
 	if (before->pid && after->pid && before->pid != after->pid)
 		answer_line(answer, STYLE_PLAIN, "These are two processes, pids %u and %u.", before->pid, after->pid);
@@ -121,15 +205,20 @@ struct error *query_diff(struct diff_side *before, struct diff_side *after, cons
 	if (before->no_match && after->no_match)
 		return TAKE(after->no_match);
 	answer_set(answer, "by", json_text(group_by_names[question->by]));
-	summarise(before, after, question->type, answer);
-
-	AUTO(change_vec_deinit) struct change_vec changes = list_changes(&before->groups, &after->groups);
+	struct change total = { 0 };
+	AUTO(change_vec_deinit)
+	struct change_vec changes = list_changes(&before->groups, &after->groups, question, &total);
+	summarise(before, after, &total, question, answer);
 	if (changes.count)
 		answer_blank_line(answer);
-	TRY(add_rows(&changes, question->top, answer));
+	TRY(add_rows(&changes, question, answer));
 	if (!changes.count || changes.items[0].bytes_change <= 0)
 		return NULL;
 	const char *type = question->by == GROUP_BY_TYPE ? changes.items[0].name : question->type;
-	subject_suggest(subject, answer, "paths", "--baseline", baseline, "--type", type ? type : "*", NULL);
+	if (only_of(question) == FATE_NEW)
+		subject_suggest(subject, answer, "objects", "--baseline", baseline, "--only", "new", "--type",
+				type ? type : "*", NULL);
+	else
+		subject_suggest(subject, answer, "paths", "--baseline", baseline, "--type", type ? type : "*", NULL);
 	return NULL;
 }

@@ -1,18 +1,22 @@
-// `diff`: what changed between two snapshots. Each is counted by itself, so only one need be in memory at a time.
+// `diff`: what changed between two snapshots. Each is counted by itself, so only one need be in memory at a time,
+// unless they have object identity.
 #pragma once
 
 #include "analysis/groups.h"
+#include "query/fates.h"
 #include "query/subject.h"
 
 struct diff_question {
 	enum group_by by;
 	const char *type; // a pattern, or NULL
 	size_t top;
+	const struct survival *survival; // of the two snapshots, or NULL
+	enum fate only;                  // it may be FATE_ANY, and counts only with a survival
 };
 
 /** What a diff keeps of one snapshot. */
 struct diff_side {
-	struct groups groups;
+	struct groups groups;   // the survivors are marked
 	struct error *no_match; // set if the pattern means no type here, which is fine if it does on the other side
 	uint32_t pid;
 	int64_t taken_at;

@@ -88,7 +88,7 @@ struct error *query_heap(const struct subject *subject, const struct heap_questi
 		TRY(type_pattern_select(subject->snapshot, question->type, &types));
 	AUTO(groups_deinit) struct groups groups = { 0 };
 	TRY(groups_init(&groups, subject->snapshot,
-			&(struct group_request){ question->by, types, question->dead, true }));
+			&(struct group_request){ question->by, types, question->dead, .with_retained = true }));
 	group_vec_sort(&groups.list, orders[question->order]);
 
 	subject_introduce(subject, answer);

@@ -4,6 +4,7 @@
 #include "analysis/spanning_tree.h"
 #include "analysis/type_name.h"
 #include "base/big_array.h"
+#include "base/bitset.h"
 #include "query/value_text.h"
 
 struct instance {
@@ -55,17 +56,21 @@ static void offer(struct ranking *ranking, struct instance instance)
 	heap[hole] = instance;
 }
 
-/** Leaves the @top instances in `best`, largest first. It sorts in place, since qsort() would allocate as much again.
- */
+static inline bool has_fate(const struct objects_question *question, uint32_t node)
+{
+	return !question->survival || bitset_has(question->survival->after, node) == (question->only == FATE_SURVIVED);
+}
+
+/** Leaves the top instances in `best`, largest first. It sorts in place, since qsort() would allocate as much again. */
 static struct error *rank_instances(struct ranking *ranking, const struct snapshot *snapshot, const bool *types,
-				    size_t top)
+				    const struct objects_question *question)
 {
 	AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
 	TRY(dominator_tree_init(&tree, snapshot));
-	ranking->capacity = top ? MIN(top, tree.count) : tree.count;
+	ranking->capacity = question->top ? MIN(question->top, tree.count) : tree.count;
 	TRY(BIG_ARRAY_CREATE(&ranking->best, ranking->capacity));
 	for (uint32_t position = 1; position < tree.count; position++) {
-		if (!types[snapshot->graph.type[tree.node[position]]])
+		if (!types[snapshot->graph.type[tree.node[position]]] || !has_fate(question, tree.node[position]))
 			continue;
 		ranking->count++;
 		ranking->represented += snapshot_weight_of(snapshot, tree.node[position]);
@@ -145,16 +150,22 @@ struct error *query_objects(const struct subject *subject, const struct objects_
 	AUTO(drop_memory) bool *types = NULL;
 	TRY(type_pattern_select(snapshot, question->type, &types));
 	AUTO(ranking_deinit) struct ranking ranking = { 0 };
-	TRY(rank_instances(&ranking, snapshot, types, question->top));
+	TRY(rank_instances(&ranking, snapshot, types, question));
 
 	subject_introduce(subject, answer);
 	answer_warn_of_missing(answer, snapshot, question->show_values ? MISSING_VALUES : 0);
 	if (question->show_values && snapshot->redacted)
 		answer_warn(answer, "the snapshot was taken with --redact, and holds no values");
+	const char *adjective = "live";
+	if (question->survival) {
+		fates_label(question->survival, types, answer);
+		answer_set(answer, "only", json_text(fate_names[question->only]));
+		adjective = question->only == FATE_NEW ? "new" : "surviving";
+	}
 	answer_set(answer, "objects", json_integer(ranking.represented));
 	answer_set(answer, "bytes", json_integer(ranking.bytes));
 	answer_set(answer, "retained", json_integer(ranking.retained.bytes));
-	answer_say(answer, STYLE_STRONG, "%s live object%s of %s", text_count(ranking.represented).text,
+	answer_say(answer, STYLE_STRONG, "%s %s object%s of %s", text_count(ranking.represented).text, adjective,
 		   text_plural(ranking.represented), question->type);
 	answer_line(answer, STYLE_PLAIN, ": %s, retaining %s.", text_bytes(ranking.bytes).text,
 		    text_bytes(ranking.retained.bytes).text);
@@ -162,7 +173,9 @@ struct error *query_objects(const struct subject *subject, const struct objects_
 		answer_blank_line(answer);
 	TRY(add_rows(snapshot, question, &ranking, answer));
 
-	if (!ranking.count) {
+	if (!ranking.count && question->survival) {
+		subject_suggest(subject, answer, "objects", "--type", question->type, NULL);
+	} else if (!ranking.count) {
 		subject_suggest(subject, answer, "heap", "--dead", "--type", question->type, NULL);
 	} else if (subject->is_live) {
 		answer_blank_line(answer);

@@ -1,12 +1,16 @@
 // `objects`: the live instances of some types, by retained size.
 #pragma once
 
+#include "query/fates.h"
 #include "query/subject.h"
 
 struct objects_question {
 	const char *type; // a pattern
 	bool show_values;
 	size_t top;
+	// With a baseline, of which the subject is the `after`:
+	const struct survival *survival;
+	enum fate only; // new or survived
 };
 
 static inline unsigned objects_question_parts(const struct objects_question *question)

@@ -187,7 +187,8 @@ static void a_group_counts_no_byte_twice(void **state)
 		AUTO(drop_snapshot) struct snapshot *snapshot = random_heap(seed);
 		for (enum group_by by = 0; by < GROUP_BY_COUNT; by++) {
 			bool dead = by <= GROUP_BY_GENERATION && seed % 5 == 0;
-			check_groups(snapshot, &(struct group_request){ by, seed % 3 ? NULL : some_types, dead, true });
+			check_groups(snapshot, &(struct group_request){ by, seed % 3 ? NULL : some_types, dead,
+									.with_retained = true });
 		}
 	}
 }

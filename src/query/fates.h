@@ -1,0 +1,14 @@
+// What `diff` and `objects` share about object identity: matching two snapshots, and saying how sure that is.
+#pragma once
+
+#include "analysis/survival.h"
+#include "query/answer.h"
+
+/** Where --only was not given. */
+#define FATE_ANY FATE_COUNT
+
+/**
+ * Sets the JSON key `identity`, and unless that is "exact" also `estimated` and a warning. @types is as for
+ * survival_count_doubtful().
+ */
+void fates_label(const struct survival *survival, const bool *types, struct answer *answer);
