@@ -1,0 +1,289 @@
+#include "capture/recorder/event_sampler.h"
+
+#include <math.h>
+
+#include "base/hash.h"
+#include "capture/recorder/gc_events.h"
+#include "capture/recorder/live_methods.h"
+#include "capture/recorder/live_types.h"
+#include "formats/trace_events.h"
+#include "symbols/event_names.h"
+
+#define FIRST_WITH_FAIR_SAMPLING 10
+#define KEYWORD_ALLOCATION_SAMPLING 0x80000000000
+#define EVENT_ALLOCATION_TICK 10
+#define EVENT_ALLOCATION_SAMPLED 303
+#define SAMPLE_INTERVAL (100 * KIB)
+#define BUFFER_MB 32
+#define DEEPEST_STACK 100 // the runtime keeps no more
+// Past this many addresses, stacks no longer wait for their names.
+#define MOST_WAITING_ADDRESSES (1 << 20)
+#define LARGEST_WEIGHT ((uint64_t)1 << 40)
+
+// Beside those of trace_tag_kind():
+#define TAG_TICK (-1)
+#define TAG_SAMPLED (-2)
+
+/** The samples of one type and stack that have not been reported. */
+struct tally {
+	uint64_t key;
+	uint32_t type; // in `types`
+	uint32_t depth;
+	size_t first_address;
+	int64_t ticks;
+	double bytes, count;
+};
+DEFINE_VEC(tally_vec, struct tally);
+
+struct tallies {
+	struct tally_vec list;
+	struct u64_vec addresses;
+	struct map by_key;
+};
+
+struct event_sampler {
+	const struct process *process;
+	struct activity *activity;
+	struct session_provider provider;
+	struct event_feed *feed;
+	bool dac_has_failed;
+
+	pthread_mutex_t lock; // of what follows, which the feed's thread adds to
+	struct live_methods *methods;
+	struct tallies tallies;
+	struct string_pool strings;
+	struct map type_by_key;
+	struct text_vec types;     // their names
+	struct u64_vec new_tables; // of the last types, which still have the names that their events gave
+};
+
+static void tallies_deinit(struct tallies *tallies)
+{
+	tally_vec_deinit(&tallies->list);
+	u64_vec_deinit(&tallies->addresses);
+	map_deinit(&tallies->by_key);
+}
+
+static void tallies_add(struct tallies *tallies, struct tally tally, const uint64_t *stack)
+{
+	uint32_t *index = map_entry(&tallies->by_key, tally.key);
+	if (*index != MAP_ABSENT) {
+		tallies->list.items[*index].bytes += tally.bytes;
+		tallies->list.items[*index].count += tally.count;
+		return;
+	}
+	*index = (uint32_t)tallies->list.count;
+	tally.first_address = tallies->addresses.count;
+	tally_vec_push(&tallies->list, tally);
+	for (uint32_t i = 0; i < tally.depth; i++)
+		u64_vec_push(&tallies->addresses, stack[i]);
+}
+
+/** The method table of a type that was unloaded can come back as another's, so the name counts too. */
+static uint32_t read_type(struct event_sampler *sampler, const struct nettrace_event *event, struct reader *r)
+{
+	uint64_t table = nettrace_read_pointer(event, r);
+	struct reader name = *r;
+	nettrace_read_string(r, NULL);
+	if (r->failed)
+		return 0;
+	uint32_t *type = map_entry(&sampler->type_by_key, table ^ hash_bytes(r->data + name.pos, r->pos - name.pos));
+	if (*type == MAP_ABSENT) {
+		AUTO(buffer_deinit) struct buffer raw = { 0 }, text = { 0 };
+		nettrace_read_string(&name, &raw);
+		event_names_append_type(&text, buffer_text(&raw), "");
+		*type = (uint32_t)sampler->types.count;
+		text_vec_push(&sampler->types, string_pool_add(&sampler->strings, buffer_text(&text)));
+		u64_vec_push(&sampler->new_tables, table);
+	}
+	return *type;
+}
+
+static void take_sample(struct event_sampler *sampler, const struct nettrace_event *event)
+{
+	struct reader r = nettrace_payload(event);
+	bool is_tick = event->kind->tag == TAG_TICK;
+	if (is_tick)
+		reader_u32(&r); // the amount, in too few bits
+	reader_u32(&r);         // which heap
+	reader_u16(&r);         // the runtime's instance
+	uint64_t since_last = is_tick ? reader_u64(&r) : 0;
+	struct tally tally = { .type = read_type(sampler, event, &r), .depth = event->depth, .ticks = event->ticks };
+	if (is_tick)
+		reader_u32(&r); // the heap's number
+	nettrace_read_pointer(event, &r);
+	uint64_t size = align_up(reader_u64(&r), WORD_SIZE);
+	if (r.failed || !size || MAX(size, since_last) > LARGEST_WEIGHT)
+		return;
+	// Each byte has the same chance of being drawn, and an object is sampled if any of its bytes is.
+	tally.bytes = is_tick ? (double)since_last : (double)size / -expm1(-(double)size / SAMPLE_INTERVAL);
+	tally.count = tally.bytes / (double)size;
+	tally.key = hash_bytes(event->stack, event->depth * sizeof(*event->stack)) + tally.type;
+	tallies_add(&sampler->tallies, tally, event->stack);
+}
+
+static void tag_kind(void *context, struct nettrace_kind *kind)
+{
+	trace_tag_kind(context, kind);
+	if (gc_is_runtime_kind(kind) && kind->id == EVENT_ALLOCATION_TICK)
+		kind->tag = TAG_TICK;
+	else if (gc_is_runtime_kind(kind) && kind->id == EVENT_ALLOCATION_SAMPLED)
+		kind->tag = TAG_SAMPLED;
+}
+
+static struct error *take_event(void *context, const struct nettrace_event *event)
+{
+	struct event_sampler *sampler = context;
+	if (event->kind->tag < 0)
+		take_sample(sampler, event);
+	else
+		live_methods_add(sampler->methods, event);
+	return NULL;
+}
+
+struct error *event_sampler_start(const struct process *process, struct activity *activity, const char *symbols,
+				  struct event_sampler **ret)
+{
+	bool is_fair = strtoul(activity->process.runtime, NULL, 10) >= FIRST_WITH_FAIR_SAMPLING;
+	uint64_t keywords = KEYWORDS_LOADER_JIT_AND_IL_MAPS | (is_fair ? KEYWORD_ALLOCATION_SAMPLING : KEYWORD_GC);
+	struct event_sampler *sampler = xcalloc(1, sizeof(*sampler));
+	*sampler = (struct event_sampler){ process,
+					   activity,
+					   { PROVIDER_RUNTIME, keywords, EVENT_LEVEL_VERBOSE, NULL },
+					   .lock = PTHREAD_MUTEX_INITIALIZER };
+	sampler->methods = live_methods_create(process, activity, symbols, &sampler->lock);
+	sampler->feed = event_feed_start(&(struct event_feed_options){
+		.process = process,
+		.session = { &sampler->provider, 1, .buffer_mb = event_feed_buffer_mb(process, BUFFER_MB) },
+		.sink = { .context = sampler, .kind = tag_kind, .event = take_event },
+		.lock = &sampler->lock,
+	});
+	struct error *error = event_feed_await_start(sampler->feed, IPC_DEFAULT_TIMEOUT);
+	if (error) {
+		event_sampler_destroy(sampler);
+		return error_wrap(error, "sampling allocations");
+	}
+	live_methods_poll(sampler->methods);
+	activity->accounts[ACCOUNT_MANAGED] =
+		(struct account_facts){ .recorded = true, .is_biased = !is_fair, .sample_interval = SAMPLE_INTERVAL };
+	activity_warn(activity, "allocations were sampled from outside, without the agent: that shows what each stack "
+				"allocated, but not what is still live, which stack made an object of a snapshot, or "
+				"any native memory");
+	*ret = sampler;
+	return NULL;
+}
+
+void event_sampler_destroy(struct event_sampler *sampler)
+{
+	if (!sampler)
+		return;
+	event_feed_destroy(sampler->feed);
+	live_methods_destroy(sampler->methods);
+	tallies_deinit(&sampler->tallies);
+	string_pool_deinit(&sampler->strings);
+	map_deinit(&sampler->type_by_key);
+	text_vec_deinit(&sampler->types);
+	u64_vec_deinit(&sampler->new_tables);
+	free(sampler);
+}
+
+void event_sampler_poll(struct event_sampler *sampler)
+{
+	live_methods_poll(sampler->methods);
+}
+
+static bool may_be_nested(const char *name)
+{
+	return name[strcspn(name, ".<[")] != '.';
+}
+
+static void name_new_types(struct event_sampler *sampler)
+{
+	if (!sampler->new_tables.count)
+		return;
+	const char **names = sampler->types.items + sampler->types.count - sampler->new_tables.count;
+	if (!sampler->dac_has_failed) {
+		AUTO(drop_error)
+		struct error *error = live_types_name(sampler->process, &sampler->new_tables, &sampler->strings, names);
+		sampler->dac_has_failed = error && error->kind != ERROR_TIMEOUT;
+		if (!error)
+			sampler->new_tables.count = 0;
+	}
+	for (size_t i = 0; i < sampler->new_tables.count; i++)
+		if (may_be_nested(names[i]))
+			activity_warn(sampler->activity, "some nested types are named without the types around them, "
+							 "since the process's memory could not be read");
+	sampler->new_tables.count = 0;
+}
+
+/** STACK_NONE if it has to wait. */
+static uint32_t name_stack(struct event_sampler *sampler, const struct tally *tally, bool may_wait)
+{
+	uint32_t frames[DEEPEST_STACK], depth = MIN(tally->depth, DEEPEST_STACK);
+	bool is_named = true;
+	for (uint32_t i = 0; i < depth; i++) {
+		uint64_t address = sampler->tallies.addresses.items[tally->first_address + i];
+		frames[i] = live_methods_frame(sampler->methods, address, tally->ticks, may_wait);
+		is_named &= frames[i] != MAP_ABSENT;
+	}
+	uint32_t stack = STACK_NONE;
+	if (is_named && (!depth || depth == DEEPEST_STACK))
+		stack = activity_add_named_frame(sampler->activity, stack, depth ? FRAME_TRUNCATED : FRAME_UNRESOLVED);
+	while (is_named && depth)
+		stack = profile_add_stack(sampler->activity->stacks, stack, frames[--depth]);
+	return stack;
+}
+
+void event_sampler_stop(struct event_sampler *sampler)
+{
+	event_feed_stop(sampler->feed);
+	// This finds the addresses that need a last listing.
+	pthread_mutex_lock(&sampler->lock);
+	VEC_FOR_EACH (tally, &sampler->tallies.list)
+		name_stack(sampler, tally, true);
+	pthread_mutex_unlock(&sampler->lock);
+	live_methods_stop(sampler->methods);
+}
+
+/** Stacks of different addresses can come to the same lines, and so to one site. */
+static void add_change(struct tick *tick, struct map *places, uint32_t site, const struct tally *tally)
+{
+	uint32_t *place = map_entry(places, site);
+	if (*place == MAP_ABSENT) {
+		*place = (uint32_t)tick->changes.count;
+		site_change_vec_push(&tick->changes, (struct site_change){ .site = site });
+	}
+	int64_t *values = tick->changes.items[*place].values;
+	values[MEASURE_ALLOCATED_BYTES] += llround(tally->bytes);
+	values[MEASURE_ALLOCATED_COUNT] += llround(tally->count * COUNT_ONE);
+}
+
+static void warn_of_gaps(struct event_sampler *sampler)
+{
+	struct event_feed_state state = event_feed_state(sampler->feed);
+	if (state.lost)
+		activity_warn(sampler->activity, "some allocations are missing: the runtime dropped their events");
+	if (state.phase == FEED_ENDED && !state.is_complete && !process_has_exited(sampler->process))
+		activity_warn(sampler->activity, "the last allocations are missing: their session was cut short");
+}
+
+void event_sampler_report(struct event_sampler *sampler, struct tick *tick)
+{
+	AUTO(map_deinit) struct map places = { 0 };
+	struct tallies waiting = { 0 };
+	pthread_mutex_lock(&sampler->lock);
+	name_new_types(sampler);
+	VEC_FOR_EACH (tally, &sampler->tallies.list) {
+		uint32_t stack = name_stack(sampler, tally, waiting.addresses.count < MOST_WAITING_ADDRESSES);
+		if (stack == STACK_NONE) {
+			tallies_add(&waiting, *tally, sampler->tallies.addresses.items + tally->first_address);
+			continue;
+		}
+		const char *type = sampler->types.items[tally->type];
+		add_change(tick, &places, activity_add_site(sampler->activity, ACCOUNT_MANAGED, stack, type), tally);
+	}
+	tallies_deinit(&sampler->tallies);
+	sampler->tallies = waiting;
+	pthread_mutex_unlock(&sampler->lock);
+	warn_of_gaps(sampler);
+}

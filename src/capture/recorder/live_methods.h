@@ -1,0 +1,31 @@
+// Names the code addresses of a running process, from its events.
+//
+// The runtime reports each method that it compiles. Those from before, and precompiled ones whenever they are first
+// called, show only in a listing of all methods, which costs the process a fraction of a second. So an unknown address
+// waits for a listing, and listings are spaced out.
+#pragma once
+
+#include "capture/recorder/event_feed.h"
+#include "model/activity.h"
+
+#define KEYWORDS_LOADER_JIT_AND_IL_MAPS 0x20018 // at the verbose level
+
+struct live_methods;
+
+/** All must outlive it. @lock is held for the calls that say so, and not for the others. @symbols may be NULL. */
+NEVER_NULL struct live_methods *live_methods_create(const struct process *process, struct activity *activity,
+						    const char *symbols, pthread_mutex_t *lock);
+/** Accepts NULL. */
+void live_methods_destroy(struct live_methods *methods);
+
+/** With the lock. Takes an event of the caller's session, tagged by trace_tag_kind(). */
+void live_methods_add(struct live_methods *methods, const struct nettrace_event *event);
+
+/** Starts a listing if one is wanted and due. Does not wait. */
+void live_methods_poll(struct live_methods *methods);
+
+/** Makes a last listing if one is wanted, and waits a few seconds for it. No address waits after this. */
+void live_methods_stop(struct live_methods *methods);
+
+/** With the lock. The frame in the activity, or else MAP_ABSENT if it @may_wait for a listing. */
+uint32_t live_methods_frame(struct live_methods *methods, uint64_t address, int64_t ticks, bool may_wait);
