@@ -26,7 +26,7 @@ function(find_sources variable pattern)
 endfunction()
 
 find_sources(library_sources src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/(dac_host/|cli/main\\.c$)")
+list(FILTER library_sources EXCLUDE REGEX "/src/(agent/|dac_host/|cli/main\\.c$)")
 add_library(heapwhy_library STATIC ${library_sources})
 target_link_libraries(heapwhy_library PUBLIC jansson dw elf iberty md lzma zstd z m pthread)
 target_compile_options(heapwhy_library PUBLIC -ffunction-sections -fdata-sections -fstack-protector-strong -ftree-vectorize)
@@ -34,23 +34,38 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 	target_compile_options(heapwhy_library PUBLIC -mpopcnt)
 endif()
 
-# dac_host has to run on any C library. So it is linked against empty ones, which name the libraries that it needs and
-# no version of any symbol, and as a shared object, which may leave symbols open. The target's loader starts it.
-find_sources(host_sources src/dac_host/*.c)
-add_library(dac_host MODULE ${host_sources})
-target_compile_options(dac_host PRIVATE -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE)
-target_link_options(dac_host PRIVATE -nostdlib -s -Wl,--entry=_start,--no-as-needed,-z,now,-z,noexecstack)
+# dac_host and the agent have to run on any C library. So they are linked against empty ones, which name the libraries
+# that they need and no version of any symbol, and as shared objects, which may leave symbols open.
 file(CONFIGURE OUTPUT empty.c CONTENT "")
-foreach(library c.so.6 dl.so.2)
+foreach(library c.so.6 dl.so.2 pthread.so.0)
 	add_library(empty_${library} SHARED ${CMAKE_BINARY_DIR}/empty.c)
 	set_target_properties(empty_${library} PROPERTIES OUTPUT_NAME ${library} SUFFIX "" LIBRARY_OUTPUT_DIRECTORY empty)
 	target_link_options(empty_${library} PRIVATE -nostdlib)
-	target_link_libraries(dac_host PRIVATE empty_${library})
 endforeach()
-set_target_properties(dac_host PROPERTIES PREFIX "" SUFFIX "" SKIP_BUILD_RPATH ON)
-add_dependencies(heapwhy_library dac_host)
-set_source_files_properties(src/clr/dac_files.c PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/dac_host
-	COMPILE_DEFINITIONS DAC_HOST_FILE="${CMAKE_BINARY_DIR}/dac_host")
+
+# Builds src/NAME, and gives the path of the result to the source file that embeds it, in a macro.
+function(add_embedded name embedder macro)
+	find_sources(sources src/${name}/*.c)
+	add_library(${name} MODULE ${sources})
+	target_compile_options(${name} PRIVATE -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE)
+	target_link_options(${name} PRIVATE -nostdlib -Wl,--no-as-needed,-z,now,-z,noexecstack)
+	target_link_libraries(${name} PRIVATE empty_c.so.6 empty_dl.so.2)
+	set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX "" SKIP_BUILD_RPATH ON)
+	add_dependencies(heapwhy_library ${name})
+	set_source_files_properties(${embedder} PROPERTIES OBJECT_DEPENDS ${CMAKE_BINARY_DIR}/${name}
+		COMPILE_DEFINITIONS ${macro}="${CMAKE_BINARY_DIR}/${name}")
+endfunction()
+
+# The target's loader starts it.
+add_embedded(dac_host src/clr/dac_files.c DAC_HOST_FILE)
+target_link_options(dac_host PRIVATE -s -Wl,--entry=_start)
+
+# A stack walk starts from a hook's frame pointer. Hooks stay in use after the runtime has closed the library.
+# It keeps its symbols, for whoever meets it in a crash dump.
+add_embedded(agent src/capture/recorder/agent_file.c AGENT_FILE)
+target_compile_options(agent PRIVATE -U_FILE_OFFSET_BITS -fno-omit-frame-pointer -fno-strict-aliasing -flto)
+target_link_options(agent PRIVATE -flto -Wl,--strip-debug,-Bsymbolic,-z,nodelete)
+target_link_libraries(agent PRIVATE empty_pthread.so.0)
 
 add_executable(heapwhy src/cli/main.c)
 target_link_libraries(heapwhy PRIVATE heapwhy_library)

@@ -61,7 +61,7 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 	TRY(check_heap_is_there(core, &state));
 	for (enum state_part part = 0; part < STATE_PART_COUNT; part++)
 		TRY(runtime_state_read_part(&state, part, dac, &image->memory));
-	const struct heap_input input = { &runtime, &state, dac, image, core->files, options->symbols };
+	const struct heap_input input = { &runtime, &state, dac, image, core->files, options->symbols, NULL };
 	return heap_read(&input, sink, snapshot);
 }
 

@@ -66,7 +66,8 @@ static struct error *take(struct process *process, const struct capture_options 
 	// Dangling references show a moment that only looked good, such as the start of a GC on another heap.
 	AUTO(freeze_deinit) struct freeze freeze = { process, &memory, dac, options, .copy = HEAP_COPY_NONE };
 	freeze.state.threads_only = options->threads_only;
-	const struct heap_input input = { &runtime, &freeze.state, dac, &freeze.image, files, options->symbols };
+	const struct heap_input input = { &runtime, &freeze.state,    dac,          &freeze.image,
+					  files,    options->symbols, options->tags };
 	for (unsigned takes = 1;; takes++) {
 		TRY(freeze_take(&freeze));
 		AUTO(drop_snapshot) struct snapshot *snapshot = describe(&freeze, &runtime);

@@ -1,6 +1,7 @@
 #include "capture/freeze.h"
 
 #include "base/clock.h"
+#include "clr/tags.h"
 #include "process/pause.h"
 
 #define DEFAULT_MAX_PAUSE (5 * SECOND)
@@ -172,6 +173,11 @@ static struct error *work_in_pause(struct attempts *attempts, int64_t deadline, 
 	bool walkable = false;
 	TRY(look_afresh(attempts, &walkable));
 	*outcome = OUTCOME_BAD_MOMENT;
+	if (!walkable)
+		return NULL;
+	struct object_tags *tags = freeze->options->tags;
+	if (tags)
+		TRY(tags->read(tags, &freeze->memory->memory, &walkable));
 	if (!walkable)
 		return NULL;
 	*outcome = OUTCOME_SETBACK;

@@ -15,8 +15,9 @@ struct capture_options {
 	enum capture_mode mode;
 	int64_t max_pause; // nanoseconds; 0 is 5 s
 	bool redact;
-	bool threads_only;   // copy no heap: the snapshot has threads and frames, and an empty graph
-	const char *symbols; // a folder with PDBs, or NULL
-	const char *sysroot; // where a core's files are, or NULL for this machine's root
-	const char *dac;     // or NULL for the one beside the target's runtime
+	bool threads_only;        // copy no heap: the snapshot has threads and frames, and an empty graph
+	const char *symbols;      // a folder with PDBs, or NULL
+	const char *sysroot;      // where a core's files are, or NULL for this machine's root
+	const char *dac;          // or NULL for the one beside the target's runtime
+	struct object_tags *tags; // a recorder's, or NULL
 };

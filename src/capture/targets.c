@@ -42,13 +42,20 @@ bool target_has_started(const struct process *process)
 	return has_runtime(process) && has_thread((uint32_t)process->pid, ".NET Finalizer");
 }
 
+bool target_identify_runtime(const struct process *process, struct runtime *ret)
+{
+	if (!runtime_identify(&process->mappings, NULL, ret))
+		return false;
+	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
+	if (!*ret->version && !error_discard(live_memory_init(&memory, process)))
+		runtime_identify(&process->mappings, &memory.memory, ret);
+	return true;
+}
+
 static struct target describe(struct process *process)
 {
 	struct target target = { .process = process, .cgroup = cgroup_facts_of(process) };
-	runtime_identify(&process->mappings, NULL, &target.runtime);
-	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
-	if (!*target.runtime.version && !error_discard(live_memory_init(&memory, process)))
-		runtime_identify(&process->mappings, &memory.memory, &target.runtime);
+	target_identify_runtime(process, &target.runtime);
 	return target;
 }
 

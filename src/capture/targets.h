@@ -26,5 +26,8 @@ MUST_USE struct error *target_find(const char *argument, struct process **ret);
 MUST_USE struct error *target_look_for(const char *argument, bool (*counts)(const struct process *process),
 				       struct process **ret);
 
+/** False if it has none. */
+bool target_identify_runtime(const struct process *process, struct runtime *ret);
+
 /** Whether it has not only loaded a runtime, but started it. */
 bool target_has_started(const struct process *process);

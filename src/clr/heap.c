@@ -4,7 +4,11 @@ const struct module *heap_module(const struct heap *heap, uint64_t address)
 {
 	static const struct module unknown = { .name = "(unknown assembly)", .path = "" };
 	const struct module *module = VEC_FLOOR(&heap->modules, address);
-	return module && module->address == address ? module : &unknown;
+	if (module && module->address == address)
+		return module;
+	if (heap->unlisted_modules && address)
+		u64_vec_push(heap->unlisted_modules, address);
+	return &unknown;
 }
 
 void heap_add_root(struct heap *heap, uint64_t address, struct root root)

@@ -41,7 +41,8 @@ struct heap {
 
 	struct method_tables tables;
 	struct object_index index;
-	struct module_vec modules; // by address
+	struct module_vec modules;        // by address
+	struct u64_vec *unlisted_modules; // or NULL. heap_module() adds those that it is asked for in vain
 	struct edge_edit_vec edits;
 	struct map runtime_arrays; // the nodes that have an EDIT_DROP_ALL
 	uint64_t dangling_roots;
@@ -60,6 +61,9 @@ static inline bool heap_object_at(const struct heap *heap, uint64_t address, str
 
 /** Turns the DAC to the present. */
 MUST_USE struct error *modules_read(struct heap *heap);
+
+/** Adds just the modules at @addresses, which may repeat. */
+MUST_USE struct error *modules_read_some(struct heap *heap, const struct u64_vec *addresses);
 
 /** Fills the snapshot's types with those that have instances, and their base classes. */
 MUST_USE struct error *types_read(struct heap *heap);

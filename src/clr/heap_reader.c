@@ -5,6 +5,7 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 #include "clr/graph_walk.h"
+#include "clr/tags.h"
 #include "model/graph_builder.h"
 
 // Less than this can be put down to threads in the middle of an allocation.
@@ -60,6 +61,31 @@ static void warn_of_gaps(const struct heap *heap)
 			      heap->index.unknown_bytes);
 }
 
+static int compare_origins(const void *a, const void *b)
+{
+	return COMPARE(((const struct origin *)a)->node, ((const struct origin *)b)->node);
+}
+
+static void list_origins(const struct heap *heap, struct object_tags *tags)
+{
+	struct origin_vec *origins = &heap->snapshot->origins.list;
+	tags->strays = 0;
+	for (const struct object_tag *tag = tags->list; tag < tags->list + tags->count; tag++) {
+		uint32_t node = object_index_node(&heap->index, (uint64_t)tag->word * WORD_SIZE);
+		if (node != NODE_NONE)
+			origin_vec_push(origins, (struct origin){ node, tag->stack, tag->bytes });
+		else
+			tags->strays += tag->word != 0;
+	}
+	origin_vec_sort(origins, compare_origins);
+	size_t kept = 0;
+	VEC_FOR_EACH (origin, origins)
+		if (!kept || origins->items[kept - 1].node != origin->node)
+			origins->items[kept++] = *origin;
+	tags->strays += origins->count - kept;
+	origins->count = kept;
+}
+
 static int open_target_file(void *files, const char *path)
 {
 	return target_files_open(files, path);
@@ -101,6 +127,8 @@ struct error *heap_read(const struct heap_input *input, struct block_sink *sink,
 	snapshot->object_count = heap.index.node_count;
 	snapshot->object_bytes = heap.index.object_bytes;
 	TRY(read_tables(&heap));
+	if (input->tags && input->tags->list)
+		list_origins(&heap, input->tags);
 
 	AUTO(graph_walk_result_deinit) struct graph_walk_result result = { 0 };
 	TRY(graph_walk(&heap, snapshot, sink, &result));

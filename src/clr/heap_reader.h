@@ -13,7 +13,8 @@ struct heap_input {
 	struct dac *dac;
 	struct image *image;
 	struct target_files files;
-	const char *symbols; // a folder with more PDBs, or NULL
+	const char *symbols;      // a folder with more PDBs, or NULL
+	struct object_tags *tags; // of the same moment, or NULL. They become origins whose stacks are still the tags'
 };
 
 /**

@@ -25,17 +25,16 @@ static struct error *ask_for_modules(struct heap *heap, struct buffer *answer)
 	}
 }
 
-struct error *modules_read(struct heap *heap)
+static void take_modules(void *context, size_t index, struct reader *answer, bool succeeded)
 {
-	AUTO(buffer_deinit) struct buffer bytes = { 0 };
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	TRY(ask_for_modules(heap, &bytes));
-	struct reader answer = reader_over(bytes.data, bytes.size);
+	(void)index, (void)succeeded;
+	struct heap *heap = context;
 	struct snapshot *snapshot = heap->snapshot;
-	for (struct dac_module record; DAC_NEXT(&answer, &record);) {
-		const char *name = dac_read_name(&answer, &text);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	for (struct dac_module record; DAC_NEXT(answer, &record);) {
+		const char *name = dac_read_name(answer, &text);
 		name = string_pool_add(&snapshot->strings, *name ? name : "(unnamed assembly)");
-		const char *path = string_pool_add(&snapshot->strings, dac_read_name(&answer, &text));
+		const char *path = string_pool_add(&snapshot->strings, dac_read_name(answer, &text));
 		bool in_framework = names_is_framework(name);
 		module_vec_push(&heap->modules,
 				(struct module){ record.address, record.index, name, path, in_framework });
@@ -43,8 +42,28 @@ struct error *modules_read(struct heap *heap)
 		if (!in_framework && strcmp(snapshot->process.name, "dotnet") == 0)
 			snapshot->process.name = name;
 	}
+}
+
+struct error *modules_read(struct heap *heap)
+{
+	AUTO(buffer_deinit) struct buffer bytes = { 0 };
+	TRY(ask_for_modules(heap, &bytes));
+	struct reader answer = reader_over(bytes.data, bytes.size);
+	take_modules(heap, 0, &answer, true);
 	module_vec_sort(&heap->modules, compare_leading_u64);
 	return NULL;
+}
+
+struct error *modules_read_some(struct heap *heap, const struct u64_vec *addresses)
+{
+	AUTO(map_deinit) struct map asked = { 0 };
+	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
+	VEC_FOR_EACH (address, addresses)
+		if (map_add(&asked, *address))
+			question_vec_push(&questions, (struct dac_question){ *address, 0 });
+	struct error *error = dac_ask_each(heap->dac, DAC_MODULES, &questions, take_modules, heap);
+	module_vec_sort(&heap->modules, compare_leading_u64);
+	return error;
 }
 
 /** Gives false, and adds nothing, if the entries are something other than types. */

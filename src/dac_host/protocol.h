@@ -36,7 +36,7 @@ enum dac_operation {
 	DAC_STACK_FRAMES,
 	// Subject: an address; detail: a dac_method_key. Gives dac_method, its type's name and its full name.
 	DAC_METHOD,
-	// Gives a dac_module, a name and a path for each.
+	// Subject: a module, or 0 for all. Gives a dac_module, a name and a path for each.
 	DAC_MODULES,
 	// Subject: a module. Gives the method tables of its loaded definitions.
 	DAC_MODULE_TYPES,

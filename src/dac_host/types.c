@@ -29,7 +29,10 @@ static void emit_module(uint64_t address)
 
 bool answer_modules(struct dac_question question)
 {
-	(void)question;
+	if (question.subject) {
+		emit_module(question.subject);
+		return true;
+	}
 	static uint64_t assemblies[MOST_ASSEMBLIES];
 	uint64_t domain = 0;
 	uint32_t count = 0;

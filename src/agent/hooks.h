@@ -1,0 +1,30 @@
+// The functions that stand in for the C library's. When the agent is preloaded, the loader binds calls to them; after
+// an attach, patches.c does.
+#pragma once
+
+#include <stdbool.h>
+
+/** Finds the functions to pass calls on to. False if that cannot be done safely. */
+bool hooks_resolve(void);
+
+/** A hook, and what it calls. */
+struct hook {
+	void *hook, *real;
+};
+
+/** The process's allocator may not be the C library's, and DllImport("libc") gets the latter. They must not be mixed.
+ */
+enum allocator {
+	ALLOCATOR_DEFAULT,
+	ALLOCATOR_LIBC,
+	ALLOCATOR_COUNT,
+};
+
+/** False if the function @name has no hook. */
+bool hooks_find(const char *name, struct hook ret[ALLOCATOR_COUNT]);
+
+// patches.c. Not from a hook of malloc() or mmap().
+
+/** Points the loaded libraries at the hooks. A later call attends to those that have been loaded since. */
+void patches_apply(void);
+void patches_remove(void);

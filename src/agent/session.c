@@ -1,0 +1,231 @@
+// The agent's thread: it begins and ends sessions as the recorder says, and reports in between.
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "agent/blocks.h"
+#include "agent/hooks.h"
+#include "agent/ledger.h"
+#include "agent/mappings.h"
+#include "agent/runtime.h"
+#include "agent/tables.h"
+#include "agent/walker.h"
+
+#define REPORT_MILLISECONDS 200
+#define MOST_AWAITING_MILLISECONDS (5 * 60 * 1000)
+#define MOST_WAITING_MILLISECONDS 5000
+#define WAIT_SLICE_MILLISECONDS 50
+
+struct switches switches;
+struct session session;
+struct tally tally;
+struct agent_shared *shared;
+
+// The runtime may start while a session begins or ends.
+static struct lock changing;
+static struct lock starting; // holds the thread back until the first session has begun
+static bool is_in_session, has_runtime;
+static _Atomic bool is_exiting;
+
+static void set_state(enum agent_state state)
+{
+	shared->state = state;
+	futex_wake(&shared->state);
+}
+
+static void end_session(void)
+{
+	if (!lock_take(&changing))
+		return;
+	bool had_hooks = atomic_exchange(&switches.native, false);
+	if (has_runtime)
+		runtime_silence();
+	if (had_hooks)
+		patches_remove();
+	walkers_await_return();
+	runtime_end();
+	blocks_end();
+	mappings_end();
+	ledgers_end();
+	walkers_end();
+	tables_end();
+	is_in_session = false;
+	lock_release(&changing);
+}
+
+static bool begin_session(uint32_t flags, bool from_start)
+{
+	if (!lock_take(&changing))
+		return false;
+	session = (struct session){ from_start && flags & AGENT_EXACT, from_start };
+	tally = (struct tally){ .facts = (tally.facts & AGENT_HAS_RUNTIME) | (from_start ? AGENT_FROM_START : 0),
+				.code_generation = tally.code_generation };
+	report_begin();
+	is_in_session = tables_begin() && walkers_begin() && ledgers_begin() && mappings_begin();
+	if (is_in_session && flags & AGENT_NATIVE && hooks_resolve()) {
+		blocks_begin();
+		switches.native = true;
+		tally.facts |= AGENT_SEES_NATIVE;
+		if (has_runtime)
+			patches_apply();
+	}
+	if (is_in_session && has_runtime)
+		runtime_begin();
+	lock_release(&changing);
+	if (!is_in_session)
+		end_session();
+	return is_in_session;
+}
+
+void agent_add_runtime(void)
+{
+	if (!lock_take(&changing))
+		return;
+	has_runtime = true;
+	if (switches.native)
+		patches_apply();
+	if (is_in_session)
+		runtime_begin();
+	lock_release(&changing);
+}
+
+/** Time is counted in waits that ran out, so that a process that was itself stopped does not blame the recorder. */
+static unsigned wait_for_bell(uint32_t *heard)
+{
+	bool was_rung = futex_wait(&shared->bell, *heard, REPORT_MILLISECONDS);
+	*heard = shared->bell;
+	return was_rung ? 1 : REPORT_MILLISECONDS;
+}
+
+static bool await_recorder(void)
+{
+	uint32_t heard = shared->bell;
+	for (unsigned waited = 0; waited < MOST_AWAITING_MILLISECONDS && shared->command == AGENT_NO_COMMAND;)
+		waited += wait_for_bell(&heard);
+	return shared->command == AGENT_RECORD;
+}
+
+static void record(void)
+{
+	set_state(AGENT_RECORDING);
+	for (uint32_t heard = shared->bell; shared->command == AGENT_RECORD;) {
+		if (switches.native && !is_preloaded && !is_exiting)
+			patches_apply();
+		if (!report_send(is_exiting ? AGENT_IS_EXITING : 0) || !report_recorder_lives(wait_for_bell(&heard)))
+			return;
+	}
+	report_send(AGENT_HAS_STOPPED);
+}
+
+/** A process without .NET cannot be attached to again, and is left without the thread. */
+static void *serve(void *unused)
+{
+	SYSTEM_CALL(SYS_prctl, PR_SET_NAME, "heapwhy");
+	if (lock_take(&starting))
+		lock_release(&starting);
+	do {
+		for (uint32_t heard = shared->bell; shared->state == AGENT_IDLE && shared->command != AGENT_RECORD;
+		     heard = shared->bell)
+			futex_wait(&shared->bell, heard, 0);
+		if (shared->state == AGENT_AWAITING ? await_recorder() : begin_session(shared->flags, false))
+			record();
+		if (is_in_session && !is_exiting)
+			end_session();
+		shared->command = AGENT_NO_COMMAND;
+		set_state(AGENT_IDLE);
+	} while (!is_exiting && runtime_is_connected());
+	return unused;
+}
+
+/** The descriptor stays open, since that is how a recorder finds it. The pages are there from the start. */
+static bool create_shared_memory(void)
+{
+	long fd = SYSTEM_CALL(SYS_memfd_create, AGENT_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (fd < 0)
+		return false;
+	// Clear of the numbers that a program expects to be given first, or that a shell assigns.
+	long moved = SYSTEM_CALL(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 200);
+	if (moved >= 0) {
+		SYSTEM_CALL(SYS_close, fd);
+		fd = moved;
+	}
+	long address = -1;
+	if (SYSTEM_CALL(SYS_fallocate, fd, 0, 0, sizeof(*shared)) == 0 &&
+	    SYSTEM_CALL(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+		address = SYSTEM_CALL(SYS_mmap, NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (address < 0) {
+		SYSTEM_CALL(SYS_close, fd);
+		return false;
+	}
+	shared = (struct agent_shared *)address;
+	SYSTEM_CALL(SYS_madvise, shared, sizeof(*shared), MADV_DONTFORK);
+	return true;
+}
+
+static bool start_thread(void)
+{
+	// The runtime may run managed code on it, and needs these to stop that code or to turn its faults into
+	// exceptions.
+	const int needed[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGRTMIN };
+	sigset_t blocked, before;
+	sigfillset(&blocked);
+	for (size_t i = 0; i < LENGTH(needed); i++)
+		sigdelset(&blocked, needed[i]);
+	pthread_t thread;
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
+	bool started = pthread_create(&thread, NULL, serve, NULL) == 0;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return started && pthread_detach(thread) == 0;
+}
+
+bool agent_start(int launch_flags)
+{
+	// Only anonymous memory can be wiped, and a library's zeroed data may begin in its file.
+	if (shared ||
+	    SYSTEM_CALL(SYS_mmap, &switches, sizeof(switches), PROT_READ | PROT_WRITE,
+			MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0 ||
+	    SYSTEM_CALL(SYS_madvise, &switches, sizeof(switches), MADV_WIPEONFORK) < 0 || !create_shared_memory())
+		return false;
+	switches.is_original = true;
+	native_rules_prepare();
+	if (launch_flags < 0)
+		return start_thread();
+
+	// The thread first, so that what the C library allocates for it is not counted.
+	shared->state = AGENT_AWAITING;
+	bool started = lock_take(&starting) && start_thread() && begin_session((uint32_t)launch_flags, true);
+	if (!started)
+		shared->state = AGENT_IDLE;
+	lock_release(&starting);
+	return started;
+}
+
+static void wait_while(enum agent_state state)
+{
+	for (unsigned waited = 0; waited < MOST_WAITING_MILLISECONDS && shared->state == state;
+	     waited += WAIT_SLICE_MILLISECONDS)
+		futex_wait(&shared->state, state, WAIT_SLICE_MILLISECONDS);
+}
+
+void agent_await_recorder(void)
+{
+	wait_while(AGENT_AWAITING);
+}
+
+void agent_ring_bell(void)
+{
+	shared->bell++;
+	futex_wake(&shared->bell);
+}
+
+void agent_say_farewell(void)
+{
+	if (!switches.is_original || shared->state != AGENT_RECORDING)
+		return;
+	is_exiting = true;
+	runtime_disconnect();
+	agent_ring_bell();
+	wait_while(AGENT_RECORDING);
+}

@@ -1,0 +1,326 @@
+#include "agent/walker.h"
+
+#include <sys/auxv.h>
+
+#include "agent/tables.h"
+
+#define WORD sizeof(uintptr_t)
+#define LARGEST_STACK ((uintptr_t)1 << 30)
+#define FOREIGN_STACK_SPAN (16 * PAGE)
+#define SHORT_STACK 12
+#define MOST_FAILED_LESSONS 8
+#define WALKS_PER_CHECK 64
+#define EXACT_WALKS_PER_CHECK 2048
+#define BORROW_ROUNDS 1000
+
+struct registers {
+	uintptr_t address, stack_pointer, frame_pointer;
+};
+
+struct step {
+	uintptr_t address;
+	uint32_t depth;  // bytes from the stack's top down to the stack pointer
+	uint32_t number; // of the frame in `fresh`, and of the node in `last`
+};
+
+struct walker {
+	uintptr_t thread;
+	uintptr_t top, readable_from; // of that thread's own stack
+	uint32_t code_generation, walks;
+
+	// The stack before, outermost first. Most of the next one is the same, and needs no look-ups.
+	unsigned last_count;
+	uint32_t last_root;
+	struct step last[MOST_FRAMES];
+
+	struct step fresh[MOST_FRAMES]; // innermost first
+	struct listed_frame listed[MOST_FRAMES];
+};
+
+struct walk {
+	struct walker *walker;
+	struct registers start;
+	uintptr_t top;
+	bool is_managed;   // the runtime is allocating, so its own frames are of no interest, and it can be asked
+	bool can_ask;      // settled at the first managed frame
+	bool wants_lesson; // stopped at a frame of which too little is known
+	bool has_asked;
+	unsigned listed_count;
+	unsigned fresh_count, kept_count; // the stack is that many of `fresh`, called by that many of `last`
+	uint32_t root;
+};
+
+static struct {
+	_Alignas(64) _Atomic bool is_lent;
+} loans[WALKER_COUNT];
+static struct walker *walkers;
+static uintptr_t main_stack_top;
+
+bool walkers_begin(void)
+{
+	main_stack_top = getauxval(AT_RANDOM) & ~(WORD - 1);
+	walkers = pages_create(WALKER_COUNT * sizeof(*walkers));
+	return walkers;
+}
+
+void walkers_await_return(void)
+{
+	for (unsigned i = 0; i < WALKER_COUNT; i++)
+		while (loans[i].is_lent)
+			sleep_a_millisecond();
+}
+
+void walkers_end(void)
+{
+	pages_destroy(walkers, WALKER_COUNT * sizeof(*walkers));
+	walkers = NULL;
+}
+
+struct walker *walker_borrow(const _Atomic bool *is_on, enum agent_account account)
+{
+	unsigned first = hash_to_bits(thread_pointer(), 16);
+	for (unsigned i = 0; i < BORROW_ROUNDS * WALKER_COUNT; i++) {
+		unsigned number = (first + i) % WALKER_COUNT;
+		if (!LOAD(loans[number].is_lent) && !atomic_exchange(&loans[number].is_lent, true)) {
+			if (*is_on)
+				return &walkers[number];
+			STORE(loans[number].is_lent, false);
+			return NULL;
+		}
+		if (i % WALKER_COUNT == WALKER_COUNT - 1)
+			SYSTEM_CALL(SYS_sched_yield);
+	}
+	tally.dropped[account]++;
+	return NULL;
+}
+
+unsigned walker_number(const struct walker *walker)
+{
+	return (unsigned)(walker - walkers);
+}
+
+void walker_return(struct walker *walker)
+{
+	STORE(loans[walker_number(walker)].is_lent, false);
+}
+
+/** How far up from @stack_pointer memory can be read. The C library is not asked: it would lock and allocate. */
+static uintptr_t find_top(struct walker *walker, uintptr_t stack_pointer)
+{
+	uintptr_t thread = thread_pointer();
+	uintptr_t top = thread - stack_pointer < LARGEST_STACK ? thread : main_stack_top;
+	if (UNLIKELY(walker->thread != thread || walker->top != top)) {
+		walker->thread = thread;
+		walker->top = top;
+		walker->readable_from = top & ~(PAGE - 1);
+		walker->last_count = 0;
+	}
+	while (UNLIKELY(stack_pointer < walker->readable_from) && top - stack_pointer < LARGEST_STACK &&
+	       is_readable(walker->readable_from - PAGE))
+		walker->readable_from -= PAGE;
+	if (LIKELY(stack_pointer >= walker->readable_from && stack_pointer < top))
+		return top;
+
+	// A signal's stack, or a coroutine's.
+	walker->last_count = 0;
+	walker->thread = 0;
+	for (top = stack_pointer & ~(PAGE - 1); top < stack_pointer + FOREIGN_STACK_SPAN && is_readable(top);)
+		top += PAGE;
+	return top;
+}
+
+static uintptr_t word_at(uintptr_t address)
+{
+	return *(const uintptr_t *)address;
+}
+
+ALWAYS_INLINE bool step_out(struct registers *at, struct unwind_rule rule, uintptr_t top)
+{
+	uintptr_t base = rule.flags & RULE_FROM_STACK_POINTER ? at->stack_pointer : at->frame_pointer;
+	uintptr_t caller = base + (uintptr_t)rule.offset, saved = caller + (uintptr_t)rule.saved_at;
+	if (caller <= at->stack_pointer || caller > top || caller % WORD)
+		return false;
+	if (rule.saved_at) {
+		if (saved < at->stack_pointer || saved > top - WORD)
+			return false;
+		at->frame_pointer = word_at(saved);
+	}
+	at->address = word_at(caller - WORD);
+	at->stack_pointer = caller;
+	return true;
+}
+
+/**
+ * Works out a managed frame's rule from where the runtime says the next frame is. The runtime hides stubs and dynamic
+ * methods, so that may be further than the caller's: the smallest size ever seen is the true one.
+ */
+static struct unwind_rule take_lesson(const struct walk *walk, const struct registers *at, struct unwind_rule rule)
+{
+	const struct listed_frame *next = walk->walker->listed, *end = next + walk->listed_count;
+	bool is_listed = false;
+	for (; next < end && next->stack_pointer <= at->stack_pointer; next++)
+		is_listed |= next->address == at->address;
+	if (next == end || next->stack_pointer > walk->top || next->stack_pointer % WORD ||
+	    word_at(next->stack_pointer - WORD) != next->address) {
+		if (rule.flags & RULE_GUESSED && ++rule.failed_lessons == MOST_FAILED_LESSONS)
+			rule.flags &= ~RULE_GUESSED;
+		return rule;
+	}
+	int32_t size = (int32_t)(next->stack_pointer - at->stack_pointer);
+	bool has_frame_pointer = at->frame_pointer >= at->stack_pointer && at->frame_pointer < next->stack_pointer;
+	if (!has_frame_pointer && (!(rule.flags & RULE_FROM_STACK_POINTER) || size < rule.offset))
+		rule = (struct unwind_rule){ size, 0, RULE_FROM_STACK_POINTER, 0 };
+	rule.flags = (rule.flags & RULE_FROM_STACK_POINTER) | (is_listed ? 0 : RULE_UNLISTED);
+	return rule;
+}
+
+/** How many frames of the last stack are still there, up to and with the one at @at; or 0. *@candidates only falls. */
+ALWAYS_INLINE unsigned count_unchanged(const struct walk *walk, const struct registers *at, unsigned *candidates)
+{
+	const struct step *last = walk->walker->last;
+	uint32_t depth = (uint32_t)(walk->top - at->stack_pointer);
+	while (*candidates && last[*candidates - 1].depth > depth)
+		--*candidates;
+	if (!*candidates || last[*candidates - 1].depth != depth || last[*candidates - 1].address != at->address)
+		return 0;
+	for (unsigned i = 0; i < *candidates; i++)
+		if (word_at(walk->top - last[i].depth - WORD) != last[i].address)
+			*candidates = i;
+	return *candidates && last[*candidates - 1].depth == depth ? *candidates : 0;
+}
+
+/** With @may_guess it stops where the stack looks like the last one. A stale return address can fool that, rarely. */
+static void unwind(struct walk *walk, bool may_guess)
+{
+	struct walker *walker = walk->walker;
+	struct registers at = walk->start;
+	unsigned candidates = may_guess ? walker->last_count : 0, count = 0;
+	bool above_managed = false, after_managed = false;
+	walk->kept_count = 0;
+	walk->root = AGENT_NODE_TRUNCATED;
+	walk->wants_lesson = false;
+	while (count < MOST_FRAMES) {
+		// Not before the first managed frame, which settles whether the runtime can be asked.
+		unsigned unchanged = above_managed || !walk->can_ask ? count_unchanged(walk, &at, &candidates) : 0;
+		if (unchanged && unchanged + count <= MOST_FRAMES) {
+			walk->kept_count = unchanged;
+			walk->root = walker->last_root;
+			break;
+		}
+		uint32_t frame = tables_frame(at.address);
+		struct unwind_rule rule = LOAD(frame_at(frame)->rule);
+		bool is_managed = frame != FRAME_UNKNOWN && !(rule.flags & RULE_NATIVE);
+		// The runtime may hold its own locks when it calls malloc(), and so may whatever a signal interrupted.
+		if (!above_managed && !walk->is_managed && (rule.flags & RULE_RUNTIME || frame == FRAME_UNKNOWN))
+			walk->can_ask = false;
+		if (UNLIKELY(walk->has_asked) && is_managed) {
+			rule = take_lesson(walk, &at, rule);
+			STORE(frame_at(frame)->rule, rule);
+		}
+		walk->wants_lesson |= rule.flags & RULE_GUESSED || (frame == FRAME_UNKNOWN && after_managed);
+		after_managed = is_managed;
+		above_managed |= is_managed;
+		if (above_managed || !walk->is_managed)
+			walker->fresh[count++] =
+				(struct step){ at.address, (uint32_t)(walk->top - at.stack_pointer),
+					       frame | (rule.flags & RULE_UNLISTED ? AGENT_FRAME_UNLISTED : 0) };
+		if (rule.flags & RULE_OUTERMOST)
+			walk->root = AGENT_NODE_ROOT;
+		if (rule.flags & RULE_OUTERMOST || !step_out(&at, rule, walk->top))
+			break;
+	}
+	walk->can_ask &= above_managed;
+	walk->fresh_count = count;
+}
+
+/** Whether the stack has every managed frame that the runtime lists. */
+static bool agrees_with_runtime(const struct walk *walk)
+{
+	const struct walker *walker = walk->walker;
+	unsigned count = walk->fresh_count + walk->kept_count, found = 0;
+	for (const struct listed_frame *frame = walker->listed; frame < walker->listed + walk->listed_count; frame++) {
+		for (bool matches = !frame->is_managed; !matches; found++) {
+			if (found == count)
+				return count == MOST_FRAMES;
+			const struct step *step =
+				found < walk->fresh_count ? &walker->fresh[found] : &walker->last[count - 1 - found];
+			matches = step->address == frame->address;
+		}
+	}
+	return true;
+}
+
+static void ask_runtime(struct walk *walk)
+{
+	walk->listed_count = runtime_list_frames(walk->walker->listed);
+	if (!walk->wants_lesson) {
+		if (!walk->listed_count)
+			return;
+		tally.checked_stacks++;
+		if (agrees_with_runtime(walk))
+			return;
+		tally.faulty_stacks++;
+	}
+	walk->has_asked = true;
+	unwind(walk, false);
+}
+
+/** Moves the fresh frames to the last stack, as nodes. */
+static uint32_t find_node(const struct walk *walk)
+{
+	struct walker *walker = walk->walker;
+	unsigned count = walk->kept_count, known = walk->root == walker->last_root ? walker->last_count : 0;
+	uint32_t node = count ? walker->last[count - 1].number : walk->root;
+	const struct agent_node *nodes = tables.nodes.items;
+	walker->last_root = walk->root;
+	for (unsigned i = walk->fresh_count; i--; count++) {
+		struct step step = walker->fresh[i];
+		if (count < known && nodes[walker->last[count].number].frame == step.number) {
+			node = walker->last[count].number;
+		} else {
+			known = 0;
+			node = tables_node(node, step.number, false);
+		}
+		if (UNLIKELY(node == TABLE_FULL))
+			break;
+		walker->last[count] = (struct step){ step.address, step.depth, node };
+	}
+	walker->last_count = count;
+	return node;
+}
+
+/** When the tables are nearly full, the innermost frames still tell a new leak from the rest. */
+static uint32_t find_short_site(struct walk *walk, enum agent_account account, uint64_t type)
+{
+	tally.shortened_stacks++;
+	unwind(walk, false);
+	uint32_t node = AGENT_NODE_TRUNCATED;
+	for (unsigned i = MIN(walk->fresh_count, SHORT_STACK); i-- && node != TABLE_FULL;)
+		node = tables_node(node, walk->walker->fresh[i].number, true);
+	uint32_t site = node == TABLE_FULL ? TABLE_FULL : tables_site(account, node, type, true);
+	return site == TABLE_FULL ? account : site;
+}
+
+uint32_t walker_find_site(struct walker *walker, const void *hook_frame, enum agent_account account, uint64_t type)
+{
+	const uintptr_t *frame = hook_frame;
+	struct walk walk = { .walker = walker,
+			     .start = { frame[1], (uintptr_t)(frame + 2), frame[0] },
+			     .is_managed = account == AGENT_MANAGED,
+			     .can_ask = LOAD(switches.managed) };
+	walk.top = find_top(walker, walk.start.stack_pointer);
+	if (UNLIKELY(walker->code_generation != LOAD(tally.code_generation))) {
+		walker->code_generation = tally.code_generation;
+		walker->last_count = 0;
+	}
+	unwind(&walk, session.exact);
+	bool is_due = ++walker->walks % (session.exact ? EXACT_WALKS_PER_CHECK : WALKS_PER_CHECK) == 0;
+	if (UNLIKELY(walk.can_ask && (walk.wants_lesson || is_due)))
+		ask_runtime(&walk);
+	uint32_t node = find_node(&walk);
+	uint32_t site = node == TABLE_FULL ? TABLE_FULL : tables_site(account, node, type, false);
+	// A stack with a guess in it is not one to repeat.
+	if (UNLIKELY(walk.wants_lesson))
+		walker->last_count = 0;
+	return LIKELY(site != TABLE_FULL) ? site : find_short_site(&walk, account, type);
+}

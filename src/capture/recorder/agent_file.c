@@ -1,0 +1,110 @@
+#include "capture/recorder/agent_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
+
+#include "agent/protocol.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "capture/diagnostics.h"
+#include "eventpipe/ipc_profiler.h"
+#include "process/file_root.h"
+
+#define READABLE_BY_ALL 0555
+
+__asm__(".pushsection .rodata\n"
+	"agent_start: .incbin \"" AGENT_FILE "\"\n"
+	"agent_end:\n"
+	".popsection\n");
+extern const uint8_t agent_start[] __attribute__((visibility("hidden")));
+extern const uint8_t agent_end[] __attribute__((visibility("hidden")));
+
+static size_t agent_size(void)
+{
+	return (uintptr_t)agent_end - (uintptr_t)agent_start;
+}
+
+static struct error *fill(int fd, const char *name)
+{
+	TRY(file_write_all(fd, agent_start, agent_size(), name));
+	return fchmod(fd, READABLE_BY_ALL) < 0 ? error_os(errno, "writing %s", name) : NULL;
+}
+
+struct error *agent_file_share(int *fd, char **path)
+{
+	*fd = memfd_create("libheapwhy.so", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (*fd < 0)
+		return error_os(errno, "creating a file in memory");
+	TRY(fill(*fd, "a file in memory"));
+	fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE);
+	*path = xasprintf("/proc/%d/fd/%d", getpid(), *fd);
+	return NULL;
+}
+
+struct error *agent_file_store(const char *folder, char **path)
+{
+	AUTO(drop_memory) char *absolute = realpath(folder, NULL);
+	if (!absolute)
+		return error_os(errno, "opening %s", folder);
+	if (strpbrk(absolute, " \t\n:;="))
+		return error_unsupported("%s has a space, colon, semicolon or equals sign, which LD_PRELOAD or .NET "
+					 "would take for the end of the path",
+					 absolute);
+	*path = xasprintf("%s/libheapwhy-%016" PRIx64 ".so", absolute, hash_bytes(agent_start, agent_size()));
+	AUTO(buffer_deinit) struct buffer stored = { 0 };
+	if (!error_discard(file_read_all(*path, &stored)) && stored.size == agent_size() &&
+	    memcmp(stored.data, agent_start, stored.size) == 0)
+		return NULL;
+	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
+	TRY(output_file_init(&output, *path));
+	TRY(fill(output.fd, *path));
+	return output_file_publish(&output);
+}
+
+/** Only where the target's /proc shows us under the same number, or it would load some other process's file. */
+static struct error *load_from_descriptor(const struct process *process, struct ipc *ipc)
+{
+	AUTO(drop_fd) int fd = -1;
+	AUTO(drop_memory) char *path = NULL;
+	TRY(agent_file_share(&fd, &path));
+	struct stat ours, theirs;
+	if (process->in_pid_namespace || fstat(fd, &ours) < 0 || fstatat(process->root, path + 1, &theirs, 0) < 0 ||
+	    ours.st_ino != theirs.st_ino || ours.st_dev != theirs.st_dev)
+		return error_not_found("it has no folder that is both writable and executable");
+	return ipc_attach_profiler(ipc, AGENT_CLSID_BYTES, path);
+}
+
+/** Leaves *@error as it is if no file can be put there. */
+static void load_from_folder(const struct process *process, struct ipc *ipc, const char *folder, struct error **error)
+{
+	AUTO(drop_fd) int place = file_root_locate(process->root, folder);
+	struct statvfs mount;
+	if (place < 0 || fstatvfs(place, &mount) < 0 || mount.f_flag & (ST_NOEXEC | ST_RDONLY))
+		return;
+	AUTO(drop_memory) char *name = xasprintf("libheapwhy-%" PRIx64 ".so", (uint64_t)clock_wall());
+	AUTO(drop_memory) char *path = xasprintf("%s/%s", folder, name);
+	AUTO(drop_fd) int fd = openat(place, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+	if (fd < 0)
+		return;
+	if (!error_discard(fill(fd, path))) {
+		error_destroy(*error);
+		*error = ipc_attach_profiler(ipc, AGENT_CLSID_BYTES, path);
+	}
+	unlinkat(place, name, 0);
+}
+
+struct error *agent_file_load(const struct process *process)
+{
+	AUTO(drop_ipc) struct ipc *ipc = NULL;
+	TRY(diagnostics_open(process, &ipc));
+	AUTO(drop_memory) char *setting = diagnostics_target_variable(process, "TMPDIR");
+	const char *folders[] = { setting && *setting == '/' ? setting : NULL, "/tmp", "/var/tmp", "/dev/shm", "/run" };
+	struct error *error = load_from_descriptor(process, ipc);
+	for (size_t i = 0; i < ARRAY_LENGTH(folders) && error && error->kind != ERROR_TIMEOUT; i++)
+		if (folders[i])
+			load_from_folder(process, ipc, folders[i], &error);
+	return error;
+}

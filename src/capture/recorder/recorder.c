@@ -1,0 +1,383 @@
+#include "capture/recorder/recorder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "capture/capture.h"
+#include "capture/recorder/agent_file.h"
+#include "capture/recorder/agent_objects.h"
+#include "capture/recorder/launch.h"
+#include "capture/recorder/object_tracker.h"
+#include "capture/recorder/recorded.h"
+#include "capture/targets.h"
+#include "process/live_memory.h"
+
+#define POLL_MILLISECONDS 100
+#define AGENT_START_TIME (5 * SECOND)
+
+struct recorder {
+	struct recorder_options options;
+	struct tick_sink *sink;
+	struct launch launch;
+	bool is_launch;
+	pthread_t thread;
+	bool has_thread;
+	_Atomic bool is_stopping;
+	_Atomic pid_t child;
+
+	pthread_mutex_t lock; // for these:
+	struct recorded *recorded;
+	bool is_open;       // its last tick has not been given
+	bool has_exited;    // as far as was seen
+	bool is_in_capture; // so it has to stay
+	struct error *failure;
+	int64_t began, next_search;
+
+	pthread_mutex_t status_lock;
+	struct recorder_status status;
+
+	// The caller's thread's:
+	struct process *captured;
+	struct object_tracker *tracker;
+	int64_t snapshot_count;
+};
+
+static struct recorder *create(const struct recorder_options *options, struct tick_sink *sink)
+{
+	struct recorder *recorder = xcalloc(1, sizeof(*recorder));
+	recorder->options = *options;
+	recorder->sink = sink;
+	recorder->launch = LAUNCH_NONE;
+	recorder->began = clock_now();
+	pthread_mutex_init(&recorder->lock, NULL);
+	pthread_mutex_init(&recorder->status_lock, NULL);
+	return recorder;
+}
+
+static uint32_t agent_flags(const struct recorder_options *options)
+{
+	return (options->no_native ? 0 : AGENT_NATIVE) | (options->exact ? AGENT_EXACT : 0);
+}
+
+static void fail(struct recorder *recorder, struct error *error)
+{
+	if (recorder->failure)
+		error_destroy(error);
+	else
+		recorder->failure = error;
+}
+
+static void close_recorded(struct recorder *recorder)
+{
+	if (recorder->is_open)
+		fail(recorder, recorded_finish(recorder->recorded, recorder->sink));
+	recorder->is_open = false;
+}
+
+static void begin_recorded(struct recorder *recorder, struct process *process)
+{
+	close_recorded(recorder);
+	recorded_destroy(recorder->recorded);
+	recorder->recorded = recorded_create(process, &recorder->options);
+	recorder->is_open = true;
+	recorder->has_exited = false;
+}
+
+static bool is_recording(const struct recorder *recorder, const struct process *process)
+{
+	return recorder->is_open && recorder->recorded->process->pid == process->pid;
+}
+
+/** The agent makes its shared memory once it has its answer. */
+static void meet_agent(struct recorder *recorder, struct greeting *greeting)
+{
+	greeting_accept(greeting);
+	begin_recorded(recorder, TAKE(greeting->process));
+	const struct process *process = recorder->recorded->process;
+	for (int64_t deadline = clock_now() + AGENT_START_TIME;
+	     !agent_link_is_awaited(process) && clock_now() < deadline && !process_has_exited(process);)
+		clock_sleep(MILLISECOND);
+	AUTO(drop_error) struct error *error = recorded_use_agent(recorder->recorded);
+	if (error)
+		activity_warn(recorder->recorded->activity, "the agent could not be used: %s", error->message);
+}
+
+static void answer_greetings(struct recorder *recorder)
+{
+	AUTO(greeting_deinit) struct greeting greeting = GREETING_NONE;
+	for (; launch_take_greeting(&recorder->launch, &greeting); greeting_deinit(&greeting)) {
+		bool is_same = is_recording(recorder, greeting.process);
+		bool had_dotnet = recorder->recorded && recorder->recorded->runs_dotnet;
+		// A program that greets again has replaced itself.
+		bool is_better = greeting.is_runtime ? !recorder->is_open || !had_dotnet
+						     : is_same || (!recorder->is_open && !had_dotnet);
+		if (is_same && greeting.is_runtime && recorder->recorded->feed)
+			greeting_accept(&greeting);
+		else if (is_better && !recorder->is_in_capture)
+			meet_agent(recorder, &greeting);
+		else
+			continue;
+		if (greeting.is_runtime)
+			recorded_note_runtime(recorder->recorded);
+	}
+}
+
+/** For an app that does not greet, since it has no agent. */
+static void search_for_app(struct recorder *recorder)
+{
+	int64_t now = clock_now();
+	if ((recorder->recorded && recorder->recorded->runs_dotnet) || now < recorder->next_search)
+		return;
+	recorder->next_search = now + (now - recorder->began) / 4;
+	AUTO(drop_process) struct process *app = launch_find_app();
+	if (!app || !target_has_started(app))
+		return;
+	answer_greetings(recorder);
+	if (recorder->recorded && recorder->recorded->runs_dotnet)
+		return;
+	if (!is_recording(recorder, app))
+		begin_recorded(recorder, TAKE(app));
+	recorded_note_runtime(recorder->recorded);
+	recorded_use_events(recorder->recorded,
+			    recorder->options.no_agent
+				    ? NULL
+				    : error_unsupported("the runtime did not load it, as happens with "
+							"DOTNET_EnableDiagnostics=0 or a cleared environment"));
+}
+
+static void publish_status(struct recorder *recorder)
+{
+	const struct recorded *recorded = recorder->recorded;
+	struct recorder_status status = { .has_ended = recorder->failure };
+	if (recorded) {
+		status.pid = recorded->process->pid;
+		snprintf(status.name, sizeof(status.name), "%s", recorded->process->name);
+		status.has_runtime = recorder->is_open && recorded_has_runtime(recorded);
+		// Another app may follow one that a script has started.
+		status.has_ended |= recorder->has_exited && (!recorder->is_launch || status.pid == recorder->child);
+	}
+	pthread_mutex_lock(&recorder->status_lock);
+	recorder->status = status;
+	pthread_mutex_unlock(&recorder->status_lock);
+}
+
+static void step(struct recorder *recorder)
+{
+	if (recorder->is_open && recorded_poll(recorder->recorded) && !recorder->is_in_capture) {
+		recorder->has_exited = true;
+		close_recorded(recorder);
+	}
+	if (recorder->is_launch) {
+		answer_greetings(recorder);
+		search_for_app(recorder);
+	}
+	if (recorder->is_open && clock_now() >= recorder->recorded->next_tick)
+		fail(recorder, recorded_tick(recorder->recorded, recorder->sink));
+	publish_status(recorder);
+}
+
+/** The DAC's process ends with the thread that started it, so this thread also gives the last tick. */
+static void *serve(void *context)
+{
+	struct recorder *recorder = context;
+	pthread_mutex_lock(&recorder->lock);
+	while (!recorder->is_stopping && !recorder->failure) {
+		step(recorder);
+		pthread_mutex_unlock(&recorder->lock);
+		poll(&(struct pollfd){ recorder->launch.socket, POLLIN, 0 }, 1, POLL_MILLISECONDS);
+		pthread_mutex_lock(&recorder->lock);
+	}
+	publish_status(recorder);
+	while (recorder->is_in_capture) {
+		pthread_mutex_unlock(&recorder->lock);
+		clock_sleep(POLL_MILLISECONDS * MILLISECOND);
+		pthread_mutex_lock(&recorder->lock);
+	}
+	drop_fd(&recorder->launch.socket);
+	if (recorder->is_open)
+		recorder->has_exited = recorded_poll(recorder->recorded);
+	close_recorded(recorder);
+	publish_status(recorder);
+	pthread_mutex_unlock(&recorder->lock);
+	return NULL;
+}
+
+static struct error *start_serving(struct recorder *recorder)
+{
+	publish_status(recorder);
+	TRY(thread_start(&recorder->thread, serve, recorder));
+	recorder->has_thread = true;
+	return NULL;
+}
+
+/** Names are read from the process's memory, so without that the agent is of no use. */
+static struct error *connect_agent(struct recorded *recorded)
+{
+	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
+	TRY(live_memory_init(&memory, recorded->process));
+	struct error *error = recorded_use_agent(recorded);
+	if (!error || error->kind != ERROR_NOT_FOUND)
+		return error;
+	error_destroy(error);
+	TRY(agent_file_load(recorded->process));
+	return recorded_use_agent(recorded);
+}
+
+struct error *recorder_attach(struct process *process, const struct recorder_options *options, struct tick_sink *sink,
+			      struct recorder **ret)
+{
+	AUTO(drop_recorder) struct recorder *recorder = create(options, sink);
+	struct process *own = NULL;
+	TRY(process_open(process->pid, &own));
+	begin_recorded(recorder, own);
+	recorded_note_runtime(recorder->recorded);
+	struct error *error = options->no_agent ? NULL : connect_agent(recorder->recorded);
+	if (error && (error->os_code == EWOULDBLOCK || error->kind == ERROR_TIMEOUT || process_has_exited(own)))
+		return error;
+	if (!recorder->recorded->feed)
+		recorded_use_events(recorder->recorded, error);
+	TRY(start_serving(recorder));
+	*ret = TAKE(recorder);
+	return NULL;
+}
+
+bool recorder_is_awaited_by(const struct process *process)
+{
+	return agent_link_is_awaited(process);
+}
+
+struct error *recorder_prepare_launch(const struct recorder_options *options, struct tick_sink *sink,
+				      struct recorder **ret)
+{
+	AUTO(drop_recorder) struct recorder *recorder = create(options, sink);
+	recorder->is_launch = true;
+	if (!options->no_agent)
+		TRY(launch_init(&recorder->launch, agent_flags(options)));
+	TRY(start_serving(recorder));
+	*ret = TAKE(recorder);
+	return NULL;
+}
+
+char *const *recorder_variables(const struct recorder *recorder)
+{
+	return recorder->launch.variables;
+}
+
+void recorder_follow(struct recorder *recorder, pid_t child)
+{
+	recorder->child = child;
+}
+
+struct error *recorder_describe_environment(const struct recorder_options *options, const char *folder,
+					    struct string_pool *variables)
+{
+	AUTO(drop_memory) char *path = NULL;
+	TRY(agent_file_store(folder, &path));
+	launch_list_variables(path, (char[]){ (char)('0' + agent_flags(options)), 0 }, false, variables);
+	return NULL;
+}
+
+struct recorder_status recorder_status(struct recorder *recorder)
+{
+	pthread_mutex_lock(&recorder->status_lock);
+	struct recorder_status status = recorder->status;
+	pthread_mutex_unlock(&recorder->status_lock);
+	return status;
+}
+
+static struct error *capture(struct recorder *recorder, pid_t pid, struct object_tags *tags, struct block_sink *sink,
+			     struct snapshot **ret)
+{
+	if (!recorder->captured || recorder->captured->pid != pid) {
+		object_tracker_destroy(TAKE(recorder->tracker));
+		process_destroy(TAKE(recorder->captured));
+		TRY(process_open(pid, &recorder->captured));
+		if (recorder->options.track_objects)
+			recorder->tracker = object_tracker_create(recorder->captured);
+	}
+	struct capture_options options = recorder->options.capture;
+	options.tags = tags;
+	return object_tracker_capture(recorder->tracker, recorder->captured, &options, sink, ret);
+}
+
+static void note_snapshot(struct recorder *recorder, const struct object_tags *tags, struct snapshot *snapshot)
+{
+	struct recorded *recorded = recorder->recorded;
+	if (tags->list)
+		recorded_name_origins(recorded, snapshot);
+	if (tags->strays)
+		snapshot_warn(snapshot,
+			      "%zu of the %zu objects that the agent follows were not where it took them to be",
+			      tags->strays, tags->count);
+	mark_vec_push(&recorded->marks,
+		      (struct mark){ MARK_SNAPSHOT, snapshot->taken_at - recorded->activity->started_at,
+				     snapshot->pause, ++recorder->snapshot_count, "" });
+}
+
+struct error *recorder_snapshot(struct recorder *recorder, struct block_sink *sink, struct snapshot **ret)
+{
+	pthread_mutex_lock(&recorder->lock);
+	const struct recorded *recorded = recorder->is_open ? recorder->recorded : NULL;
+	recorder->is_in_capture = recorded;
+	const struct agent_link *link = recorded && recorded->feed ? agent_feed_link(recorded->feed) : NULL;
+	// So that the stacks have a reading of the same moment.
+	if (recorded)
+		recorder->recorded->next_tick = 0;
+	pthread_mutex_unlock(&recorder->lock);
+	if (!recorded)
+		return error_not_found("the process has ended");
+
+	AUTO(agent_objects_deinit) struct agent_objects objects = agent_objects_make(link);
+	struct error *error = capture(recorder, recorded->process->pid, link ? &objects.tags : NULL, sink, ret);
+	pthread_mutex_lock(&recorder->lock);
+	if (!error)
+		note_snapshot(recorder, &objects.tags, *ret);
+	recorder->is_in_capture = false;
+	pthread_mutex_unlock(&recorder->lock);
+	return error;
+}
+
+static void stop_serving(struct recorder *recorder)
+{
+	recorder->is_stopping = true;
+	if (recorder->has_thread)
+		pthread_join(recorder->thread, NULL);
+	recorder->has_thread = false;
+	object_tracker_destroy(TAKE(recorder->tracker));
+}
+
+struct error *recorder_finish(struct recorder *recorder, int exit_code)
+{
+	stop_serving(recorder);
+	const struct recorded *recorded = recorder->recorded;
+	if (!recorded || recorder->failure)
+		return TAKE(recorder->failure);
+	AUTO(tick_deinit) struct tick tick = { .time = clock_now() - recorded->began };
+	if (recorder->has_exited)
+		mark_vec_push(&tick.marks,
+			      (struct mark){ MARK_EXIT, tick.time, 0,
+					     recorded->process->pid == recorder->child ? exit_code : -1, "" });
+	mark_vec_push(&tick.marks, (struct mark){ MARK_END, tick.time, 0, 0, "" });
+	return recorder->sink->put(recorder->sink, recorded->activity, &tick);
+}
+
+const struct activity *recorder_activity(const struct recorder *recorder)
+{
+	return recorder->recorded ? recorder->recorded->activity : NULL;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	stop_serving(recorder);
+	recorded_destroy(recorder->recorded);
+	process_destroy(recorder->captured);
+	launch_deinit(&recorder->launch);
+	error_destroy(recorder->failure);
+	free(recorder);
+}
