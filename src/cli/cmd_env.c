@@ -62,7 +62,7 @@ static struct error *run(const struct arguments *arguments)
 static const struct option_row rows[] = {
 	RECORD_OPTION("dir", "DIR", OPTION_TEXT, folder, "where to keep the agent (default: ~/.cache/heapwhy)"),
 	RECORD_EXACT_ROW,
-	RECORD_AGENT_ROWS,
+	RECORD_NO_NATIVE_ROW,
 };
 
 const struct command env_command = {

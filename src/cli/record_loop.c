@@ -8,6 +8,9 @@
 #include "cli/stop.h"
 #include "cli/terminal.h"
 
+// A short duration must not end `dotnet run` while it builds.
+#define TIME_TO_BEGIN (60 * SECOND)
+
 static _Atomic bool signal_asks_for_snapshot;
 
 static void note_snapshot_signal(int number)
@@ -189,7 +192,8 @@ bool record_loop_step(struct record_loop *loop, const char *hint)
 
 bool record_loop_is_overdue(const struct record_loop *loop)
 {
-	return loop->plan->duration && clock_now() - loop->counted_from >= loop->plan->duration;
+	int64_t duration = loop->plan->duration;
+	return duration && clock_now() - loop->counted_from >= MAX(duration, loop->announced ? 0 : TIME_TO_BEGIN);
 }
 
 static struct error *say_what_is_kept(struct error *error, const struct record_file_facts *facts)

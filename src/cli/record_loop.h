@@ -37,7 +37,7 @@ void record_loop_ask_snapshot(struct record_loop *loop);
 /** Does what is due, and tells whether the recording can go on. @hint is for the live summary. */
 bool record_loop_step(struct record_loop *loop, const char *hint);
 
-/** Whether the plan's duration has passed: since the recording began, or until it does, since record_loop_init(). */
+/** Whether the plan's duration has passed: since the recording began, or in waiting for that, a minute too. */
 bool record_loop_is_overdue(const struct record_loop *loop);
 
 /** Ends the recording. @exit_code is as for recorder_finish(). Returns what ended it early. */

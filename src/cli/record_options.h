@@ -26,12 +26,11 @@ extern const struct record_options record_defaults;
 	}
 
 // clang-format off
-#define RECORD_AGENT_ROWS \
-	RECORD_OPTION("no-native", NULL, OPTION_FLAG, no_native, "leave out malloc and mmap"), \
-	RECORD_OPTION("track-objects", NULL, OPTION_FLAG, track_objects, "follow objects between snapshots, for diff --only")
+#define RECORD_NO_NATIVE_ROW RECORD_OPTION("no-native", NULL, OPTION_FLAG, no_native, "leave out malloc and mmap")
 
 #define RECORD_ROWS \
-	RECORD_AGENT_ROWS, \
+	RECORD_NO_NATIVE_ROW, \
+	RECORD_OPTION("track-objects", NULL, OPTION_FLAG, track_objects, "follow objects between snapshots, for diff --only"), \
 	RECORD_OPTION("no-agent", NULL, OPTION_FLAG, no_agent, "load nothing into the process: sample over EventPipe"), \
 	RECORD_OPTION("duration", "D", OPTION_DURATION, duration, "end the recording after this long"), \
 	RECORD_OPTION("snapshot-every", "D", OPTION_DURATION, snapshot_every, "take a snapshot this often"), \
