@@ -19,6 +19,9 @@
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \
+	X(run_command) \
+	X(attach_command) \
+	X(env_command) \
 	/* in place of Microsoft's tools */ \
 	X(counters_command) \
 	X(dump_command) \
