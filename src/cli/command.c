@@ -39,7 +39,7 @@ struct error *error_no_identity(const char *before, const char *after, const cha
 	return error_hint(
 		error_unsupported(
 			"--only needs object identity, which these snapshots do not have: a GC moves objects"),
-		"To see what holds the growth, run: %s", command);
+		"Take both in one recording, with --track-objects. Or to see what holds the growth, run: %s", command);
 }
 
 static bool is_same_file(const char *first, const char *second)

@@ -171,6 +171,7 @@ def test_colour_and_progress_are_for_terminals(heapwhy):
 
 @pytest.mark.parametrize("line", ["diff A B --only dead", "objects B --type T --baseline A --only survived"])
 def test_only_says_that_it_needs_identity_and_what_to_run(heapwhy, line):
-    stderr = heapwhy.run(*line.split(), status=1).stderr
-    assert "object identity" in stderr
-    assert re.search(r"heapwhy paths --type \S+ --baseline A B\n", stderr)
+    files = {"A": f"{SAMPLE}:1", "B": SAMPLE}
+    stderr = heapwhy.run(*(files.get(word, word) for word in line.split()), status=1).stderr
+    assert "object identity" in stderr and "--track-objects" in stderr
+    assert re.search(rf"heapwhy paths --type \S+ --baseline {SAMPLE}:1 {SAMPLE}\n", stderr)
