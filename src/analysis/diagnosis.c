@@ -190,13 +190,13 @@ static bool is_on_a_stack(const struct holder_tree *tree, uint32_t holder)
 }
 
 /** Code that replaces a string or array by a longer one leaves the old one in a temporary, which seems to grow too. */
-static bool is_stale_copy(const struct inquiry *inquiry, const struct hold *hold)
+static bool is_stale_copy(const struct inquiry *inquiry, const struct hold *hold, const struct growth *originals)
 {
 	const struct holder_tree *tree = inquiry->growth.tree;
 	if (tree->holders[hold->subject].depth != 1 || !is_on_a_stack(tree, hold->subject) ||
 	    holder_type_of(tree, hold->subject)->shape == SHAPE_OBJECT || hold->count > MOST_STALE_COPIES)
 		return false;
-	VEC_FOR_EACH (grower, &inquiry->growth.growers) {
+	VEC_FOR_EACH (grower, &originals->growers) {
 		struct hold original = hold_of(inquiry, grower);
 		if (tree->holders[original.subject].type == tree->holders[hold->subject].type &&
 		    !is_on_a_stack(tree, original.subject) && original.count &&
@@ -206,11 +206,11 @@ static bool is_stale_copy(const struct inquiry *inquiry, const struct hold *hold
 	return false;
 }
 
-static void drop_stale_copies(struct inquiry *inquiry)
+static void drop_stale_copies(struct inquiry *inquiry, const struct growth *originals)
 {
 	size_t kept = 0;
 	VEC_FOR_EACH (suspect, &inquiry->suspects) {
-		if (is_stale_copy(inquiry, suspect->holds.items))
+		if (is_stale_copy(inquiry, suspect->holds.items, originals))
 			hold_vec_deinit(&suspect->holds);
 		else
 			inquiry->suspects.items[kept++] = *suspect;
@@ -230,7 +230,9 @@ static struct error *inquire(struct inquiry *inquiry, struct history *history, c
 	TRY(co_holders_find(&history->tree, growth, heap, inquiry->last, &inquiry->co_holders));
 	list_suspects(inquiry);
 	if (test != GROWTH_SIZE)
-		drop_stale_copies(inquiry);
+		drop_stale_copies(inquiry, growth);
+	if (explained)
+		drop_stale_copies(inquiry, explained);
 	return NULL;
 }
 

@@ -238,8 +238,12 @@ static bool is_framework_settling(const struct blame *blame, uint32_t holder, co
 /** A server has many paths to its requests in flight, of which one may well rise three or four times by chance. */
 static bool may_be_chance(const struct holder_tree *tree, uint32_t holder, const struct trend *trend)
 {
-	return trend->count < ENOUGH_SAMPLES && tree->holders[holder].depth > DEEP_IN_FRAMEWORK &&
-	       trend_growth(trend) < POOL_ALLOWANCE && !holder_is_users(tree, holder) && !trend_rises_evenly(trend);
+	if (trend->count >= ENOUGH_SAMPLES || trend_growth(trend) >= POOL_ALLOWANCE || holder_is_users(tree, holder))
+		return false;
+	// Small paths are so many that one may even rise evenly.
+	if (trend_growth(trend) < TREND_LARGE_GROWTH)
+		return tree->holders[holder].depth > DEEP_IN_FRAMEWORK / 2;
+	return tree->holders[holder].depth > DEEP_IN_FRAMEWORK && !trend_rises_evenly(trend);
 }
 
 /** Lists @holder if it passes the test. */

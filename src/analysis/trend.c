@@ -114,6 +114,7 @@ static bool is_steady(const struct trend *trend, int64_t noise)
 struct steps {
 	unsigned count, first, last;
 	unsigned longest_wait; // between two of them
+	int64_t slowest;       // the longest time that one took to come, the first included
 	int64_t height, last_height;
 };
 
@@ -132,6 +133,7 @@ static struct steps steps_of(const struct trend *trend)
 			steps.longest_wait = MAX(steps.longest_wait, i - steps.last);
 		else
 			steps.first = i;
+		steps.slowest = MAX(steps.slowest, trend->times[i] - trend->times[steps.last]);
 		steps.last = i;
 		steps.height += height;
 		steps.last_height = height;
@@ -156,7 +158,9 @@ static bool has_levelled_off(const struct trend *trend, const struct steps *step
 	if (!steps->count)
 		return true;
 	unsigned rest = trend->count - 1 - steps->last;
-	return (rest > MAX(steps->longest_wait, steps->first) || tapers_off(trend)) &&
+	// Snapshots that turn slow are spread out, and then one interval may be a long rest.
+	int64_t rest_time = trend->times[trend->count - 1] - trend->times[steps->last];
+	return (rest > MAX(steps->longest_wait, steps->first) || rest_time / 2 > steps->slowest || tapers_off(trend)) &&
 	       !may_be_filling_an_array(trend, steps);
 }
 

@@ -265,11 +265,24 @@ static void requests_in_flight(struct synthetic *heap, unsigned step)
 	synthetic_root(heap, ROOT_STATIC, "static System.Server", node)->in_framework = true;
 }
 
+static void buffers_in_flight(struct synthetic *heap, unsigned step)
+{
+	uint32_t count = 10 + 30 * step, first = synthetic_new_bytes(heap, PAYLOAD);
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_new_bytes(heap, PAYLOAD);
+	uint32_t node = new_list_of(heap, first, count);
+	for (char name[] = "System.A"; name[7] < 'G'; name[7]++)
+		node = new_owner(heap, name, "_next", node);
+	synthetic_root(heap, ROOT_STATIC, "static System.Server", node)->in_framework = true;
+}
+
 static void uneven_growth_deep_in_the_framework_needs_six_snapshots(void **state)
 {
 	(void)state;
 	assert_diagnosis(requests_in_flight, 4, INTERVAL, "unknown; System.A._next");
 	assert_diagnosis(requests_in_flight, 6, INTERVAL, "leak; System.A._next");
+	assert_diagnosis(buffers_in_flight, 4, INTERVAL, "no-leak; also System.A._next");
+	assert_diagnosis(buffers_in_flight, 6, INTERVAL, "leak; System.A._next");
 }
 
 static void fewer_and_fewer_borrowed(struct synthetic *heap, unsigned step)
@@ -409,10 +422,18 @@ static void buffer_and_its_stale_copy(struct synthetic *heap, unsigned step)
 	synthetic_root(heap, ROOT_LOCAL, "local in App.Read", synthetic_new_bytes(heap, (step + 1) * 90 * KIB));
 }
 
+static void stale_copy_at_the_end(struct synthetic *heap, unsigned step)
+{
+	synthetic_root(heap, ROOT_STATIC, "static App.Text", synthetic_new_bytes(heap, (step + 1) * 20 * KIB + 200));
+	if (step == 3)
+		synthetic_root(heap, ROOT_LOCAL, "local in App.Main", synthetic_new_bytes(heap, 80 * KIB));
+}
+
 static void a_stale_copy_in_a_local_is_no_second_leak(void **state)
 {
 	(void)state;
 	assert_diagnosis(buffer_and_its_stale_copy, 4, INTERVAL, "leak; local in App.Read; static App.Text");
+	assert_diagnosis(stale_copy_at_the_end, 4, INTERVAL, "leak; static App.Text");
 }
 
 static void threads_that_never_end(struct synthetic *heap, unsigned step)
@@ -424,10 +445,20 @@ static void threads_that_never_end(struct synthetic *heap, unsigned step)
 	synthetic_snapshot(heap)->total_pause = 3 * MILLISECOND;
 }
 
+static void few_locals_beside_many_threads(struct synthetic *heap, unsigned step)
+{
+	uint32_t shared = new_orders(heap, 1);
+	for (uint32_t i = 0; i < 10 + 10 * step; i++)
+		synthetic_root(heap, ROOT_LOCAL, "local in App.Wait", shared)->thread_id = 100 + i;
+	for (uint32_t i = 0; i <= step; i++)
+		synthetic_root(heap, ROOT_LOCAL, "local in App.Main", synthetic_new_bytes(heap, MIB))->thread_id = 1;
+}
+
 static void leaked_threads_are_counted(void **state)
 {
 	(void)state;
 	assert_says(threads_that_never_end, 4, "The number of threads grew from 10 to 40", "adds to it");
+	assert_says(few_locals_beside_many_threads, 4, "local in App.Main", "number of threads");
 }
 
 static void every_stop_counts_in_a_snapshots_pause(void **state)

@@ -73,6 +73,17 @@ static void what_has_filled_or_is_flushed_is_no_leak(void **state)
 	ASSERT_SHAPE(TREND_FLAT, 0, 1000, 2000, 3000, 0, 1000, 2000);
 }
 
+static void one_long_interval_is_a_rest(void **state)
+{
+	(void)state;
+	struct trend trend = { .count = 4, .times = { 0, INTERVAL, 2 * INTERVAL, 3 * INTERVAL } };
+	for (unsigned i = 0; i < trend.count; i++)
+		trend.held[i] = (struct tally){ .used = MIN(i, 2U) * MIB, .items = MIN(i, 2U) * KIB };
+	assert_int_equal(trend_shape_of(&trend), TREND_UNDECIDED);
+	trend.times[3] = 6 * INTERVAL;
+	assert_int_equal(trend_shape_of(&trend), TREND_SETTLED);
+}
+
 /** One simulated holder. Time is in windows, and sizes are in MiB. */
 struct run {
 	uint64_t random;
@@ -243,6 +254,7 @@ int main(void)
 		cmocka_unit_test(a_fixed_number_of_items_leaks_if_they_grow_evenly),
 		cmocka_unit_test(growth_that_has_not_levelled_off_is_never_settled),
 		cmocka_unit_test(what_has_filled_or_is_flushed_is_no_leak),
+		cmocka_unit_test(one_long_interval_is_a_rest),
 		cmocka_unit_test(simulated_leaks_are_not_cleared),
 		cmocka_unit_test(simulated_healthy_holders_are_not_blamed),
 	};

@@ -2,6 +2,7 @@
 #include "analysis/findings/finding.h"
 
 #define MOST_ROOTS_PER_THREAD 8
+#define MOST_THREADS_PER_ROOT 4 // new threads may run different code
 
 /** The objects that a root of the holder's name points straight at. */
 static uint32_t rooted_holder(const struct holder_tree *tree, uint32_t holder)
@@ -24,8 +25,8 @@ bool explain_threads(const struct evidence *evidence, const struct suspect *susp
 		return false;
 	// A list or a recursion that grows on one thread is not explained by others that happen to start.
 	uint64_t new_threads = evidence->threads_now - evidence->threads_before;
-	if (evidence->last->own[rooted].count >
-	    census_count_of(evidence->first, rooted) + MOST_ROOTS_PER_THREAD * new_threads)
+	uint64_t gained = evidence->last->own[rooted].count - census_count_of(evidence->first, rooted);
+	if (gained > MOST_ROOTS_PER_THREAD * new_threads || gained * MOST_THREADS_PER_ROOT < new_threads)
 		return false;
 
 	finding->kind = "threads";

@@ -32,6 +32,10 @@ static class Mechanisms {
         "thread" => Workers.Start,
         "scope" => _ => Scope.Begin(),
         "ambient" => _ => new AsyncLocal<Order>().Value = new Order(),
+        "appended" => Uneven.Append,
+        "doubling" => Uneven.Write,
+        "bursts" => Uneven.Burst,
+        "sawtooth" => Uneven.Saw,
         // These do not.
         "turnover" => Recent.Add,
         "warmup" => Templates.Load,
@@ -216,6 +220,30 @@ static class Transcript {
     public static readonly StringBuilder Builder = new();
 }
 
+// Leaks that do not add the same number of objects in every second.
+static class Uneven {
+    static readonly string[] Logs = Enumerable.Range(0, 100).Select(_ => new string('x', 200_000)).ToArray();
+    static byte[] Buffer = new byte[1 << 20];
+    static readonly List<byte[]> Imports = new(), Backlog = new();
+
+    public static void Append(int step) {
+        if (step % 2 == 0) Logs[step / 2 % Logs.Length] += new string('x', 2000);
+    }
+
+    public static void Write(int step) {
+        if (step * 10_000L > Buffer.Length) Array.Resize(ref Buffer, 2 * Buffer.Length);
+    }
+
+    public static void Burst(int step) {
+        if (step % 700 == 0) Imports.AddRange(Enumerable.Range(0, 3000).Select(_ => new byte[1000]));
+    }
+
+    public static void Saw(int step) {
+        Backlog.Add(new byte[10_000]);
+        if (step % 350 == 349) Backlog.RemoveRange(0, 250);
+    }
+}
+
 class Scope {
     static readonly AsyncLocal<Scope> Current = new();
     public Scope Parent;
@@ -226,14 +254,14 @@ class Scope {
 
 static class Plugins {
     public static void Load(int step) {
-        if (step % 5 != 0) return;
+        if (step % 4 != 0) return;
         new AssemblyLoadContext("plugin").LoadFromAssemblyPath(typeof(Plugins).Assembly.Location);
     }
 }
 
 static class Workers {
     public static void Start(int step) {
-        if (step % 40 == 0) new Thread(Wait) { IsBackground = true }.UnsafeStart();
+        if (step % 20 == 0) new Thread(Wait) { IsBackground = true }.UnsafeStart();
     }
 
     static void Wait() {
@@ -254,12 +282,12 @@ static class Recent {
     }
 }
 
-// Fills for three seconds.
+// Fills for two seconds.
 static class Templates {
     static readonly List<byte[]> Loaded = new();
 
     public static void Load(int step) {
-        if (step < 600) Loaded.Add(new byte[2000]);
+        if (step < 400) Loaded.Add(new byte[3000]);
     }
 }
 
