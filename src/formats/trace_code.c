@@ -50,7 +50,7 @@ struct trace_code {
 
 	struct method_vec methods;
 	bool is_sorted;
-	struct map latest_method; // by method id, until they are sorted
+	struct map latest_method; // by method id: the one that a map may still come for
 	struct u32_vec offsets;
 	struct il_map next_map;
 	uint64_t next_map_method;
@@ -113,6 +113,7 @@ static void add_method(struct trace_code *code, const struct nettrace_event *eve
 	if (method.from_now)
 		map_put(&code->latest_method, method.id, (uint32_t)code->methods.count);
 	method_vec_push(&code->methods, method);
+	code->is_sorted = false;
 }
 
 /** A method has code for each tier, and a map does not say which it is for. The two events are neighbours. */
@@ -208,8 +209,15 @@ static void sort_methods(struct trace_code *code)
 {
 	method_vec_sort(&code->methods, compare_leading_u64);
 	uint64_t furthest = 0;
-	VEC_FOR_EACH (method, &code->methods)
+	map_deinit(&code->latest_method);
+	VEC_FOR_EACH (method, &code->methods) {
 		method->furthest_end = furthest = MAX(furthest, method->end);
+		if (!method->from_now || method->map.count)
+			continue;
+		uint32_t *latest = map_entry(&code->latest_method, method->id);
+		if (*latest == MAP_ABSENT || code->methods.items[*latest].ticks < method->ticks)
+			*latest = (uint32_t)(method - code->methods.items);
+	}
 	code->is_sorted = true;
 }
 

@@ -22,5 +22,5 @@ struct code_place {
 	uint64_t method_id;
 };
 
-/** Call it once all events have been added. @address is from a stack that was taken at @ticks. */
+/** @address is from a stack that was taken at @ticks. The first call after an added method sorts them all. */
 bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, struct code_place *ret);
