@@ -14,9 +14,10 @@ static uint32_t frame_name_id(struct call_log *log, uint32_t index)
 	uint32_t *id = map_entry(&log->frame_names, index);
 	if (*id == MAP_ABSENT) {
 		const struct profile_frame *frame = &log->profile->frames.items[index];
+		const char *assembly = log->bare_names ? "" : frame->place.assembly;
 		AUTO(drop_memory)
-		char *name = xasprintf("%s%s%s%s", frame->place.assembly, *frame->place.assembly ? "!" : "",
-				       frame->place.function, frame->parameters);
+		char *name =
+			xasprintf("%s%s%s%s", assembly, *assembly ? "!" : "", frame->place.function, frame->parameters);
 		*id = name_id(log, name);
 	}
 	return *id;

@@ -22,6 +22,7 @@ DEFINE_VEC(call_step_vec, struct call_step);
 
 struct call_log {
 	const struct profile *profile;
+	bool bare_names; // without "Assembly!", for a format that has another place for it
 	struct string_pool names;
 	struct logged_call_vec calls; // of all threads so far
 

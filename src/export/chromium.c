@@ -41,7 +41,7 @@ struct error *chromium_write(struct profile_export *export)
 	buffer_append_text(&export->out, "{\"otherData\": {\"name\": ");
 	profile_export_quote(export, basename(export->name));
 	buffer_append_text(&export->out, ", \"exporter\": \"heapwhy@" HEAPWHY_VERSION "\"},\n\"traceEvents\": [");
-	AUTO(call_log_deinit) struct call_log log = { .profile = export->profile };
+	AUTO(call_log_deinit) struct call_log log = { .profile = export->profile, .bare_names = true };
 	const char *separator = "\n";
 	while (call_log_next_thread(&log))
 		TRY(write_steps(export, &log, &separator));

@@ -83,6 +83,8 @@ def chromium_timeline(document):
     """The same as speedscope_timeline()."""
     threads = {}
     for event in document["traceEvents"]:
-        assert document["stackFrames"][str(event["sf"])]["name"] == event["name"]
-        threads.setdefault(event["tid"], []).append((event["ph"] == "B", event["name"], event["ts"] / 1000))
+        frame = document["stackFrames"][str(event["sf"])]
+        assert frame["name"] == event["name"]
+        name = f"{frame['category']}!{frame['name']}" if frame["category"] else frame["name"]
+        threads.setdefault(event["tid"], []).append((event["ph"] == "B", name, event["ts"] / 1000))
     return {f"Thread ({thread})": time_in_calls(steps) for thread, steps in threads.items()}

@@ -205,7 +205,7 @@ def test_a_stopping_event_with_a_filter(heapwhy, start, newest, file):
 @pytest.mark.slow
 def test_every_listed_profile_records(heapwhy, start, runtime, file):
     def names(listing):
-        return set(re.findall(r"^\t([a-z-]+) +- ", listing, re.MULTILINE))
+        return set(re.findall(r"^\t([a-z-]+)(?: \(collect\))? +- ", listing, re.MULTILINE))
 
     ours = names(heapwhy.run("trace", "list-profiles").stdout)
     assert ours == names(tools.output_of(tools.dotnet_trace("list-profiles"))) | {"cpu-sampling"}
@@ -239,7 +239,7 @@ def shape(value):
     return {()}
 
 
-@pytest.mark.parametrize("kind", ["speedscope", pytest.param("chromium", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["speedscope", "chromium"])
 def test_the_same_line_as_dotnet_trace(heapwhy, start, newest, tmp_path, kind):
     def line(whose):
         options = ["--duration", "00:00:01", "--format", kind, "--providers", "System.Runtime:0:1"]
