@@ -88,8 +88,10 @@ static hresult shut_down(void)
 static hresult module_loaded(void)
 {
 	static _Atomic unsigned count;
-	if (++count == MODULES_OF_A_STARTED_RUNTIME)
+	if (++count == MODULES_OF_A_STARTED_RUNTIME) {
 		tally.facts |= AGENT_HAS_RUNTIME;
+		agent_ring_bell();
+	}
 	return 0;
 }
 

@@ -200,10 +200,10 @@ static bool is_runtime_provider(uint64_t provider)
 {
 	if (LIKELY(provider == LOAD(runtime_provider)))
 		return true;
-	char16_t name[LENGTH(PROVIDER)];
+	char16_t name[2 * LENGTH(PROVIDER)] = { 0 };
 	uint32_t length = 0;
-	if (CALL(info, GET_PROVIDER_INFO, provider, LENGTH(name), &length, name) != 0 || length != LENGTH(name) ||
-	    memcmp(name, PROVIDER, sizeof(name)) != 0)
+	if (CALL(info, GET_PROVIDER_INFO, provider, LENGTH(name), &length, name) != 0 ||
+	    memcmp(name, PROVIDER, sizeof(PROVIDER)) != 0)
 		return false;
 	runtime_provider = provider;
 	return true;

@@ -1,8 +1,8 @@
 #include "capture/capture.h"
 #include "clr/heap_reader.h"
 
-#define NEW_CORE_HINT                                                                                           \
-	"Write a core with the heap in it: `dotnet-dump collect --type Heap`, `createdump --withheap PID`, or " \
+#define NEW_CORE_HINT                                                                                            \
+	"Write a core with the heap in it: `heapwhy dump collect --type Heap`, `createdump --withheap PID`, or " \
 	"DOTNET_DbgMiniDumpType=2."
 #define MOST_LISTED 3
 

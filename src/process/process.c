@@ -57,10 +57,10 @@ static struct error *denied(const struct process *process, int code, const char 
 	if (!error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &text)) && *buffer_text(&text) == '3')
 		return error_hint(error,
 				  "This machine forbids ptrace (kernel.yama.ptrace_scope is 3). Have the runtime "
-				  "write a core with `dotnet-dump collect`, and give heapwhy that file.");
+				  "write a core with `heapwhy dump collect`, and give heapwhy that file.");
 	return error_hint(error,
 			  "Run heapwhy as root, or with CAP_SYS_PTRACE (docker: --cap-add SYS_PTRACE; Kubernetes: "
-			  "kubectl debug --profile general). A core from `dotnet-dump collect` needs neither.");
+			  "kubectl debug --profile general). A core from `heapwhy dump collect` needs neither.");
 }
 
 struct error *process_error(const struct process *process, int code, const char *doing)

@@ -16,7 +16,7 @@ struct recorded *recorded_create(struct process *process, const struct recorder_
 		&(struct process_identity){ (uint32_t)process->pid, process->started_at, process->name, "" });
 	recorded->activity->started_at = clock_wall();
 	recorded->began = clock_now();
-	recorded->next_tick = recorded->began + SECOND;
+	recorded->next_tick = recorded->began;
 	recorded->vitals = vitals_create(process, recorded->activity, recorded->began);
 	return recorded;
 }
