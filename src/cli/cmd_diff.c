@@ -1,5 +1,7 @@
-#include "cli/command.h"
+#include "cli/diff_by_stack.h"
 #include "query/diff.h"
+
+#define BY_STACK GROUP_BY_COUNT
 
 static struct error *diff_snapshots(const struct arguments *arguments, struct diff_question question)
 {
@@ -30,22 +32,45 @@ static struct error *diff_snapshots(const struct arguments *arguments, struct di
 
 static struct error *run(const struct arguments *arguments)
 {
+	const struct diff_options *options = arguments->own;
+	bool needs_stacks = options->kind || options->time.from || options->time.to;
 	unsigned by = GROUP_BY_TYPE, only = FATE_ANY;
-	TRY(arguments_choose("--by", arguments->by, group_by_names, GROUP_BY_COUNT, &by));
+	const char *groupings[GROUP_BY_COUNT + 1] = { [BY_STACK] = "stack" };
+	memcpy(groupings, group_by_names, GROUP_BY_COUNT * sizeof(*groupings));
+	TRY(arguments_choose("--by", arguments->by, groupings, ARRAY_LENGTH(groupings), &by));
+	if (by == BY_STACK || (needs_stacks && !arguments->by))
+		return diff_by_stack(arguments, options);
+	if (needs_stacks)
+		return error_usage("--kind, --from and --to are for --by stack");
+	if (arguments->operands.count < 2)
+		return error_usage("diff needs 2 arguments, or one recording and --by stack");
 	TRY(arguments_choose("--only", arguments->only, fate_names, FATE_COUNT, &only));
 	return diff_snapshots(arguments, (struct diff_question){ by, arguments->type, arguments->top, .only = only });
 }
 
+#define AT(member) offsetof(struct diff_options, member)
+
+static const struct diff_options defaults = { 0 };
+// clang-format off
+static const struct option_row options[] = {
+	{ "kind", "KIND", OPTION_TEXT, AT(kind), "for --by stack: managed, malloc or mmap", 0 },
+	{ "from", "D", OPTION_TEXT, AT(time.from), "for --by stack of one recording: the first moment (default its start)", 0 },
+	{ "to", "D", OPTION_TEXT, AT(time.to), "the second (default its end)", 0 },
+};
+// clang-format on
+
 const struct command diff_command = {
 	.name = "diff",
 	.usage = "BEFORE AFTER [--by GROUP] [--type T] [--only new|survived|dead]",
-	.summary = "Show what changed between two snapshots",
+	.summary = "Show what changed between two snapshots, or two moments of a recording",
 	.details = "Each of the two is a SOURCE, so AFTER may be the running process. Only live objects count.\n"
-		   "GROUP is type (the default), namespace, assembly, generation, dominator or root.\n"
+		   "GROUP is type (the default), namespace, assembly, generation, dominator, root or stack.\n"
+		   "By stack, one recording will do: heapwhy diff app.heapwhy --by stack --from 10s --to 1m\n"
 		   "Two snapshots of a recording made with --track-objects also show which objects are new, which\n"
 		   "survived and which are dead: heapwhy diff app.heapwhy:1 app.heapwhy:2 --only new\n",
 	.options = "by type only" OPTIONS_TABLE OPTIONS_CAPTURE,
-	.least_operands = 2,
+	.least_operands = 1,
 	.most_operands = 2,
 	.run = run,
+	OWN_OPTIONS(options, defaults),
 };

@@ -77,10 +77,9 @@ static struct error *run(const struct arguments *arguments)
 	if (!timeline.times.count)
 		return error_hint(error_not_found("%s has no reading in that time", question.source),
 				  "Readings are a second apart. Widen --from and --to, or leave them out.");
-	AUTO(drop_memory) struct column *columns = NULL;
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	list_snapshots(source, &timeline, &question.snapshots, &answer);
-	TRY(query_timeline(&timeline, &question, &columns, &answer));
+	TRY(query_timeline(&timeline, &question, &answer));
 	return command_print(arguments, &answer);
 }
 

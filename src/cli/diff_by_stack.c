@@ -43,12 +43,11 @@ struct error *diff_by_stack(const struct arguments *arguments, const struct diff
 	TRY(account_parse(options->kind, arguments->type, &request.account));
 
 	AUTO(sides_deinit) struct allocations sides[2] = { 0 };
-	// The least `to` is before the first tick.
-	const int64_t ends[] = { has_two ? 0 : MAX(range.from, 1), range.to };
-	for (size_t i = 0; i < 2; i++) {
-		request.to = ends[i];
-		TRY(load_side(arguments, operands[i], &request, &sides[i]));
-	}
+	request.to = range.to;
+	TRY(load_side(arguments, operands[1], &request, &sides[1]));
+	// One nanosecond is the start, since 0 would be the end.
+	request.to = has_two ? 0 : range.from ?: MAX(sides[1].known_from, 1);
+	TRY(load_side(arguments, operands[0], &request, &sides[0]));
 	// Origins leave out the garbage that ticks count, so the two do not compare.
 	if (sides[0].has_origins != sides[1].has_origins) {
 		size_t i = sides[1].has_origins;

@@ -54,8 +54,10 @@ struct error *answer_add_table(struct answer *answer, const struct table_layout 
 	size_t shown = top ? MIN(top, row_count) : row_count;
 	union cell *cells = NULL;
 	TRY(BIG_ARRAY_CREATE(&cells, shown * layout->column_count));
-	*ret = xcalloc(1, sizeof(**ret));
+	size_t columns_size = layout->column_count * sizeof(*layout->columns);
+	*ret = xcalloc(1, sizeof(**ret) + columns_size);
 	**ret = (struct table){ *layout, shown, row_count - shown, cells };
+	(*ret)->layout.columns = memcpy(*ret + 1, layout->columns, columns_size);
 	passage_vec_push(&answer->passages, (struct passage){ .table = *ret });
 	return NULL;
 }

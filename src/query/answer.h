@@ -51,8 +51,8 @@ enum answer_format {
 };
 
 struct table_layout {
-	const char *key; // in JSON, or NULL to leave it out
-	const struct column *columns;
+	const char *key;              // in JSON, or NULL to leave it out
+	const struct column *columns; // a table has its own copy
 	size_t column_count;
 	bool not_in_text, not_in_csv;
 };

@@ -114,23 +114,22 @@ static json_t *diff_as_json(const struct comparison *comparison, const struct si
 /** As in any diff, --top keeps the largest changes either way; of those, growth comes first. */
 static struct error *add_rows(struct comparison *comparison, struct answer *answer)
 {
-#define COLUMNS(error_heading, type_heading)                                                                     \
-	{                                                                                                        \
-		{ NULL, error_heading, COLUMN_TEXT }, { "name", "Allocated by", COLUMN_TEXT },                   \
-			{ "type", NULL, COLUMN_TEXT }, { "count_change", "Count", COLUMN_COUNT_CHANGE },         \
-			{ "bytes_change", "Size", COLUMN_BYTES_CHANGE }, { "count", "Count now", COLUMN_COUNT }, \
-			{ "bytes", "Size now", COLUMN_BYTES }, { "error", NULL, COLUMN_REAL },                   \
-			{ NULL, type_heading, COLUMN_TEXT },                                                     \
-	}
-	static const struct column columns[][9] = { COLUMNS(NULL, NULL), COLUMNS("Error", NULL), COLUMNS(NULL, "Type"),
-						    COLUMNS("Error", "Type") };
-#undef COLUMNS
 	const struct activity *activity = comparison->activity;
 	struct site_diff_vec *sites = &comparison->sites;
-	bool has_errors = sites->count && !isnan(error_of(comparison, &(struct site_diff){ .after.bytes = 1 }));
-	size_t layout = has_errors + 2 * (comparison->question->account == ACCOUNT_MANAGED);
+	bool has_errors = !isnan(error_of(comparison, &(struct site_diff){ .after.bytes = 1 }));
+	const struct column columns[] = {
+		{ NULL, has_errors ? "Error" : NULL, COLUMN_TEXT },
+		{ "name", "Allocated by", COLUMN_TEXT },
+		{ "type", NULL, COLUMN_TEXT },
+		{ "count_change", "Count", COLUMN_COUNT_CHANGE },
+		{ "bytes_change", "Size", COLUMN_BYTES_CHANGE },
+		{ "count", "Count now", COLUMN_COUNT },
+		{ "bytes", "Size now", COLUMN_BYTES },
+		{ "error", NULL, COLUMN_REAL },
+		{ NULL, comparison->question->account == ACCOUNT_MANAGED ? "Type" : NULL, COLUMN_TEXT },
+	};
 	struct table *table = NULL;
-	TRY(answer_add_table(answer, &(struct table_layout){ TABLE_COLUMNS(columns[layout]) }, sites->count,
+	TRY(answer_add_table(answer, &(struct table_layout){ TABLE_COLUMNS(columns) }, sites->count,
 			     comparison->question->top, &table));
 	site_diff_vec_sort(sites, compare_magnitude);
 	sites->count = table->row_count;

@@ -380,14 +380,14 @@ static enum account most_grown(const struct timeline *timeline)
 }
 
 struct error *query_timeline(const struct timeline *timeline, const struct timeline_question *question,
-			     struct column **columns, struct answer *answer)
+			     struct answer *answer)
 {
 	activity_introduce(timeline->activity, &timeline->range, answer);
 	answer_set(answer, "started_at", json_nanoseconds(timeline->activity->started_at));
 	AUTO(course_vec_deinit) struct course_vec courses = list_courses(timeline, question->by);
-	*columns = xcalloc(courses.count + 1, sizeof(**columns));
-	TRY(add_ticks(timeline, &courses, *columns, answer));
-	TRY(add_series(&courses, *columns, answer));
+	AUTO(drop_memory) struct column *columns = xcalloc(courses.count + 1, sizeof(*columns));
+	TRY(add_ticks(timeline, &courses, columns, answer));
+	TRY(add_series(&courses, columns, answer));
 	if (question->by)
 		introduce_groups(timeline, question, answer);
 	else

@@ -12,6 +12,6 @@ struct timeline_question {
 	enum account account;      // which that was of
 };
 
-/** The answer borrows from @timeline, and from *@columns, which the caller frees. */
+/** The answer borrows from @timeline. */
 MUST_USE struct error *query_timeline(const struct timeline *timeline, const struct timeline_question *question,
-				      struct column **columns, struct answer *answer);
+				      struct answer *answer);
