@@ -18,6 +18,8 @@ class Workforce<T> {
 static class Program {
     static readonly Workforce<Employee> Staff = new();
     static readonly string Greeting = $"ready {Environment.ProcessId}";
+    // From .NET 8 no root holds a literal, so it would be live only in a core that catches Main still writing it.
+    static readonly string Reply = "done";
     // Decoy: larger than the workforce, of the same type, and constant.
     static readonly Dictionary<int, string> Handbook = Enumerable.Range(0, 2500).ToDictionary(page => page, Text);
 
@@ -50,7 +52,7 @@ static class Program {
                 continue;
             }
             GrowTo(size);
-            Console.WriteLine("done");
+            Console.WriteLine(Reply);
             size = 0;
         }
     }
