@@ -268,8 +268,10 @@ struct report {
 };
 
 static struct error *explain(const struct report *report, const struct inquiry *inquiry, enum growth_test test,
-			     const struct suspect *suspects, size_t count, bool as_other_growth)
+			     bool as_other_growth)
 {
+	const struct suspect *suspects = inquiry->suspects.items;
+	size_t count = inquiry->suspects.count;
 	struct history *history = report->history;
 	struct diagnosis *diagnosis = report->diagnosis;
 	size_t shown = report->top ? MIN(report->top, count) : count;
@@ -293,12 +295,6 @@ static struct error *explain(const struct report *report, const struct inquiry *
 	return NULL;
 }
 
-static struct error *explain_all(const struct report *report, const struct inquiry *inquiry, enum growth_test test,
-				 bool as_other_growth)
-{
-	return explain(report, inquiry, test, inquiry->suspects.items, inquiry->suspects.count, as_other_growth);
-}
-
 static int compare_undecided_first(const void *left, const void *right)
 {
 	const struct suspect *a = left, *b = right;
@@ -310,17 +306,8 @@ static struct error *judge_other_growth(const struct report *report, struct inqu
 {
 	struct diagnosis *diagnosis = report->diagnosis;
 	suspect_vec_sort(&net->suspects, compare_undecided_first);
-	const struct suspect *suspects = net->suspects.items;
-	size_t count = net->suspects.count, undecided = 0;
-	while (undecided < count && suspects[undecided].is_undecided)
-		undecided++;
-	if (undecided) {
-		diagnosis->is_undecided = true;
-		TRY(explain(report, net, GROWTH_NET, suspects, undecided, false));
-		return explain(report, net, GROWTH_NET, suspects + undecided, count - undecided, true);
-	}
 	if (history_window(report->history) < TREND_LEAST_WINDOW)
-		return explain_all(report, net, GROWTH_NET, false);
+		return explain(report, net, GROWTH_NET, false);
 
 	diagnosis->verdict = VERDICT_NO_LEAK;
 	diagnosis->largest_fall = net->growth.largest_fall;
@@ -329,7 +316,7 @@ static struct error *judge_other_growth(const struct report *report, struct inqu
 		holder_append_name(net->growth.tree, net->growth.noisiest, &name);
 		diagnosis->noisiest = string_pool_add(&diagnosis->strings, buffer_text(&name));
 	}
-	return explain_all(report, net, GROWTH_NET, true);
+	return explain(report, net, GROWTH_NET, true);
 }
 
 static struct error *diagnose(const struct report *report)
@@ -341,7 +328,7 @@ static struct error *diagnose(const struct report *report)
 	diagnosis->test = history->count > 1 ? GROWTH_NET : GROWTH_SIZE;
 	if (history->count < TREND_LEAST_SAMPLES || history->mixes_processes || history->is_out_of_order) {
 		TRY(inquire(&net, history, report->heap, diagnosis->test, NULL));
-		return explain_all(report, &net, diagnosis->test, false);
+		return explain(report, &net, diagnosis->test, false);
 	}
 	TRY(inquire(&leaks, history, report->heap, GROWTH_STEADY, NULL));
 	TRY(inquire(&net, history, report->heap, GROWTH_NET, &leaks.growth));
@@ -349,8 +336,8 @@ static struct error *diagnose(const struct report *report)
 		return judge_other_growth(report, &net);
 	diagnosis->verdict = VERDICT_LEAK;
 	diagnosis->test = GROWTH_STEADY;
-	TRY(explain_all(report, &leaks, GROWTH_STEADY, false));
-	return explain_all(report, &net, GROWTH_NET, true);
+	TRY(explain(report, &leaks, GROWTH_STEADY, false));
+	return explain(report, &net, GROWTH_NET, true);
 }
 
 struct error *history_add_and_diagnose(struct history *history, const struct snapshot *snapshot, size_t top,

@@ -35,7 +35,6 @@ struct history {
 struct diagnosis {
 	enum verdict verdict;
 	enum growth_test test;           // that the findings passed
-	bool is_undecided;               // the verdict is unknown because the findings have not levelled off
 	struct finding_vec findings;     // the worst first
 	struct finding_vec other_growth; // what else ended higher than it began, in a series that could have a verdict
 	size_t omitted, others_omitted;  // past the most that were asked for
@@ -53,6 +52,14 @@ MUST_USE struct error *history_add_and_diagnose(struct history *history, const s
 
 /** The time from the first snapshot to the last, or 0 if it is not known. */
 int64_t history_window(const struct history *history);
+
+/** With no leak: the largest growth that has not levelled off either, or NULL. */
+static inline const struct finding *diagnosis_undecided(const struct diagnosis *diagnosis)
+{
+	const struct finding_vec *others = &diagnosis->other_growth;
+	return diagnosis->verdict == VERDICT_NO_LEAK && others->count && others->items[0].is_undecided ? others->items
+												       : NULL;
+}
 
 void history_deinit(struct history *history);
 void diagnosis_deinit(struct diagnosis *diagnosis);

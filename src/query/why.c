@@ -53,6 +53,8 @@ static json_t *finding_as_json(const struct why_question *question, const struct
 		json_object_set_new(json, "bytes_change", json_integer(trend_growth(&finding->trend)));
 	if (history_window(question->history))
 		json_object_set_new(json, "bytes_per_second", json_integer((json_int_t)rate_of(question, finding)));
+	if (finding->is_undecided && finding->trend.count >= TREND_LEAST_SAMPLES)
+		json_object_set_new(json, "undecided", json_true());
 	if (finding->handler)
 		json_object_set_new(json, "handler", json_text(finding->handler));
 	AUTO(drop_memory) char *next = next_command(question, finding);
@@ -144,9 +146,7 @@ static void say_in_full(const struct why_question *question, const struct findin
 	say_growth(question, finding, answer);
 	if (is_leak && finding == question->diagnosis->findings.items)
 		say_time_to_limit(question, answer);
-	if (question->diagnosis->is_undecided)
-		answer_line(answer, STYLE_PLAIN, "If that goes on: %s", finding->advice);
-	else if (question->diagnosis->test != GROWTH_SIZE || strcmp(finding->kind, "large-holder") != 0)
+	if (question->diagnosis->test != GROWTH_SIZE || strcmp(finding->kind, "large-holder") != 0)
 		answer_line(answer, STYLE_PLAIN, "%s", finding->advice);
 	for (size_t i = 1; i < finding->holders.count; i++)
 		answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
@@ -210,12 +210,26 @@ static void say_other_growth(const struct why_question *question, struct answer 
 			continue;
 		if (!shown++)
 			answer_line(answer, STYLE_PLAIN, "%s",
-				    diagnosis->findings.count ? "These grew too, though less like a leak:"
-							      : "These grew, but levelled off or stayed small:");
+				    diagnosis->findings.count        ? "These grew too, though less like a leak:"
+				    : diagnosis_undecided(diagnosis) ? "These grew:"
+								     : "These grew, but levelled off or stayed small:");
 		say_in_brief(question, other, answer);
 	}
 	if (shown)
 		say_omitted(shown == diagnosis->other_growth.count ? diagnosis->others_omitted : 0, answer);
+}
+
+static void say_undecided(const struct finding *undecided, int64_t window, struct answer *answer)
+{
+	const char *holder = undecided->holders.items[0].holder;
+	struct short_text growth = text_bytes(trend_growth(&undecided->trend));
+	answer_line(answer, STYLE_STRONG, "nothing grew like one in these %s.", text_duration(window).text);
+	answer_line(answer, STYLE_PLAIN,
+		    "But %s grew by %s and has not levelled off. Watch longer to see whether it stops.", holder,
+		    growth.text);
+	answer_blank_line(answer);
+	answer_warn(answer, "%s grew by %s and has not levelled off; watch longer to rule out a leak in bursts", holder,
+		    growth.text);
 }
 
 static void say_no_leak(const struct why_question *question, struct answer *answer)
@@ -224,6 +238,10 @@ static void say_no_leak(const struct why_question *question, struct answer *answ
 	const struct diagnosis *diagnosis = question->diagnosis;
 	int64_t window = history_window(history), least_growth = (int64_t)TREND_NOISE_FLOOR * (history->count - 1);
 	answer_say(answer, STYLE_GOOD, "No leak: ");
+	if (diagnosis_undecided(diagnosis)) {
+		say_undecided(diagnosis_undecided(diagnosis), window, answer);
+		return;
+	}
 	answer_line(answer, STYLE_STRONG, "no holder in the managed heap kept growing in these %s.",
 		    text_duration(window).text);
 	// The floor is that of a quiet heap.
@@ -238,17 +256,6 @@ static void say_no_leak(const struct why_question *question, struct answer *answ
 		answer_line(answer, STYLE_PLAIN, "One could hide in %s, which fell by as much as %s at a time.",
 			    diagnosis->noisiest, text_bytes(diagnosis->largest_fall).text);
 	answer_blank_line(answer);
-}
-
-static void say_undecided(const struct why_question *question, struct answer *answer)
-{
-	const struct finding *first = question->diagnosis->findings.items;
-	int64_t window = history_window(question->history);
-	answer_line(answer, STYLE_STRONG, "%s grew by %s and has not levelled off.", first->holders.items[0].holder,
-		    text_bytes(trend_growth(&first->trend)).text);
-	answer_line(answer, STYLE_PLAIN,
-		    "These %s cannot tell whether it leaks in bursts or will stop. A longer look can.",
-		    window ? text_duration(window).text : "snapshots");
 }
 
 static void say_out_of_order(const struct history *history, struct answer *answer)
@@ -275,8 +282,6 @@ static void say_why_unknown(const struct why_question *question, struct answer *
 		answer_line(answer, STYLE_PLAIN, "these snapshots are of different processes.");
 	else if (history->is_out_of_order)
 		say_out_of_order(history, answer);
-	else if (question->diagnosis->is_undecided)
-		say_undecided(question, answer);
 	else if (history->count < TREND_LEAST_SAMPLES)
 		answer_line(answer, STYLE_PLAIN, "%u snapshots show what grew, but it takes %d to tell if it goes on.",
 			    history->count, TREND_LEAST_SAMPLES);
@@ -335,11 +340,12 @@ static int64_t longer_window(const struct why_question *question)
 		return 0;
 	int64_t longer = MAX(history_window(question->history) / SECOND * 10 * SECOND, 3 * TREND_LEAST_WINDOW);
 	if (diagnosis->verdict == VERDICT_UNKNOWN)
-		return diagnosis->is_undecided ? longer : 3 * TREND_LEAST_WINDOW;
+		return 3 * TREND_LEAST_WINDOW;
 	// What grew and stopped may be a leak that comes in rare bursts.
 	const struct finding_vec *others = &diagnosis->other_growth;
 	bool has_grown = others->count && trend_growth(&others->items[0].trend) >= TREND_LARGE_GROWTH;
-	return has_grown || diagnosis->largest_fall >= TREND_LARGE_GROWTH ? longer : 0;
+	return has_grown || diagnosis_undecided(diagnosis) || diagnosis->largest_fall >= TREND_LARGE_GROWTH ? longer
+													    : 0;
 }
 
 static void suggest(const struct why_question *question, struct answer *answer)

@@ -344,11 +344,17 @@ def test_a_recording_of_several_snapshots_has_a_verdict(start, newest, heapwhy, 
     ("mechanism", "field"),
     [("appended", "Logs[]"), ("doubling", "Buffer"), ("bursts", "Imports"), ("sawtooth", "Backlog")],
 )
-def test_uneven_growth_is_named_and_never_cleared(start, newest, heapwhy, mechanism, field):
+def test_uneven_growth_is_a_leak_or_a_warning(start, newest, heapwhy, mechanism, field):
     answer = heapwhy.json("why", start("leaks", newest, mechanism).pid, "--duration", "12s")
     # Which of the two it is depends on where the snapshots fall.
-    assert answer["verdict"] in ("leak", "unknown")
-    assert [finding["holder"] for finding in answer["findings"]] == [f"static Leaks.Uneven.{field}"]
+    holder = f"static Leaks.Uneven.{field}"
+    if answer["verdict"] == "leak":
+        assert list(by_holder(answer)) == [holder]
+    else:
+        assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+        assert [other["holder"] for other in answer["other_growth"] if other.get("undecided")] == [holder]
+        assert any(text.startswith(holder) and "watch longer" in text for text in answer["warnings"])
+        assert "--duration" in answer["next"]
 
 
 @pytest.mark.slow
@@ -359,14 +365,11 @@ def test_a_healthy_web_service_has_no_leak(start, runtime, heapwhy):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("wrk"), reason="wrk is not installed")
-def test_a_healthy_web_service_under_full_load_is_not_accused(start, runtime, heapwhy):
+def test_a_healthy_web_service_under_full_load_has_no_leak(start, runtime, heapwhy):
     target = start("webapi", runtime)
     url = f"http://127.0.0.1:{target.ready[1]}/products"
     load = start.command(["wrk", "--threads", "1", "--connections", "64", "--duration", "5m", url], ready=None)
     answer = heapwhy.json("why", target.pid)
     load.process.send_signal(signal.SIGINT)
     assert float(load.expect("Requests/sec:")) > 0
-    # The requests in flight hold megabytes. If the last snapshots happen to catch most, it is undecided.
-    assert answer["verdict"] in ("no-leak", "unknown"), answer["findings"]
-    assert len(answer["snapshots"]) >= 4
-    assert not any("WebApi." in finding["holder"] for finding in answer["findings"])
+    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])

@@ -279,7 +279,7 @@ static void buffers_in_flight(struct synthetic *heap, unsigned step)
 static void uneven_growth_deep_in_the_framework_needs_six_snapshots(void **state)
 {
 	(void)state;
-	assert_diagnosis(requests_in_flight, 4, INTERVAL, "unknown; System.A._next");
+	assert_diagnosis(requests_in_flight, 4, INTERVAL, "no-leak; also System.A._next");
 	assert_diagnosis(requests_in_flight, 6, INTERVAL, "leak; System.A._next");
 	assert_diagnosis(buffers_in_flight, 4, INTERVAL, "no-leak; also System.A._next");
 	assert_diagnosis(buffers_in_flight, 6, INTERVAL, "leak; System.A._next");
@@ -316,8 +316,9 @@ static void growth_in_steps_is_a_leak_or_else_undecided(void **state)
 	(void)state;
 	assert_diagnosis(doubling_buffer, 7, INTERVAL, "leak; static App.Buffer");
 	assert_diagnosis(bursts, 7, INTERVAL, "leak; static App.Batches");
-	assert_diagnosis(bursts, 5, INTERVAL, "unknown; static App.Batches");
-	assert_says(bursts, 5, "No verdict: static App.Batches grew by 201.6 KiB and has not levelled off.", "slower");
+	assert_diagnosis(bursts, 5, INTERVAL, "no-leak; also static App.Batches");
+	assert_says(bursts, 5, "But static App.Batches grew by 201.6 KiB and has not levelled off. Watch longer",
+		    "slower");
 }
 
 static void small_leak_beside_a_warm_up(struct synthetic *heap, unsigned step)

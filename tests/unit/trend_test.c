@@ -205,8 +205,8 @@ static struct outcome simulate(const char *name, model *held_at)
 		outcome.undecided += shape == TREND_UNDECIDED;
 		outcome.no_leak += shape < TREND_UNDECIDED;
 	}
-	print_message("%-22s leak %4u, unknown %4u, no-leak %4u\n", name, outcome.leak, outcome.undecided,
-		      outcome.no_leak);
+	print_message("%-22s leak %4u, no-leak with a warning %4u, without %4u\n", name, outcome.leak,
+		      outcome.undecided, outcome.no_leak);
 	return outcome;
 }
 
