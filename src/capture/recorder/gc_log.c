@@ -91,6 +91,8 @@ static void end_gc(struct gc_log *log, uint32_t number, int64_t time)
 	struct logged_gc *blocking = &log->blocking, *background = &log->background;
 	if (!blocking->exists || blocking->has_ended || blocking->number != number) {
 		background->has_ended = true;
+		if (!background->has_resumed) // it was announced as a background GC, and then blocked
+			background->mark.kind = MARK_GC;
 		if (!log->is_paused)
 			finish(log, background);
 		return;
@@ -106,6 +108,7 @@ static void end_pause(struct gc_log *log, int64_t time)
 {
 	charge(log, log->blocking.exists ? &log->blocking : &log->background, time);
 	log->is_paused = false;
+	log->background.has_resumed = true;
 	log->counted_until = time;
 	finish(log, &log->blocking);
 	if (log->background.has_ended)

@@ -10,7 +10,7 @@
 struct logged_gc {
 	struct mark mark;
 	uint32_t number;
-	bool exists, has_ended;
+	bool exists, has_ended, has_resumed;
 };
 
 /** A zeroed log is empty and ready. */

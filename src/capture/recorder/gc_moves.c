@@ -18,26 +18,32 @@ static void add_step(struct gc_moves *moves, enum gc_step_kind kind, int64_t tim
 static void close_step(struct gc_moves *moves, int64_t time)
 {
 	struct gc_step *step = &moves->open;
-	if (moves->is_collecting || step->time) {
+	if (step->time || (moves->is_collecting && !moves->announced_background)) {
 		step->is_full |= moves->in_background_pause;
+		moves->no_background |= step->is_full;
 		if (!moves->is_collecting && !moves->in_background_pause) // its start went unseen
 			add_step(moves, STEP_GAP, step->time);
 		step->time = step->time ?: time;
 		gc_step_vec_push(&moves->steps, *step);
-		*step = (struct gc_step){ 0 };
-	} else if (moves->in_background_pause) {
+	} else if (moves->in_background_pause && !moves->no_background) {
 		add_step(moves, STEP_SWEEP, time);
 	}
-	moves->is_collecting = moves->in_background_pause = false;
+	*step = (struct gc_step){ 0 };
+	moves->is_collecting = moves->announced_background = moves->in_background_pause = false;
 }
 
 static void read_start(struct gc_moves *moves, struct reader *r, int64_t time)
 {
 	struct gc_start start = gc_read_start(r);
+	bool opens_background_gc = moves->announced_background && !moves->open.time;
 	close_step(moves, time);
-	moves->is_collecting = !r->failed && start.type != GC_BACKGROUND;
+	if (r->failed)
+		return;
+	moves->is_collecting = true;
+	moves->announced_background = start.type == GC_BACKGROUND;
+	moves->no_background = start.type == GC_BLOCKING && !opens_background_gc;
 	moves->generation = start.generation;
-	moves->open.is_full = moves->is_collecting && start.generation >= GC_OLDEST_GENERATION;
+	moves->open.is_full = start.generation >= GC_OLDEST_GENERATION;
 }
 
 static void add_range(struct gc_range_vec *ranges, struct reader *r, uint64_t start, uint64_t size, uint64_t to)

@@ -2,7 +2,8 @@
 //
 // A blocking GC sends, in one pause: its start, the bounds of the generations, the ranges that survive, the new bounds,
 // and its end. A background GC starts in one pause, which may also hold a young GC; begins to sweep in a second; and
-// in a third, made only for this purpose, sends all that is left of the heap. Young GCs run in between.
+// in a third, made only for this purpose, sends all that is left of the heap. Young GCs run in between. But a GC
+// that announces itself as a background one may also turn out to block, and compact.
 #pragma once
 
 #include "capture/recorder/gc_events.h"
@@ -39,6 +40,8 @@ struct gc_moves {
 
 	// Private:
 	bool is_collecting, in_background_pause;
+	bool announced_background; // the GC that is collecting did
+	bool no_background; // none is known to run: server GC also pauses as one does, to change its number of heaps
 	uint32_t generation;
 	uint64_t background_thread;
 };

@@ -18,7 +18,7 @@ using System.Runtime.InteropServices;
 namespace Movers;
 
 class Small { public long Serial; }
-class Fixed { public long Serial; }
+[StructLayout(LayoutKind.Sequential)] class Fixed { public long Serial; }
 class Owned { public long Serial; }
 class Owner { public Owned[] Items = new Owned[1000]; }
 struct Large { public long Serial; }
@@ -26,16 +26,18 @@ struct Pinned { public long Serial; }
 class Outer<T> { public class Inner { public T A, B, C, D; } }
 
 /// <summary>Slots for objects of one type.</summary>
-record Kind(string Type, object[] Slots, Func<int, long, object> Make, Func<object, long> SerialOf);
+record Kind(string Type, object Holder, Func<int, long, object> Make, Func<object, long> SerialOf)
+{
+    public object[] Slots => Holder as object[] ?? ((Owner)Holder).Items;
+}
 
 static class Program
 {
     static readonly GCHandle[] Pins = new GCHandle[100];
-    static readonly Owner Keeper = new();
     static readonly Kind[] Kinds =
     {
         new("Movers.Small", new object[20_000], (_, serial) => new Small { Serial = serial }, o => ((Small)o).Serial),
-        new("Movers.Owned", Keeper.Items, (_, serial) => new Owned { Serial = serial }, o => ((Owned)o).Serial),
+        new("Movers.Owned", new Owner(), (_, serial) => new Owned { Serial = serial }, o => ((Owned)o).Serial),
         new("Movers.Fixed", new object[Pins.Length], MakeFixed, o => ((Fixed)o).Serial),
         new("Movers.Large[]", new object[40], (_, serial) => MakeLarge(serial), o => ((Large[])o)[0].Serial),
         new("Movers.Pinned[]", new object[200], (_, serial) => MakePinned(serial), o => ((Pinned[])o)[0].Serial),
