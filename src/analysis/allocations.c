@@ -88,6 +88,7 @@ void allocations_finish(struct allocations *allocations)
 	const struct site_vec *sites = &allocations->activity->sites;
 	for (uint32_t site = 0; site < sites->count; site++)
 		save_peak(allocations, site, sites->items[site].account);
+	allocations->has_ticks = true;
 	allocations->range.end = allocations->known_until;
 	allocations->range.start = MIN(allocations->range.start, allocations->range.end);
 }

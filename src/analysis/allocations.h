@@ -21,6 +21,7 @@ struct allocations {
 	struct activity *activity; // owned
 	struct tick_range range;
 	int64_t known_from; // the first moment with all totals, if that is not the start
+	bool has_ticks;
 	bool has_origins;   // see allocations_use_origins()
 	int64_t origins_at; // for the caller: when that snapshot was taken, or 0 if unknown
 

@@ -1,17 +1,10 @@
-#include "cli/profile_input.h"
+#include "cli/allocation_input.h"
+#include "query/allocation_stacks.h"
 #include "query/stacks.h"
 
 struct stacks_options {
-	struct time_options time;
-	const char *kind, *view, *function, *sort, *cost, *type;
-};
-
-enum kind {
-	KIND_CPU,
-	KIND_MANAGED,
-	KIND_MALLOC,
-	KIND_MMAP,
-	KIND_COUNT
+	struct allocation_options allocations;
+	const char *view, *function, *sort;
 };
 
 static struct error *parse_question(const struct arguments *arguments, struct stacks_question *question)
@@ -33,43 +26,78 @@ static struct error *parse_question(const struct arguments *arguments, struct st
 		.function = options->function,
 		.top = arguments->top,
 		.depth = arguments->depth,
-		.source = arguments_operand(arguments, 0),
-		.symbols = arguments->capture.symbols,
+		.wants_json = arguments->json,
 	};
 	return NULL;
 }
 
-static struct error *run(const struct arguments *arguments)
+static void append_option(struct buffer *command, const char *option, const char *value)
 {
-	static const char *const kinds[KIND_COUNT] = { "cpu", "managed", "malloc", "mmap" };
-	const struct stacks_options *options = arguments->own;
-	unsigned kind = options->cost || options->type ? KIND_MANAGED : KIND_CPU;
-	TRY(arguments_choose("--kind", options->kind, kinds, KIND_COUNT, &kind));
-	if (kind == KIND_CPU && (options->cost || options->type))
-		return error_usage("--cost and --type are for allocations, not for --kind cpu");
-	struct stacks_question question = { 0 };
-	TRY(parse_question(arguments, &question));
-	struct time_range range = { 0 };
-	TRY(time_options_parse(&options->time, &range));
-	question.cost = range.cost;
-	question.from = range.from;
-	question.to = range.to;
+	if (!value)
+		return;
+	buffer_printf(command, " %s ", option);
+	text_append_shell_word(command, value);
+}
 
-	AUTO(drop_source) struct source *source = NULL;
-	TRY(source_open(question.source, &arguments->capture, &source));
-	if (kind != KIND_CPU) {
-		AUTO(drop_memory)
-		char *command = source_is_trace(source) ? text_command("stacks", question.source, "--kind", "cpu", NULL)
-							: text_command("why", question.source, NULL);
-		return error_hint(error_unsupported("%s has no stacks of %s allocations that heapwhy can read",
-						    question.source, kinds[kind]),
-				  "For what it does have, run: %s", command);
-	}
+/** The command that asks about the same cost, in any view. The caller frees it. */
+static char *command_again(const struct arguments *arguments, const char *kind)
+{
+	const struct allocation_options *options = arguments->own;
+	const struct subject subject = { .source = arguments_operand(arguments, 0),
+					 .sysroot = arguments->capture.sysroot };
+	AUTO(drop_memory) char *start = subject_command(&subject, "stacks", "--kind", kind, NULL);
+	struct buffer command = { 0 };
+	buffer_printf(&command, "%s%s", start, options->time.wall ? " --wall" : "");
+	append_option(&command, "--cost", options->cost);
+	append_option(&command, "--type", options->type);
+	append_option(&command, "--from", options->time.from);
+	append_option(&command, "--to", options->time.to);
+	append_option(&command, "--symbols", arguments->capture.symbols);
+	return buffer_take_text(&command);
+}
+
+static struct error *answer_for_cpu(const struct arguments *arguments, struct source *source,
+				    const struct time_range *range, struct stacks_question question)
+{
 	AUTO(drop_profile) struct profile *profile = NULL;
-	TRY(profile_input_load(arguments, source, &range, &profile));
+	TRY(profile_input_load(arguments, source, range, &profile));
+	AUTO(drop_memory) char *command = command_again(arguments, "cpu");
+	question.command = command;
+	question.cost = range->cost;
+	question.from = range->from;
+	question.to = range->to;
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	TRY(query_stacks(profile, &question, &answer));
 	return command_print(arguments, &answer);
+}
+
+static struct error *answer_for_allocations(const struct arguments *arguments, struct source *source,
+					    struct stacks_question question)
+{
+	const struct allocation_options *options = arguments->own;
+	AUTO(allocation_input_deinit) struct allocation_input input = { 0 };
+	TRY(allocation_input_load(&input, source, options));
+	AUTO(drop_memory) char *command = command_again(arguments, account_name(input.account));
+	question.command = command;
+	question.cost = input.cost;
+	AUTO(answer_deinit) struct answer answer = { 0 };
+	TRY(query_allocation_stacks(&input.allocations, input.account, options->type, &question, &answer));
+	return command_print(arguments, &answer);
+}
+
+static struct error *run(const struct arguments *arguments)
+{
+	const struct allocation_options *options = arguments->own;
+	struct stacks_question question = { 0 };
+	struct time_range range = { 0 };
+	enum profile_kind kind = PROFILE_OF_SOURCE;
+	TRY(parse_question(arguments, &question));
+	TRY(allocation_options_parse(options, &range, &kind));
+	AUTO(drop_source) struct source *source = NULL;
+	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &source));
+	if (kind == PROFILE_OF_TIME || (kind == PROFILE_OF_SOURCE && source_is_trace(source)))
+		return answer_for_cpu(arguments, source, &range, question);
+	return answer_for_allocations(arguments, source, question);
 }
 
 #define AT(member) offsetof(struct stacks_options, member)
@@ -77,22 +105,23 @@ static struct error *run(const struct arguments *arguments)
 static const struct stacks_options defaults = { 0 };
 // clang-format off
 static const struct option_row options[] = {
-	{ "kind", "KIND", OPTION_TEXT, AT(kind), "cpu (default); or allocations: managed, malloc or mmap", 0 },
+	ALLOCATION_OPTION_ROWS,
 	{ "view", "VIEW", OPTION_TEXT, AT(view), "top (default), top-down, bottom-up or callers", 0 },
 	{ "function", "F", OPTION_TEXT, AT(function), "whose callers and callees: a name, its end, or a glob", 0 },
-	{ "sort", "KEY", OPTION_TEXT, AT(sort), "order the functions by self (default) or total time", 0 },
-	TIME_OPTION_ROWS,
-	{ "cost", "COST", OPTION_TEXT, AT(cost), "for allocations: what to count", 0 },
-	{ "type", "T", OPTION_TEXT, AT(type), "for allocations: only those of this type", 0 },
+	{ "sort", "KEY", OPTION_TEXT, AT(sort), "order the functions by self (default) or total cost", 0 },
 };
 // clang-format on
 
 const struct command stacks_command = {
 	.name = "stacks",
-	.usage = "FILE [--kind cpu] [--view top|top-down|bottom-up|callers]",
-	.summary = "Show which code used the CPU in a trace",
-	.details = "Self is the time in a function itself, and Total adds what it calls; recursion counts once.\n"
-		   "In a tree, --top counts branches. `heapwhy trace collect` records a trace.\n",
+	.usage = "FILE [--kind managed|malloc|mmap|cpu] [--cost COST] [--view VIEW] [--type T]",
+	.summary = "Show which code allocated memory in a recording, or used the CPU in a trace",
+	.details = "COST is live, peak, allocated (bytes), peak-count, count or temporary (allocations), and for mmap "
+		   "also\n"
+		   "resident, private-dirty, private-clean or shared. FILE:N asks about the objects of snapshot N.\n"
+		   "Self is the cost of a function itself, and Total adds what it calls; recursion counts once.\n"
+		   "In a tree, --top counts branches. `heapwhy run` and `heapwhy attach` record allocations, and\n"
+		   "`heapwhy trace collect` CPU time.\n",
 	.options = "depth symbols sysroot" OPTIONS_TABLE,
 	.least_operands = 1,
 	.most_operands = 1,

@@ -16,7 +16,7 @@ struct time_options {
 	{ "wall", NULL, OPTION_FLAG, offsetof(struct time_options, wall), "wall time, which counts waiting too, instead of CPU time", 0 }
 #define TIME_OPTION_ROWS \
 	WALL_OPTION_ROW, \
-	{ "from", "D", OPTION_TEXT, offsetof(struct time_options, from), "leave out the first D of the trace", 0 }, \
+	{ "from", "D", OPTION_TEXT, offsetof(struct time_options, from), "leave out the first D of the file", 0 }, \
 	{ "to", "D", OPTION_TEXT, offsetof(struct time_options, to), "leave out what comes after the first D", 0 }
 // clang-format on
 

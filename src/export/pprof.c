@@ -28,6 +28,15 @@ static const struct {
 	[COST_WALL_TIME] = { "wall", "nanoseconds" },
 	[COST_LIVE_COUNT] = { "inuse_objects", "count" },
 	[COST_LIVE_BYTES] = { "inuse_space", "bytes" },
+	[COST_ALLOCATED_COUNT] = { "alloc_objects", "count" },
+	[COST_ALLOCATED_BYTES] = { "alloc_space", "bytes" },
+	[COST_PEAK_COUNT] = { "peak_objects", "count" },
+	[COST_PEAK_BYTES] = { "peak_space", "bytes" },
+	[COST_TEMPORARY_COUNT] = { "temporary_objects", "count" },
+	[COST_PRIVATE_DIRTY] = { "private_dirty", "bytes" },
+	[COST_PRIVATE_CLEAN] = { "private_clean", "bytes" },
+	[COST_SHARED] = { "shared", "bytes" },
+	[COST_RESIDENT] = { "resident", "bytes" },
 };
 
 struct encoder {
@@ -158,11 +167,12 @@ static void put_label(struct encoder *encoder, const char *key, unsigned field, 
 
 struct merged_sample {
 	uint32_t stack, thread;
+	const char *type;
 	uint64_t values[COST_KIND_COUNT];
 };
 DEFINE_VEC(merged_sample_vec, struct merged_sample);
 
-/** The format has no times, so the samples of one thread and stack become one. */
+/** The format has no times, so the samples of one thread and stack become one, unless they are of types. */
 static struct merged_sample_vec merge_samples(const struct profile *profile)
 {
 	struct merged_sample_vec merged = { 0 };
@@ -170,9 +180,10 @@ static struct merged_sample_vec merge_samples(const struct profile *profile)
 	for (size_t i = 0; i < profile->samples.count; i++) {
 		const struct profile_sample *sample = &profile->samples.items[i];
 		uint32_t *index = map_entry(&indices, (uint64_t)sample->thread << 32 | sample->stack);
-		if (*index >= merged.count) {
+		if (*index >= merged.count || sample->type) {
 			*index = (uint32_t)merged.count;
-			merged_sample_vec_push(&merged, (struct merged_sample){ sample->stack, sample->thread, { 0 } });
+			merged_sample_vec_push(
+				&merged, (struct merged_sample){ sample->stack, sample->thread, sample->type, { 0 } });
 		}
 		for (unsigned cost = 0; cost < profile->cost_count; cost++)
 			merged.items[*index].values[cost] += profile_value(profile, i, profile->costs[cost]);
@@ -197,6 +208,8 @@ static struct error *put_samples(struct encoder *encoder)
 			if (*thread->name)
 				put_label(encoder, "thread_name", LABEL_TEXT, string_index(encoder, thread->name));
 		}
+		if (sample->type)
+			put_label(encoder, "type", LABEL_TEXT, string_index(encoder, sample->type));
 		TRY(end_message(encoder, SAMPLE));
 	}
 	return NULL;

@@ -64,9 +64,7 @@ static struct weighed_stacks weigh_stacks(const struct profile_export *export, s
 static struct error *write_sampled(struct profile_export *export, const char *name,
 				   const struct weighed_stacks *weighed)
 {
-	const char *unit = cost_is_time(export->cost)        ? "nanoseconds"
-			   : export->cost == COST_LIVE_BYTES ? "bytes"
-							     : "none";
+	const char *unit = cost_is_time(export->cost) ? "nanoseconds" : cost_is_count(export->cost) ? "none" : "bytes";
 	buffer_append_text(&export->out, "{\"type\": \"sampled\", \"name\": ");
 	profile_export_quote(export, name);
 	buffer_printf(&export->out, ", \"unit\": \"%s\", \"startValue\": 0, \"endValue\": %" PRIu64 ", \"samples\": [",

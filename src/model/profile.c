@@ -88,12 +88,28 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 		u64_vec_push(&profile->values, values[i]);
 }
 
+bool profile_has_cost(const struct profile *profile, enum cost cost)
+{
+	for (unsigned i = 0; i < profile->cost_count; i++)
+		if (profile->costs[i] == cost)
+			return true;
+	return false;
+}
+
 uint64_t profile_value(const struct profile *profile, size_t sample, enum cost cost)
 {
 	for (unsigned i = 0; i < profile->cost_count; i++)
 		if (profile->costs[i] == cost)
 			return profile->values.items[sample * profile->cost_count + i];
 	return 0;
+}
+
+uint64_t profile_sum(const struct profile *profile, enum cost cost, size_t first, size_t end)
+{
+	uint64_t sum = 0;
+	for (size_t i = first; i < end; i++)
+		sum += profile_value(profile, i, cost);
+	return sum;
 }
 
 void profile_list_frames(const struct profile *profile, uint32_t stack, struct u32_vec *frames)

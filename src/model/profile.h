@@ -17,12 +17,32 @@ enum cost {
 	COST_WALL_TIME,
 	COST_LIVE_COUNT,
 	COST_LIVE_BYTES,
+	COST_ALLOCATED_COUNT,
+	COST_ALLOCATED_BYTES,
+	COST_PEAK_COUNT,
+	COST_PEAK_BYTES,
+	COST_TEMPORARY_COUNT,
+	COST_PRIVATE_DIRTY, // bytes
+	COST_PRIVATE_CLEAN,
+	COST_SHARED,
+	COST_RESIDENT, // the sum of those three
 	COST_KIND_COUNT,
 };
 
 static inline bool cost_is_time(enum cost cost)
 {
 	return cost == COST_CPU_TIME || cost == COST_WALL_TIME;
+}
+
+static inline bool cost_is_count(enum cost cost)
+{
+	return cost == COST_LIVE_COUNT || cost == COST_ALLOCATED_COUNT || cost == COST_PEAK_COUNT ||
+	       cost == COST_TEMPORARY_COUNT;
+}
+
+static inline bool cost_is_resident(enum cost cost)
+{
+	return cost >= COST_PRIVATE_DIRTY && cost <= COST_RESIDENT;
 }
 
 struct profile_frame {
@@ -50,6 +70,7 @@ struct profile_sample {
 	uint32_t stack;
 	uint32_t thread;     // an index into the threads, or PROFILE_NO_THREAD
 	bool in_native_code; // below the innermost frame, running or waiting
+	const char *type;    // of what was allocated, or NULL. No two samples have the same stack and type
 };
 DEFINE_VEC(profile_sample_vec, struct profile_sample);
 
@@ -97,8 +118,13 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t caller, uint32_t fr
 /** @values are in the order of the profile's costs. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample, const uint64_t *values);
 
+bool profile_has_cost(const struct profile *profile, enum cost cost);
+
 /** 0 for a cost that the profile does not have. */
 uint64_t profile_value(const struct profile *profile, size_t sample, enum cost cost);
+
+/** Of the samples from @first until @end. */
+uint64_t profile_sum(const struct profile *profile, enum cost cost, size_t first, size_t end);
 
 static inline const struct profile_frame *profile_innermost(const struct profile *profile, uint32_t stack)
 {

@@ -30,9 +30,14 @@ struct short_text text_error(double error)
 	return result;
 }
 
+double error_rounded(double error)
+{
+	return ceil(error * 1e4) / 1e4;
+}
+
 json_t *json_error(double error)
 {
-	return isfinite(error) ? json_real(ceil(error * 1e4) / 1e4) : json_null();
+	return isfinite(error) ? json_real(error_rounded(error)) : json_null();
 }
 
 void activity_introduce(const struct activity *activity, const struct tick_range *range, struct answer *answer)

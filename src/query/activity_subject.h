@@ -17,5 +17,7 @@ struct short_text text_moment(int64_t time);
 
 /** "±3%", or "" for NAN. */
 struct short_text text_error(double error);
+/** Up, to four places. */
+double error_rounded(double error);
 /** null for NAN. */
 json_t *json_error(double error);

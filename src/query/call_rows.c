@@ -1,6 +1,10 @@
 #include "query/call_rows.h"
 
-#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/allocations.h"
+#include "query/activity_subject.h"
+#include "query/stack_text.h"
 
 // A frame that takes more than one part in this many of the whole, itself or in calls not shown, is never folded.
 #define FOLDED_SHARE 20
@@ -113,13 +117,9 @@ static struct shown_row_vec fold_rows(const struct call_rows *rows)
 
 static const char *label_of(const struct call_rows *rows, const struct shown_row *shown, struct answer *answer)
 {
-	const struct frame *place = place_of(rows, shown->row);
 	if (shown->folded)
 		return string_pool_format(&answer->strings, "[%zu frames of the framework]", shown->folded);
-	if (!place->file)
-		return answer_keep(answer, place->function);
-	return string_pool_format(&answer->strings, "%s  %s:%" PRIu32, place->function,
-				  call_rows_file_name(place->file), place->line);
+	return frame_as_text(answer, place_of(rows, shown->row));
 }
 
 static int64_t share_of(const struct call_rows *rows, uint64_t cost)
@@ -127,30 +127,41 @@ static int64_t share_of(const struct call_rows *rows, uint64_t cost)
 	return (int64_t)((double)cost / (double)rows->total * WHOLE_SHARE);
 }
 
+static enum column_kind column_kind_of(enum cost cost)
+{
+	return cost_is_time(cost) ? COLUMN_SECONDS : cost_is_count(cost) ? COLUMN_COUNT : COLUMN_BYTES;
+}
+
+static double error_of(const struct call_rows *rows, const struct call_row *row)
+{
+	return rows->sample_interval ? sampling_error((double)row->total / (double)rows->sample_interval) : NAN;
+}
+
 struct error *call_rows_as_text(const struct call_rows *rows, struct answer *answer, enum rows_layout layout)
 {
-#define COLUMNS(role_heading)                                                                                     \
-	{                                                                                                         \
-		{ NULL, "Self", COLUMN_SECONDS }, { NULL, "%", COLUMN_SHARE }, { NULL, "Total", COLUMN_SECONDS }, \
-			{ NULL, "%", COLUMN_SHARE }, { NULL, NULL, COLUMN_DEPTH },                                \
-			{ NULL, role_heading, COLUMN_TEXT }, { NULL, "Function", COLUMN_TEXT },                   \
-	}
-	static const struct column plain[] = COLUMNS(NULL), with_roles[] = COLUMNS("Role");
-#undef COLUMNS
+	const struct column columns[] = {
+		{ NULL, "Self", column_kind_of(rows->cost) },
+		{ NULL, "%", COLUMN_SHARE },
+		{ NULL, "Total", column_kind_of(rows->cost) },
+		{ NULL, "%", COLUMN_SHARE },
+		{ NULL, NULL, COLUMN_DEPTH },
+		{ NULL, rows->sample_interval ? "Error" : NULL, COLUMN_TEXT },
+		{ NULL, layout == ROWS_ROLES ? "Role" : NULL, COLUMN_TEXT },
+		{ NULL, "Function", COLUMN_TEXT },
+	};
 	AUTO(shown_row_vec_deinit) struct shown_row_vec shown = fold_rows(rows);
-	struct table_layout columns = { .columns = layout == ROWS_ROLES ? with_roles : plain,
-					.column_count = ARRAY_LENGTH(plain),
-					.not_in_csv = true };
 	struct table *table = NULL;
-	TRY(answer_add_table(answer, &columns, shown.count, 0, &table));
+	TRY(answer_add_table(answer, &(struct table_layout){ TABLE_COLUMNS(columns), .not_in_csv = true }, shown.count,
+			     0, &table));
 	table->omitted = rows->omitted;
 	VEC_FOR_EACH (item, &shown) {
 		const struct call_row *row = item->row;
 		bool has_self = row->self && !item->folded;
 		TABLE_SET_ROW(table, item - shown.items, { has_self ? (int64_t)row->self : CELL_UNKNOWN },
 			      { has_self ? share_of(rows, row->self) : CELL_UNKNOWN }, { row->total },
-			      { share_of(rows, row->total) }, { item->depth }, { .text = row->role },
-			      { .text = label_of(rows, item, answer) });
+			      { share_of(rows, row->total) }, { item->depth },
+			      { .text = answer_keep(answer, text_error(error_of(rows, row)).text) },
+			      { .text = row->role }, { .text = label_of(rows, item, answer) });
 	}
 	return NULL;
 }
@@ -158,21 +169,26 @@ struct error *call_rows_as_text(const struct call_rows *rows, struct answer *ans
 struct error *call_rows_as_data(const struct call_rows *rows, struct answer *answer, const char *key,
 				enum rows_layout layout)
 {
-#define COLUMNS(depth_key, role_key)                                                                                   \
-	{                                                                                                              \
-		{ depth_key, NULL, COLUMN_DEPTH }, { role_key, NULL, COLUMN_TEXT }, { "function", NULL, COLUMN_TEXT }, \
-			{ "assembly", NULL, COLUMN_TEXT }, { "file", NULL, COLUMN_TEXT }, { "line", NULL, COLUMN_ID }, \
-			{ "self_seconds", NULL, COLUMN_SECONDS }, { "total_seconds", NULL, COLUMN_SECONDS },           \
-	}
-	static const struct column columns[][8] = {
-		[ROWS_LIST] = COLUMNS(NULL, NULL),
-		[ROWS_TREE] = COLUMNS("depth", NULL),
-		[ROWS_ROLES] = COLUMNS(NULL, "role"),
+	enum column_kind kind = column_kind_of(rows->cost);
+	const struct column columns[] = {
+		{ layout == ROWS_TREE ? "depth" : NULL, NULL, COLUMN_DEPTH },
+		{ layout == ROWS_ROLES ? "role" : NULL, NULL, COLUMN_TEXT },
+		{ "function", NULL, COLUMN_TEXT },
+		{ "assembly", NULL, COLUMN_TEXT },
+		{ "file", NULL, COLUMN_TEXT },
+		{ "line", NULL, COLUMN_ID },
+		{ kind == COLUMN_SECONDS ? "self_seconds"
+		  : kind == COLUMN_COUNT ? "self_count"
+					 : "self_bytes",
+		  NULL, kind },
+		{ kind == COLUMN_SECONDS ? "total_seconds"
+		  : kind == COLUMN_COUNT ? "total_count"
+					 : "total_bytes",
+		  NULL, kind },
+		{ kind == COLUMN_BYTES ? "error" : NULL, NULL, COLUMN_REAL },
 	};
-#undef COLUMNS
 	struct table *table = NULL;
-	TRY(answer_add_table(answer,
-			     &(struct table_layout){ .key = key, TABLE_COLUMNS(columns[layout]), .not_in_text = true },
+	TRY(answer_add_table(answer, &(struct table_layout){ .key = key, TABLE_COLUMNS(columns), .not_in_text = true },
 			     rows->list.count, 0, &table));
 	table->omitted = rows->omitted;
 	VEC_FOR_EACH (row, &rows->list) {
@@ -181,7 +197,8 @@ struct error *call_rows_as_data(const struct call_rows *rows, struct answer *ans
 			      { .text = answer_keep(answer, place->function) },
 			      { .text = answer_keep(answer, place->assembly) },
 			      { .text = place->file ? answer_keep(answer, place->file) : NULL },
-			      { place->file ? (int64_t)place->line : CELL_UNKNOWN }, { row->self }, { row->total });
+			      { place->file ? (int64_t)place->line : CELL_UNKNOWN }, { row->self }, { row->total },
+			      { .real = error_rounded(error_of(rows, row)) });
 	}
 	return NULL;
 }

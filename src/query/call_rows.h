@@ -12,10 +12,12 @@ struct call_row {
 };
 DEFINE_VEC(call_row_vec, struct call_row);
 
-/** The caller sets the first three. */
+/** The caller sets the first five. */
 struct call_rows {
 	const struct profile *profile;
-	uint64_t total; // what shares are of
+	enum cost cost;
+	uint64_t total;           // what shares are of
+	uint64_t sample_interval; // in bytes, if rows are to show their error
 	bool unfolded;
 	struct call_row_vec list;
 	size_t omitted;

@@ -17,5 +17,5 @@ struct error *source_read_activity(struct source *source, bool with_changes, str
 		return error_hint(error_unsupported("%s is a running process, not a recording", name),
 				  "Record it with `heapwhy attach %s`.", name);
 	return error_hint(error_unsupported("%s holds no timeline and no allocations", name),
-			  "`heapwhy run` and `heapwhy attach` record them.");
+			  "`heapwhy run` and `heapwhy attach` record them. `heapwhy trace collect` records CPU time.");
 }

@@ -131,8 +131,8 @@ def test_a_cut_off_trace_gives_what_it_holds(heapwhy, file_of):
 def test_what_is_missing_is_named(heapwhy, shop, tmp_path):
     events = tmp_path / "events.nettrace"
     events.write_bytes(sample(4))
-    for file in events, HEAP:
-        heapwhy.fails("stacks", file, says="no CPU samples", advises="trace collect")
+    for question in [events], [HEAP, "--kind", "cpu"]:
+        heapwhy.fails("stacks", *question, says="no CPU samples", advises="trace collect")
     heapwhy.fails("stacks", shop, "--kind", "malloc", says="no stacks of malloc", advises="--kind cpu")
     heapwhy.fails("stacks", shop, "--function", "Absent", says="no function", advises="--top 0")
     heapwhy.fails("stacks", shop, "--from", "1s", says="ends after 100 ms", advises="--from")

@@ -1,0 +1,84 @@
+#include "cli/allocation_input.h"
+
+#include "analysis/allocation_profile.h"
+#include "query/allocation_stacks.h"
+
+/** Without --cost, *@cost is COST_KIND_COUNT. */
+static struct error *parse_allocations(const struct allocation_options *options, enum account *account, enum cost *cost)
+{
+	static const enum cost costs[] = {
+		COST_LIVE_BYTES,      COST_PEAK_BYTES, COST_PEAK_COUNT,    COST_ALLOCATED_BYTES, COST_ALLOCATED_COUNT,
+		COST_TEMPORARY_COUNT, COST_RESIDENT,   COST_PRIVATE_DIRTY, COST_PRIVATE_CLEAN,   COST_SHARED,
+	};
+	const char *names[ARRAY_LENGTH(costs)];
+	for (size_t i = 0; i < ARRAY_LENGTH(costs); i++)
+		names[i] = allocation_cost_name(costs[i]);
+	unsigned chosen = 0;
+	TRY(arguments_choose("--cost", options->cost, names, ARRAY_LENGTH(names), &chosen));
+	TRY(account_parse(options->kind, options->type, account));
+	*cost = options->cost ? costs[chosen] : COST_KIND_COUNT;
+	if (!cost_is_resident(*cost))
+		return NULL;
+	if (*account != ACCOUNT_MMAP && *account != ACCOUNT_COUNT)
+		return error_usage("--cost %s is for --kind mmap", names[chosen]);
+	*account = ACCOUNT_MMAP;
+	return NULL;
+}
+
+struct error *allocation_options_parse(const struct allocation_options *options, struct time_range *range,
+				       enum profile_kind *kind)
+{
+	const char *const kinds[] = { account_name(ACCOUNT_MANAGED), account_name(ACCOUNT_MALLOC),
+				      account_name(ACCOUNT_MMAP), "cpu" };
+	unsigned chosen = 0;
+	TRY(arguments_choose("--kind", options->kind, kinds, ARRAY_LENGTH(kinds), &chosen));
+	TRY(time_options_parse(&options->time, range));
+	bool is_of_time = chosen == ACCOUNT_COUNT || options->time.wall;
+	bool is_of_allocations = (options->kind && chosen != ACCOUNT_COUNT) || options->cost || options->type;
+	if (is_of_time && is_of_allocations)
+		return error_usage(chosen == ACCOUNT_COUNT ? "--cost and --type are for allocations, not for --kind cpu"
+							   : "--wall is for --kind cpu, not for allocations");
+	*kind = is_of_time ? PROFILE_OF_TIME : is_of_allocations ? PROFILE_OF_ALLOCATIONS : PROFILE_OF_SOURCE;
+	return is_of_allocations ? parse_allocations(options, &(enum account){ 0 }, &(enum cost){ 0 }) : NULL;
+}
+
+static struct error *refuse_trace(const char *name, enum account account)
+{
+	AUTO(drop_memory) char *command = text_command("stacks", name, "--kind", "cpu", NULL);
+	return error_hint(error_unsupported("%s has no stacks of %s allocations that heapwhy can read", name,
+					    account_name(account == ACCOUNT_COUNT ? ACCOUNT_MANAGED : account)),
+			  "`heapwhy run` and `heapwhy attach` record them. For what it does have, run: %s", command);
+}
+
+struct error *allocation_input_load(struct allocation_input *input, struct source *source,
+				    const struct allocation_options *options)
+{
+	const char *name = source_argument(source);
+	struct time_range range = { 0 };
+	TRY(time_options_parse(&options->time, &range));
+	struct allocations_request request = { .from = range.from, .to = range.to, .estimates_untracked = true };
+	TRY(parse_allocations(options, &request.account, &input->cost));
+	if (source_is_trace(source))
+		return refuse_trace(name, request.account);
+	bool is_of_live = !options->cost || input->cost == COST_LIVE_BYTES;
+	bool has_times = options->time.from || options->time.to;
+	request.uses_origins = is_of_live && (source_names_snapshot(source) || (options->type && !has_times));
+	TRY(allocations_load(&input->allocations, source, &request));
+	const struct activity *activity = input->allocations.activity;
+	input->account = request.account;
+	if (!options->cost)
+		input->cost = allocation_default_cost(activity, input->account);
+	if (options->type)
+		TRY(allocations_keep_type(&input->allocations, options->type));
+	input->profile = allocation_profile(&input->allocations, input->account);
+	if (profile_has_cost(input->profile, input->cost))
+		return NULL;
+	TRY(activity_need_lifetimes(activity, name, input->account));
+	return error_hint(error_unsupported("%s has the stacks of its live objects, and no others", name),
+			  "Leave out --cost, or ask the recording that the snapshot is from.");
+}
+
+void allocation_input_deinit(struct allocation_input *input)
+{
+	allocations_deinit(&input->allocations);
+}
