@@ -16,7 +16,7 @@ struct screen_contents {
 	const char *hint; // what the keys do, or what is going on
 };
 
-void record_screen_begin(enum screen_layout layout);
+void record_screen_begin(enum screen_layout wanted);
 
 /** Writes only if something has changed. A footer goes for good once a program takes the terminal out of line mode. */
 void record_screen_draw(const struct screen_contents *contents);
