@@ -31,9 +31,8 @@ static struct error *parse_level(const char *text, struct trigger_rules *rules)
 static struct error *check_agreement(const struct arguments *arguments)
 {
 	const struct record_options *own = arguments->own;
-	if (own->no_agent && (own->exact || own->track_objects))
-		return error_hint(error_usage("--%s needs the agent", own->exact ? "exact" : "track-objects"),
-				  "Leave out --no-agent.");
+	if (own->no_agent && own->exact)
+		return error_hint(error_usage("--exact needs the agent"), "Leave out --no-agent.");
 	if (own->keys && own->no_keys)
 		return error_usage("--keys and --no-keys exclude each other");
 	if (arguments_given(arguments, "max-size") && own->max_size < LEAST_MAX_SIZE)
