@@ -151,6 +151,7 @@ enum agent_fact {
 	AGENT_FROM_START = 1 << 4,
 	AGENT_IS_EXITING = 1 << 5, // the process waits a moment for AGENT_STOP
 	AGENT_HAS_STOPPED = 1 << 6,
+	AGENT_SEES_LIFETIMES = 1 << 7,
 };
 
 /** The counts are totals since recording began. */

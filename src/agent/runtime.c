@@ -53,7 +53,8 @@ typedef hresult method(void *self, ...);
 static void *info;
 static _Atomic bool is_connected;
 static uint16_t major;
-static bool has_handles, uses_handles;
+static bool has_handles;
+static bool uses_handles, uses_ranges; // to follow objects
 static uint64_t event_session;
 static _Atomic uint64_t runtime_provider;
 
@@ -86,7 +87,7 @@ static hresult start_events(void)
 		uint64_t keywords;
 		uint32_t level;
 		const char16_t *filter;
-	} provider = { PROVIDER, uses_handles ? 0 : KEYWORD_GC | KEYWORD_SURVIVAL, LEVEL_INFORMATIONAL, NULL };
+	} provider = { PROVIDER, uses_ranges ? KEYWORD_GC | KEYWORD_SURVIVAL : 0, LEVEL_INFORMATIONAL, NULL };
 	if (!session.exact && major >= FIRST_UNBIASED_MAJOR) {
 		provider.keywords |= KEYWORD_ALLOCATION_SAMPLING;
 	} else if (!session.exact) {
@@ -99,7 +100,9 @@ static hresult start_events(void)
 void runtime_begin(void)
 {
 	uses_handles = has_handles && !session.exact;
-	if (!uses_handles)
+	// Ranges lengthen each GC, and add a pause to a background one. That is not done to a process that was running.
+	uses_ranges = !uses_handles && session.from_start;
+	if (uses_ranges)
 		survivors_begin();
 	hresult result = !uses_handles || samples_begin() ? 0 : (hresult)E_OUTOFMEMORY;
 	unsigned long low = ENABLE_STACK_SNAPSHOT | MONITOR_MODULE_LOADS;
@@ -115,7 +118,8 @@ void runtime_begin(void)
 		return;
 	}
 	tally.managed_interval = session.exact ? 0 : SAMPLE_INTERVAL;
-	tally.facts |= AGENT_SEES_MANAGED | (!session.exact && major < FIRST_UNBIASED_MAJOR ? AGENT_IS_BIASED : 0);
+	tally.facts |= AGENT_SEES_MANAGED | (uses_handles || uses_ranges ? AGENT_SEES_LIFETIMES : 0) |
+		       (!session.exact && major < FIRST_UNBIASED_MAJOR ? AGENT_IS_BIASED : 0);
 }
 
 void runtime_silence(void)
@@ -141,7 +145,7 @@ void runtime_settle(void)
 {
 	if (switches.managed && uses_handles)
 		samples_sweep(false);
-	else if (switches.managed)
+	else if (switches.managed && uses_ranges)
 		survivors_settle();
 }
 
@@ -232,16 +236,20 @@ static void take_sample(struct walker *walker, uint32_t id, const uint8_t *paylo
 						(int64_t)MIN(bytes * AGENT_COUNT_ONE / object_size, MOST_COUNT) };
 	}
 	uint32_t site = walker_find_site(walker, hook_frame, AGENT_MANAGED, type);
-	if (uses_handles)
+	if (uses_handles) {
 		samples_add(object, site, weight);
-	else
+	} else if (uses_ranges) {
 		survivors_add(walker_number(walker), object, site, weight);
+	} else if (lock_take(&managed_ledger.lock)) {
+		ledger_allocate(&managed_ledger, site, weight, false);
+		lock_release(&managed_ledger.lock);
+	}
 }
 
 void runtime_take_event(uint64_t provider, uint32_t id, const uint8_t *payload, size_t size, const void *hook_frame)
 {
 	bool is_sample = id == (major < FIRST_UNBIASED_MAJOR ? EVENT_ALLOCATION_TICK : EVENT_ALLOCATION_SAMPLED);
-	if (!LOAD(switches.managed) || (uses_handles && !is_sample) || !is_runtime_provider(provider))
+	if (!LOAD(switches.managed) || (!uses_ranges && !is_sample) || !is_runtime_provider(provider))
 		return;
 	struct walker *walker = walker_borrow(&switches.managed, AGENT_MANAGED);
 	if (!walker)

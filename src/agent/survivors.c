@@ -14,7 +14,6 @@ enum event {
 	EVENT_GENERATION_RANGE = 23,
 	EVENT_MARK = 202,
 };
-#define GC_TYPE_BACKGROUND 1
 #define OLDEST 2
 #define RANGES_AT 10
 #define FIRST_CAPACITY 256
@@ -39,6 +38,7 @@ static struct agent_object_list lists[SPARE + 1];
 static struct {
 	struct ranges surviving, before, after; // the last two are the generations
 	bool is_open;                           // a GC that stops all threads
+	bool is_in_background;                  // one that does not is under way
 	bool has_marked, is_incomplete;
 	uint32_t number;
 } gc;
@@ -206,36 +206,71 @@ static void file(struct agent_object_list *list, struct agent_object object)
 	}
 }
 
-/** Keeps those that survive where they are, and sends those of another generation than @generation to the spare list.
- */
-static void sweep(struct agent_object_list *list, unsigned generation, unsigned collected, bool is_log)
+static struct agent_object_list *list_for(struct ranges *generations, uint64_t address)
 {
-	struct agent_object *objects = items_of(list);
+	const struct range *home = ranges_find(generations, address);
+	return &lists[FIRST_GENERATION + (home ? MIN(home->value, OLDEST) : OLDEST)];
+}
+
+/** Gives @object its new address, or counts it as freed. */
+static bool follow(struct agent_object *object, bool is_new)
+{
+	const struct range *survived = ranges_find(&gc.surviving, object_address(*object));
+	if (survived)
+		object->word = (object_address(*object) + survived->value - survived->start) / 8;
+	else
+		ledger_free(&managed_ledger, object->site, object_weight(*object), is_new);
+	return survived;
+}
+
+/** Survivors that belong in another list now go to the spare one, so that none is followed twice. */
+static void sweep(struct agent_object_list *list, unsigned collected)
+{
+	bool is_log = list < lists + WALKER_COUNT;
 	uint64_t kept = 0;
 	for (uint64_t i = 0, count = list->count; i < count; i++) {
-		struct agent_object object = objects[i];
-		uint64_t address = object_address(object);
-		const struct range *home = is_log ? ranges_find(&gc.before, address) : NULL;
-		// Outside every generation lie frozen objects, which never die.
-		if (is_log && !home)
+		struct agent_object object = items_of(list)[i];
+		// A list does not tell the generation: an object may be large, or promoted by a background GC.
+		const struct range *home = ranges_find(&gc.before, object_address(object));
+		if (!home && is_log) // frozen, so it never dies
 			continue;
-		if (!is_log || home->value <= OLDEST || collected == OLDEST) {
-			const struct range *survived = ranges_find(&gc.surviving, address);
-			if (!survived) {
-				ledger_free(&managed_ledger, object.site, object_weight(object), is_log);
-				continue;
-			}
-			address += survived->value - survived->start;
-			object.word = address / 8;
-		}
-		home = gc.is_open ? ranges_find(&gc.after, address) : NULL;
-		if (!is_log && (home ? MIN(home->value, OLDEST) : OLDEST) == generation)
-			objects[kept++] = object;
-		else
+		if (collected < OLDEST && home && home->value > collected) {
+			struct agent_object_list *older = list_for(&gc.before, object_address(object));
+			file(older == &lists[FIRST_GENERATION + OLDEST] ? older : &lists[SPARE], object);
+		} else if (!follow(&object, is_log)) {
+			continue;
+		} else if (list_for(&gc.after, object_address(object)) == list) {
+			items_of(list)[kept++] = object;
+		} else {
 			file(&lists[SPARE], object);
+		}
 	}
 	list->count = kept;
 	list->counted = 0;
+}
+
+/** A background GC frees memory before it says what has survived. What lay where objects have now moved to is dead. */
+static void free_overwritten(void)
+{
+	size_t moved = 0;
+	for (size_t i = 0; i < gc.surviving.count; i++) {
+		struct range range = gc.surviving.items[i];
+		if (range.value != range.start)
+			gc.surviving.items[moved++] =
+				(struct range){ range.value, range.value + range.end - range.start, 0 };
+	}
+	gc.surviving.count = moved;
+	ranges_sort(&gc.surviving);
+	struct agent_object_list *list = &lists[FIRST_GENERATION + OLDEST];
+	uint64_t kept = 0;
+	for (uint64_t i = 0; i < list->count; i++) {
+		struct agent_object object = items_of(list)[i];
+		if (ranges_find(&gc.surviving, object_address(object)))
+			ledger_free(&managed_ledger, object.site, object_weight(object), false);
+		else
+			items_of(list)[kept++] = object;
+	}
+	list->count = kept;
 }
 
 static void finish_gc(unsigned collected)
@@ -245,27 +280,32 @@ static void finish_gc(unsigned collected)
 	ranges_sort(&gc.before);
 	ranges_sort(&gc.after);
 	count_logs();
-	for (unsigned generation = 0; generation <= collected; generation++)
-		sweep(&lists[FIRST_GENERATION + generation], generation, collected, false);
-	for (unsigned log = 0; log < WALKER_COUNT; log++)
-		sweep(&lists[log], 0, collected, true);
+	for (unsigned list = 0; list <= FIRST_GENERATION + collected; list++)
+		sweep(&lists[list], collected);
+	if (gc.is_in_background && collected < OLDEST)
+		free_overwritten();
 	for (uint64_t i = 0; i < lists[SPARE].count; i++) {
 		struct agent_object object = items_of(&lists[SPARE])[i];
-		const struct range *home = ranges_find(&gc.after, object_address(object));
-		file(&lists[FIRST_GENERATION + (home ? MIN(home->value, OLDEST) : OLDEST)], object);
+		file(list_for(&gc.after, object_address(object)), object);
 	}
 	lists[SPARE].count = 0;
 }
 
-/** Ranges that come between GCs are those of a background GC, which moves nothing and frees only old objects. */
+/** At its end a background GC stops the threads once more, and lists all that is left. It has moved nothing. */
 static void finish_background_gc(void)
 {
-	if (gc.is_open || !gc.surviving.count)
-		return;
 	shared->unsettled++;
 	ranges_sort(&gc.surviving);
-	sweep(&lists[FIRST_GENERATION + OLDEST], OLDEST, OLDEST, false);
+	count_logs();
+	for (struct agent_object_list *list = lists; list < lists + SPARE; list++) {
+		uint64_t kept = 0;
+		for (uint64_t i = 0; i < list->count; i++)
+			if (follow(&items_of(list)[i], list < lists + WALKER_COUNT))
+				items_of(list)[kept++] = items_of(list)[i];
+		list->count = list->counted = kept;
+	}
 	gc.surviving.count = 0;
+	gc.is_in_background = false;
 	shared->unsettled--;
 }
 
@@ -288,22 +328,27 @@ static void take_generation(const uint8_t *payload, size_t size)
 		   payload_number(payload, size, 17, 8), payload_number(payload, size, 0, 1));
 }
 
+static void set_open(bool is_open)
+{
+	shared->unsettled += (uint32_t)(is_open - gc.is_open);
+	gc.is_open = is_open;
+	gc.has_marked = gc.is_incomplete = false;
+	gc.surviving.count = gc.before.count = gc.after.count = 0;
+}
+
+/** A GC is a background one if it is still open when another starts or the threads resume, whatever it announced. */
 static void take_event(uint32_t id, const uint8_t *payload, size_t size)
 {
 	uint32_t number = (uint32_t)payload_number(payload, size, 0, 4);
-	if (id == EVENT_GC_START || id == EVENT_GC_END || id == EVENT_RESTART_BEGIN)
+	if (id == EVENT_RESTART_BEGIN && !gc.is_open && gc.surviving.count) {
 		finish_background_gc();
-	if (id == EVENT_GC_START && payload_number(payload, size, 12, 4) != GC_TYPE_BACKGROUND) {
-		shared->unsettled += !gc.is_open;
-		gc.surviving.count = gc.before.count = gc.after.count = 0;
-		gc.is_open = true;
-		gc.has_marked = gc.is_incomplete = false;
+	} else if (id == EVENT_GC_START || id == EVENT_RESTART_BEGIN) {
+		gc.is_in_background |= gc.is_open;
+		set_open(id == EVENT_GC_START);
 		gc.number = number;
 	} else if (id == EVENT_GC_END && gc.is_open && number == gc.number) {
 		finish_gc((unsigned)MIN(payload_number(payload, size, 4, 4), OLDEST));
-		gc.surviving.count = 0;
-		gc.is_open = false;
-		shared->unsettled--;
+		set_open(false);
 	} else if (id == EVENT_SURVIVING_RANGES || id == EVENT_MOVED_RANGES) {
 		take_ranges(payload, size, id == EVENT_MOVED_RANGES);
 	} else if (id == EVENT_GENERATION_RANGE && gc.is_open) {

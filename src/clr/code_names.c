@@ -50,25 +50,13 @@ struct error *code_names_refresh(struct code_names *names, bool was_unloaded)
 	return dac_look_at(names->heap.dac, &names->memory.memory, NULL);
 }
 
-/** Listing all modules would take long in a process that keeps making them. So only those that came up are read. */
-static struct error *read_unlisted_modules(struct code_names *names, bool *were_any)
-{
-	*were_any = names->unlisted_modules.count;
-	struct error *error = modules_read_some(&names->heap, &names->unlisted_modules);
-	names->unlisted_modules.count = 0;
-	return error;
-}
-
 struct error *code_names_find_methods(struct code_names *names, const struct u64_vec *return_addresses,
 				      struct frame *frames)
 {
 	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
 	VEC_FOR_EACH (address, return_addresses)
 		question_vec_push(&questions, (struct dac_question){ *address - 1, DAC_METHOD_BY_CODE_WITH_OFFSET });
-	bool ask_again = false;
-	TRY(methods_name(&names->heap, &questions, frames));
-	TRY(read_unlisted_modules(names, &ask_again));
-	return ask_again ? methods_name(&names->heap, &questions, frames) : NULL;
+	return methods_name(&names->heap, &questions, frames);
 }
 
 struct type_naming {
@@ -94,8 +82,10 @@ struct error *code_names_find_types(struct code_names *names, const struct u64_v
 				  (struct dac_question){
 					  method_table_is_plausible(&names->memory.memory, *table) ? *table : 0, 0 });
 	struct type_naming naming = { &names->heap, types };
-	bool ask_again = false;
 	TRY(dac_ask_each(names->heap.dac, DAC_TYPE, &questions, take_type, &naming));
-	TRY(read_unlisted_modules(names, &ask_again));
-	return ask_again ? dac_ask_each(names->heap.dac, DAC_TYPE, &questions, take_type, &naming) : NULL;
+	if (!names->unlisted_modules.count)
+		return NULL;
+	// A type without a name is called after its assembly.
+	TRY(modules_read_unlisted(&names->heap));
+	return dac_ask_each(names->heap.dac, DAC_TYPE, &questions, take_type, &naming);
 }

@@ -62,8 +62,8 @@ static inline bool heap_object_at(const struct heap *heap, uint64_t address, str
 /** Turns the DAC to the present. */
 MUST_USE struct error *modules_read(struct heap *heap);
 
-/** Adds just the modules at @addresses, which may repeat. */
-MUST_USE struct error *modules_read_some(struct heap *heap, const struct u64_vec *addresses);
+/** Adds just the heap's unlisted modules. Listing all would take long in a process that keeps making them. */
+MUST_USE struct error *modules_read_unlisted(struct heap *heap);
 
 /** Fills the snapshot's types with those that have instances, and their base classes. */
 MUST_USE struct error *types_read(struct heap *heap);

@@ -6,7 +6,15 @@
 struct naming {
 	struct heap *heap;
 	struct frame *methods;
+	uint64_t *modules;         // by method, or 0
+	struct u32_vec with_lines; // the methods whose line is asked for
 };
+
+static void naming_deinit(struct naming *naming)
+{
+	free(naming->modules);
+	u32_vec_deinit(&naming->with_lines);
+}
 
 static struct assembly_symbols *symbols_of(struct heap *heap, const struct module *module)
 {
@@ -29,7 +37,7 @@ static void set_line(struct heap *heap, struct frame *frame, struct source_line 
 	frame->line = source.line;
 }
 
-static void take_method(void *context, size_t index, struct reader *answer, bool succeeded)
+static void take_name(void *context, size_t index, struct reader *answer, bool succeeded)
 {
 	const struct naming *naming = context;
 	AUTO(buffer_deinit) struct buffer type = { 0 };
@@ -38,16 +46,23 @@ static void take_method(void *context, size_t index, struct reader *answer, bool
 	reader_copy(answer, &method, sizeof(method));
 	dac_read_name(answer, &type);
 	dac_read_name(answer, &full);
-	struct frame *frame = &naming->methods[index];
-	*frame = (struct frame){ .assembly = "", .in_framework = true };
+	naming->methods[index] = (struct frame){ .assembly = "", .in_framework = true };
 	if (!succeeded || !full.size)
 		return;
-	const struct module *module = heap_module(naming->heap, method.module);
-	*frame = frame_of(naming->heap, module, buffer_text(&type), buffer_text(&full));
+	naming->modules[index] = method.module;
+	naming->methods[index] = frame_of(naming->heap, heap_module(naming->heap, method.module), buffer_text(&type),
+					  buffer_text(&full));
+}
+
+static void take_line(void *context, size_t index, struct reader *answer, bool succeeded)
+{
+	const struct naming *naming = context;
+	struct dac_method method;
 	struct source_line source;
-	if (method.il_offset != DAC_NO_OFFSET &&
-	    symbols_line_at(symbols_of(naming->heap, module), method.token, method.il_offset, &source))
-		set_line(naming->heap, frame, source);
+	if (succeeded && DAC_NEXT(answer, &method) && method.il_offset != DAC_NO_OFFSET &&
+	    symbols_line_at(symbols_of(naming->heap, heap_module(naming->heap, method.module)), method.token,
+			    method.il_offset, &source))
+		set_line(naming->heap, &naming->methods[naming->with_lines.items[index]], source);
 }
 
 void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name)
@@ -66,10 +81,31 @@ void methods_add_await_sites(struct heap *heap, const struct dac_type *type, con
 	}
 }
 
+/** An IL offset can take the DAC a search of all assemblies, so it is asked for only where there is a PDB. */
 struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
 {
-	struct naming naming = { heap, methods };
-	return dac_ask_each(heap->dac, DAC_METHOD, questions, take_method, &naming);
+	AUTO(naming_deinit)
+	struct naming naming = { heap, methods, .modules = xcalloc(questions->count + 1, sizeof(uint64_t)) };
+	AUTO(question_vec_deinit) struct question_vec asked = { 0 };
+	VEC_FOR_EACH (question, questions)
+		if (question_vec_push(&asked, *question)->detail == DAC_METHOD_BY_CODE_WITH_OFFSET)
+			asked.items[asked.count - 1].detail = DAC_METHOD_BY_CODE;
+	TRY(dac_ask_each(heap->dac, DAC_METHOD, &asked, take_name, &naming));
+	TRY(modules_read_unlisted(heap));
+
+	asked.count = 0;
+	for (uint32_t i = 0; i < questions->count; i++) {
+		if (!naming.modules[i])
+			continue;
+		const struct module *module = heap_module(heap, naming.modules[i]);
+		methods[i].assembly = module->name;
+		methods[i].in_framework = module->in_framework;
+		if (questions->items[i].detail == DAC_METHOD_BY_CODE_WITH_OFFSET && symbols_of(heap, module)) {
+			question_vec_push(&asked, questions->items[i]);
+			u32_vec_push(&naming.with_lines, i);
+		}
+	}
+	return dac_ask_each(heap->dac, DAC_METHOD, &asked, take_line, &naming);
 }
 
 struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers)

@@ -54,13 +54,17 @@ struct error *modules_read(struct heap *heap)
 	return NULL;
 }
 
-struct error *modules_read_some(struct heap *heap, const struct u64_vec *addresses)
+struct error *modules_read_unlisted(struct heap *heap)
 {
+	struct u64_vec *addresses = heap->unlisted_modules;
+	if (!addresses || !addresses->count)
+		return NULL;
 	AUTO(map_deinit) struct map asked = { 0 };
 	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
 	VEC_FOR_EACH (address, addresses)
 		if (map_add(&asked, *address))
 			question_vec_push(&questions, (struct dac_question){ *address, 0 });
+	addresses->count = 0;
 	struct error *error = dac_ask_each(heap->dac, DAC_MODULES, &questions, take_modules, heap);
 	module_vec_sort(&heap->modules, compare_leading_u64);
 	return error;

@@ -5,6 +5,8 @@
 #define MOST_FRAMES (1 << 19)
 #define WALK_ALL_FRAMES 0xf
 #define REQUEST_RUNTIME_FRAME 0xf0000000
+#define MOST_UNMAPPED_CODE 2048
+#define SHORTEST_STATEMENT 2
 #define IL_PROLOGUE 0xfffffffe
 #define IL_FIRST_SPECIAL 0xfffffffd
 
@@ -130,14 +132,19 @@ static uint32_t il_offset_at(uint64_t code)
 		return DAC_NO_OFFSET;
 	CALL(dac.process, PROCESS_NEXT_METHOD_AT, OUT(&methods), OUT(&method));
 	CALL(dac.process, PROCESS_END_METHODS_AT, methods);
-	uint32_t offsets[8];
-	uint32_t count = 0;
-	if (!method || CALL(method, METHOD_IL_OFFSETS, code, LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
-		return DAC_NO_OFFSET;
-	for (uint32_t i = 0; i < count && i < LENGTH(offsets); i++)
-		if (offsets[i] < IL_FIRST_SPECIAL)
-			return offsets[i];
-	return count && offsets[0] == IL_PROLOGUE ? 0 : DAC_NO_OFFSET;
+	// Code that stands for no IL counts as the last that does.
+	for (uint64_t back = 0; method && back < MOST_UNMAPPED_CODE; back += SHORTEST_STATEMENT) {
+		uint32_t offsets[8];
+		uint32_t count = 0;
+		if (CALL(method, METHOD_IL_OFFSETS, code - back, LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
+			break;
+		for (uint32_t i = 0; i < count && i < LENGTH(offsets); i++)
+			if (offsets[i] < IL_FIRST_SPECIAL)
+				return offsets[i];
+		if (count && offsets[0] == IL_PROLOGUE)
+			return 0;
+	}
+	return DAC_NO_OFFSET;
 }
 
 bool answer_method(struct dac_question question)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "process/file_root.h"
 
 #define PAGEMAP_PRESENT_OR_SWAPPED ((uint64_t)3 << 62)
@@ -12,10 +13,11 @@
 
 static int file_of(struct live_memory *memory, const struct mapping *mapping)
 {
-	if (memory->open_path == mapping->path)
+	uint64_t id = hash_bytes(mapping->path, strlen(mapping->path)) ^ mapping->inode;
+	if (memory->open_id == id)
 		return memory->open_file;
 	drop_fd(&memory->open_file);
-	memory->open_path = mapping->path;
+	memory->open_id = id;
 	memory->open_file = file_root_open(memory->process->root, mapping->path);
 	struct stat status;
 	if (memory->open_file >= 0 && (fstat(memory->open_file, &status) < 0 || status.st_ino != mapping->inode))

@@ -14,7 +14,7 @@ struct live_memory {
 	const struct process *process;
 	int mem, pagemap;
 	bool has_vm_readv;
-	const char *open_path; // the last file that was wanted
+	uint64_t open_id; // of the last file that was wanted, by its path and inode
 	int open_file;
 };
 #define LIVE_MEMORY_NONE ((struct live_memory){ .mem = -1, .pagemap = -1, .open_file = -1 })

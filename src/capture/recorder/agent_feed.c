@@ -255,8 +255,8 @@ struct account_facts agent_feed_account(const struct agent_feed *feed, enum acco
 	const struct agent_report *report = &feed->report;
 	bool from_start = report->facts & AGENT_FROM_START;
 	if (account == ACCOUNT_MANAGED && report->facts & AGENT_SEES_MANAGED)
-		return (struct account_facts){ true, true, from_start, report->facts & AGENT_IS_BIASED,
-					       report->managed_interval };
+		return (struct account_facts){ true, report->facts & AGENT_SEES_LIFETIMES, from_start,
+					       report->facts & AGENT_IS_BIASED, report->managed_interval };
 	if (account != ACCOUNT_MANAGED && report->facts & AGENT_SEES_NATIVE)
 		return (struct account_facts){ true, true, from_start, false,
 					       account == ACCOUNT_MALLOC ? report->malloc_interval : 0 };
@@ -270,6 +270,10 @@ static void state_facts(struct agent_feed *feed)
 	for (enum account account = 0; account < ACCOUNT_COUNT; account++)
 		if (agent_feed_account(feed, account).recorded)
 			activity->accounts[account] = agent_feed_account(feed, account);
+	if (report->facts & AGENT_SEES_MANAGED && !(report->facts & AGENT_SEES_LIFETIMES))
+		activity_warn(activity,
+			      "this runtime cannot follow lifetimes after an attach without a change to its GC, so "
+			      "managed stacks show what was allocated and not what is live; `heapwhy run` gives both");
 	if (report->refusal)
 		activity_warn(activity, "the runtime refused to report allocations to the agent (0x%08" PRIX32 ")",
 			      report->refusal);

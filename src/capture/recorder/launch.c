@@ -31,6 +31,9 @@ void launch_list_variables(const char *path, const char *setting, bool keeps_own
 	string_pool_format(variables, AGENT_VARIABLE "=%s", setting);
 	string_pool_add(variables, "CORECLR_ENABLE_NOTIFICATION_PROFILERS=1");
 	add_to_list(variables, "CORECLR_NOTIFICATION_PROFILERS", profiler, "", keeps_own);
+	// Each object's end is known only from a GC that stops all threads.
+	if ((*setting - '0') & AGENT_EXACT)
+		string_pool_add(variables, "DOTNET_gcConcurrent=0");
 	if ((*setting - '0') & AGENT_NATIVE)
 		add_to_list(variables, "LD_PRELOAD", path, ":", keeps_own);
 }

@@ -11,7 +11,7 @@
 struct launch {
 	int socket, agent_file;
 	struct string_pool strings;
-	char *variables[5]; // "NAME=value", up to NULL
+	char *variables[6]; // "NAME=value", up to NULL
 };
 #define LAUNCH_NONE ((struct launch){ .socket = -1, .agent_file = -1 })
 

@@ -309,7 +309,8 @@ static void note_snapshot(struct recorder *recorder, const struct object_tags *t
 	struct recorded *recorded = recorder->recorded;
 	if (tags->list)
 		recorded_name_origins(recorded, snapshot);
-	if (tags->strays)
+	// During a background GC a few are dead, and that has not been reported yet.
+	if (tags->strays > tags->count / 100)
 		snapshot_warn(snapshot,
 			      "%zu of the %zu objects that the agent follows were not where it took them to be",
 			      tags->strays, tags->count);
