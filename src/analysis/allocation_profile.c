@@ -72,13 +72,19 @@ enum cost allocation_default_cost(const struct activity *activity, enum account 
 	return activity->accounts[account].has_lifetimes ? COST_LIVE_BYTES : COST_ALLOCATED_BYTES;
 }
 
-double allocation_sample_count(const struct profile *profile, size_t sample, enum cost cost, uint64_t interval)
+double allocation_variance(const struct profile *profile, size_t sample, enum cost cost, uint64_t interval)
 {
-	double value = (double)profile_value(profile, sample, cost);
+	bool is_live = cost == COST_LIVE_BYTES, is_peak = cost == COST_PEAK_BYTES || cost == COST_PEAK_COUNT;
+	double bytes = (double)profile_value(profile, sample,
+					     is_live   ? COST_LIVE_BYTES
+					     : is_peak ? COST_PEAK_BYTES
+						       : COST_ALLOCATED_BYTES);
+	double count = (double)profile_value(profile, sample,
+					     is_live   ? COST_LIVE_COUNT
+					     : is_peak ? COST_PEAK_COUNT
+						       : COST_ALLOCATED_COUNT);
 	if (!cost_is_count(cost))
-		return value / (double)interval;
-	bool is_peak = cost == COST_PEAK_COUNT;
-	double bytes = (double)profile_value(profile, sample, is_peak ? COST_PEAK_BYTES : COST_ALLOCATED_BYTES);
-	double count = (double)profile_value(profile, sample, is_peak ? COST_PEAK_COUNT : COST_ALLOCATED_COUNT);
-	return value * bytes / MAX(count, 1) / (double)interval;
+		return sampling_variance(bytes, count, interval);
+	// Each sample stands for about as many allocations as fit in an interval.
+	return (double)profile_value(profile, sample, cost) * (double)interval * count / MAX(bytes, 1);
 }

@@ -7,6 +7,8 @@
 #include "base/bitset.h"
 
 #define Z_95 1.96
+// The highest x * x / (e^x - 1): the variance for one allocation of x intervals, in intervals squared.
+#define MOST_VARIANCE_OF_ONE 0.65
 
 static bool is_flow(enum measure measure)
 {
@@ -104,6 +106,16 @@ double sampling_error(double samples)
 {
 	// The far end of the score interval of a Poisson count, which also holds for a few samples.
 	return (Z_95 * Z_95 / 2 + Z_95 * sqrt(samples + Z_95 * Z_95 / 4)) / samples;
+}
+
+double sampling_variance(double bytes, double count, uint64_t interval)
+{
+	return (double)interval * fmin(bytes, MOST_VARIANCE_OF_ONE * fmax(count, 1) * (double)interval);
+}
+
+double estimate_error(double estimate, double variance)
+{
+	return estimate != 0 && variance > 0 ? sampling_error(estimate * estimate / variance) : NAN;
 }
 
 /** The live objects of one type that no origin stands for. */

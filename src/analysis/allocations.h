@@ -66,6 +66,12 @@ static inline int64_t whole_count(int64_t count)
 /** How far, relative to it, the truth may be from an estimate that rests on so many @samples, 19 times in 20. */
 double sampling_error(double samples);
 
+/** At most, of an estimate of @bytes in @count allocations of any sizes. */
+double sampling_variance(double bytes, double count, uint64_t interval);
+
+/** sampling_error() of an estimate that has @variance. NAN if either is 0. */
+double estimate_error(double estimate, double variance);
+
 /** Of the frames of @stack, the innermost that is not the framework's, or else the innermost. */
 const struct frame *stack_own_frame(const struct profile *profile, uint32_t stack);
 

@@ -17,6 +17,7 @@ struct builder {
 	// The stack at hand.
 	uint32_t stack;
 	uint64_t cost;
+	double variance;
 	struct u32_vec frames;
 };
 
@@ -31,7 +32,7 @@ static void builder_deinit(struct builder *builder)
 
 static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t frame)
 {
-	call_node_vec_push(&builder->tree->nodes, (struct call_node){ 0, 0, frame, parent, CALL_NONE, CALL_NONE });
+	call_node_vec_push(&builder->tree->nodes, (struct call_node){ 0, 0, frame, parent, CALL_NONE, CALL_NONE, 0 });
 	node_notes_vec_push(&builder->notes, (struct node_notes){ .last_stack = STACK_NONE });
 	return (uint32_t)builder->notes.count - 1;
 }
@@ -68,6 +69,7 @@ static uint32_t visit(struct builder *builder, uint32_t parent, size_t depth)
 	builder->notes.items[*child].last_stack = builder->stack;
 	struct call_node *node = &builder->tree->nodes.items[*child];
 	node->total += builder->cost;
+	node->variance += builder->variance;
 	if (depth == 0)
 		node->self += builder->cost;
 	weigh_line(builder, *child, frame);
@@ -142,6 +144,12 @@ static void link_children(struct call_tree *tree, bool by_self)
 void call_tree_init(struct call_tree *tree, const struct profile *profile, const uint64_t *by_stack,
 		    enum call_shape shape, uint32_t function)
 {
+	call_tree_init_estimated(tree, profile, by_stack, NULL, shape, function);
+}
+
+void call_tree_init_estimated(struct call_tree *tree, const struct profile *profile, const uint64_t *by_stack,
+			      const double *variances, enum call_shape shape, uint32_t function)
+{
 	*tree = (struct call_tree){ 0 };
 	AUTO(builder_deinit) struct builder builder = { .profile = profile, .tree = tree };
 	add_node(&builder, CALL_NONE, 0);
@@ -149,6 +157,7 @@ void call_tree_init(struct call_tree *tree, const struct profile *profile, const
 		builder.cost = by_stack[builder.stack];
 		if (!builder.cost)
 			continue;
+		builder.variance = variances ? variances[builder.stack] : 0;
 		tree->nodes.items[CALL_ROOT].total += builder.cost;
 		profile_list_frames(profile, builder.stack, &builder.frames);
 		add_stack(&builder, shape, function);

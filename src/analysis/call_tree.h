@@ -21,6 +21,7 @@ struct call_node {
 	uint64_t self, total;
 	uint32_t frame;                             // of the function's lines, the one that cost most here
 	uint32_t parent, first_child, next_sibling; // or CALL_NONE. Parents have lower indices; siblings fall in cost
+	double variance;                            // of the total, if that is an estimate
 };
 DEFINE_VEC(call_node_vec, struct call_node);
 
@@ -31,6 +32,9 @@ struct call_tree {
 /** @by_stack is from profile_sum_by_stack(). @function is for CALLS_CALLERS and CALLS_CALLEES. */
 void call_tree_init(struct call_tree *tree, const struct profile *profile, const uint64_t *by_stack,
 		    enum call_shape shape, uint32_t function);
+/** The same, for costs that are estimates. @variances are by stack too, or NULL. */
+void call_tree_init_estimated(struct call_tree *tree, const struct profile *profile, const uint64_t *by_stack,
+			      const double *variances, enum call_shape shape, uint32_t function);
 void call_tree_deinit(struct call_tree *tree);
 
 /** In a top-down tree, outermost first: the costliest call at each step, for as long as it outweighs its caller. */

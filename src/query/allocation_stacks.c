@@ -39,6 +39,7 @@ struct inquiry {
 	enum account account;
 	enum cost cost;
 	const char *type;
+	uint64_t interval; // of the sample, if its error has a bound
 	struct ranked_sample_vec ranks;
 };
 
@@ -78,15 +79,23 @@ void answer_set_allocation_totals(struct answer *answer, const struct profile *p
 /** Of the sum of the samples from @first until @end, whose variances add up. NAN if there is no bound. */
 static double error_of(const struct inquiry *inquiry, size_t first, size_t end)
 {
-	uint64_t interval = inquiry->views.sample_interval;
-	double sum = 0, variance = 0;
-	for (size_t i = first; i < end && interval; i++) {
-		double value = (double)profile_value(inquiry->profile, i, inquiry->cost);
-		double samples = allocation_sample_count(inquiry->profile, i, inquiry->cost, interval);
-		sum += value;
-		variance += samples > 0 ? value * value / samples : 0;
-	}
-	return variance > 0 ? sampling_error(sum * sum / variance) : NAN;
+	double variance = 0;
+	for (size_t i = first; i < end; i++)
+		variance += allocation_variance(inquiry->profile, i, inquiry->cost, inquiry->interval);
+	return estimate_error((double)profile_sum(inquiry->profile, inquiry->cost, first, end), variance);
+}
+
+/** NULL if there is no bound. The caller frees them. */
+static double *variances_by_stack(const struct inquiry *inquiry)
+{
+	const struct profile *profile = inquiry->profile;
+	if (!inquiry->interval)
+		return NULL;
+	double *variances = xcalloc(profile->stacks.count + 1, sizeof(*variances));
+	for (size_t i = 0; i < profile->samples.count; i++)
+		variances[profile->samples.items[i].stack] +=
+			allocation_variance(profile, i, inquiry->cost, inquiry->interval);
+	return variances;
 }
 
 static struct short_text amount_as_text(enum cost cost, uint64_t amount)
@@ -272,10 +281,10 @@ struct error *query_allocation_stacks(const struct allocations *allocations, enu
 		.account = account,
 		.cost = question->cost,
 		.type = type,
+		.interval = facts->is_biased || cost_is_resident(question->cost) ? 0 : facts->sample_interval,
 	};
-	TRY(stack_views_init(&inquiry.views, inquiry.profile, question, answer));
-	inquiry.views.sample_interval =
-		facts->is_biased || cost_is_resident(question->cost) ? 0 : facts->sample_interval;
+	AUTO(drop_memory) double *variances = variances_by_stack(&inquiry);
+	TRY(stack_views_init(&inquiry.views, inquiry.profile, variances, question, answer));
 	rank_samples(&inquiry);
 	summarise(&inquiry);
 	if (question->wants_json)

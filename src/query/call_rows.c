@@ -1,7 +1,5 @@
 #include "query/call_rows.h"
 
-#include <math.h>
-
 #include "analysis/allocations.h"
 #include "query/activity_subject.h"
 #include "query/stack_text.h"
@@ -17,7 +15,8 @@ void call_rows_deinit(struct call_rows *rows)
 
 void call_rows_add(struct call_rows *rows, const struct call_node *node, uint32_t depth, const char *role)
 {
-	call_row_vec_push(&rows->list, (struct call_row){ node->self, node->total, node->frame, depth, role });
+	call_row_vec_push(&rows->list,
+			  (struct call_row){ node->self, node->total, node->frame, depth, role, node->variance });
 }
 
 void call_rows_add_children(struct call_rows *rows, const struct call_tree *tree, const char *role)
@@ -132,9 +131,9 @@ static enum column_kind column_kind_of(enum cost cost)
 	return cost_is_time(cost) ? COLUMN_SECONDS : cost_is_count(cost) ? COLUMN_COUNT : COLUMN_BYTES;
 }
 
-static double error_of(const struct call_rows *rows, const struct call_row *row)
+static double error_of(const struct call_row *row)
 {
-	return rows->sample_interval ? sampling_error((double)row->total / (double)rows->sample_interval) : NAN;
+	return estimate_error((double)row->total, row->variance);
 }
 
 struct error *call_rows_as_text(const struct call_rows *rows, struct answer *answer, enum rows_layout layout)
@@ -145,7 +144,7 @@ struct error *call_rows_as_text(const struct call_rows *rows, struct answer *ans
 		{ NULL, "Total", column_kind_of(rows->cost) },
 		{ NULL, "%", COLUMN_SHARE },
 		{ NULL, NULL, COLUMN_DEPTH },
-		{ NULL, rows->sample_interval ? "Error" : NULL, COLUMN_TEXT },
+		{ NULL, rows->has_errors ? "Error" : NULL, COLUMN_TEXT },
 		{ NULL, layout == ROWS_ROLES ? "Role" : NULL, COLUMN_TEXT },
 		{ NULL, "Function", COLUMN_TEXT },
 	};
@@ -160,8 +159,8 @@ struct error *call_rows_as_text(const struct call_rows *rows, struct answer *ans
 		TABLE_SET_ROW(table, item - shown.items, { has_self ? (int64_t)row->self : CELL_UNKNOWN },
 			      { has_self ? share_of(rows, row->self) : CELL_UNKNOWN }, { row->total },
 			      { share_of(rows, row->total) }, { item->depth },
-			      { .text = answer_keep(answer, text_error(error_of(rows, row)).text) },
-			      { .text = row->role }, { .text = label_of(rows, item, answer) });
+			      { .text = answer_keep(answer, text_error(error_of(row)).text) }, { .text = row->role },
+			      { .text = label_of(rows, item, answer) });
 	}
 	return NULL;
 }
@@ -185,7 +184,7 @@ struct error *call_rows_as_data(const struct call_rows *rows, struct answer *ans
 		  : kind == COLUMN_COUNT ? "total_count"
 					 : "total_bytes",
 		  NULL, kind },
-		{ kind == COLUMN_BYTES ? "error" : NULL, NULL, COLUMN_REAL },
+		{ kind != COLUMN_SECONDS ? "error" : NULL, NULL, COLUMN_REAL },
 	};
 	struct table *table = NULL;
 	TRY(answer_add_table(answer, &(struct table_layout){ .key = key, TABLE_COLUMNS(columns), .not_in_text = true },
@@ -198,7 +197,7 @@ struct error *call_rows_as_data(const struct call_rows *rows, struct answer *ans
 			      { .text = answer_keep(answer, place->assembly) },
 			      { .text = place->file ? answer_keep(answer, place->file) : NULL },
 			      { place->file ? (int64_t)place->line : CELL_UNKNOWN }, { row->self }, { row->total },
-			      { .real = error_rounded(error_of(rows, row)) });
+			      { .real = error_rounded(error_of(row)) });
 	}
 	return NULL;
 }

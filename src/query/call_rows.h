@@ -9,6 +9,7 @@ struct call_row {
 	uint64_t self, total;
 	uint32_t frame, depth;
 	const char *role; // "caller", or NULL
+	double variance;
 };
 DEFINE_VEC(call_row_vec, struct call_row);
 
@@ -16,8 +17,8 @@ DEFINE_VEC(call_row_vec, struct call_row);
 struct call_rows {
 	const struct profile *profile;
 	enum cost cost;
-	uint64_t total;           // what shares are of
-	uint64_t sample_interval; // in bytes, if rows are to show their error
+	uint64_t total; // what shares are of
+	bool has_errors;
 	bool unfolded;
 	struct call_row_vec list;
 	size_t omitted;

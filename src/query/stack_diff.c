@@ -86,11 +86,12 @@ static void match_sites(struct comparison *comparison, struct allocations *befor
 /** Relative to the change. It takes the two estimates as independent, which overstates it if they share samples. */
 static double error_of(const struct comparison *comparison, const struct site_diff *diff)
 {
-	double interval = (double)MAX(comparison->before.sample_interval, comparison->after.sample_interval);
-	if (!interval || comparison->before.is_biased || comparison->after.is_biased || !bytes_change(diff))
-		return NAN;
+	uint64_t interval = MAX(comparison->before.sample_interval, comparison->after.sample_interval);
 	double both = (double)diff->before.bytes + (double)diff->after.bytes;
-	return sampling_error(both / interval) * both / (double)llabs(bytes_change(diff));
+	if (comparison->before.is_biased || comparison->after.is_biased || !bytes_change(diff))
+		return NAN;
+	double variance = sampling_variance(both, (double)diff->before.count + (double)diff->after.count, interval);
+	return estimate_error(both, variance) * both / (double)llabs(bytes_change(diff));
 }
 
 static int compare_growth(const void *left, const void *right)

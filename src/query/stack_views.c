@@ -9,13 +9,15 @@
 
 const char *const stacks_view_names[VIEW_COUNT] = { "top", "top-down", "bottom-up", "callers" };
 
-struct error *stack_views_init(struct stack_views *views, const struct profile *profile,
+struct error *stack_views_init(struct stack_views *views, const struct profile *profile, const double *variances,
 			       const struct stacks_question *question, struct answer *answer)
 {
-	*views = (struct stack_views){ .profile = profile, .question = question, .answer = answer };
+	*views = (struct stack_views){
+		.profile = profile, .question = question, .answer = answer, .variances = variances
+	};
 	TRY(profile_sum_by_stack(profile, question->cost, &views->by_stack));
-	call_tree_init(&views->flat, profile, views->by_stack, CALLS_FLAT, 0);
-	call_tree_init(&views->top_down, profile, views->by_stack, CALLS_TOP_DOWN, 0);
+	call_tree_init_estimated(&views->flat, profile, views->by_stack, views->variances, CALLS_FLAT, 0);
+	call_tree_init_estimated(&views->top_down, profile, views->by_stack, views->variances, CALLS_TOP_DOWN, 0);
 	views->total = views->flat.nodes.items[CALL_ROOT].total;
 	return NULL;
 }
@@ -32,8 +34,7 @@ static struct call_rows begin_rows(const struct stack_views *views)
 	return (struct call_rows){ .profile = views->profile,
 				   .cost = views->question->cost,
 				   .total = views->total,
-				   .sample_interval =
-					   cost_is_count(views->question->cost) ? 0 : views->sample_interval };
+				   .has_errors = views->variances };
 }
 
 static const struct profile_frame *frame_of(const struct stack_views *views, const struct call_node *node)
@@ -87,7 +88,7 @@ static struct error *show_tree(const struct stack_views *views, const struct cal
 static struct error *show_bottom_up(const struct stack_views *views)
 {
 	AUTO(call_tree_deinit) struct call_tree tree;
-	call_tree_init(&tree, views->profile, views->by_stack, CALLS_BOTTOM_UP, 0);
+	call_tree_init_estimated(&tree, views->profile, views->by_stack, views->variances, CALLS_BOTTOM_UP, 0);
 	return show_tree(views, &tree);
 }
 
@@ -129,7 +130,7 @@ static void add_neighbours(const struct stack_views *views, struct call_rows *ro
 			   uint32_t function)
 {
 	AUTO(call_tree_deinit) struct call_tree tree;
-	call_tree_init(&tree, views->profile, views->by_stack, shape, function);
+	call_tree_init_estimated(&tree, views->profile, views->by_stack, views->variances, shape, function);
 	size_t first = rows->list.count;
 	call_rows_add_children(rows, &tree, shape == CALLS_CALLERS ? "caller" : "callee");
 	call_rows_cut(rows, first, views->question->top);

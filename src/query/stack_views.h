@@ -31,12 +31,13 @@ struct stack_views {
 	struct answer *answer;
 	uint64_t *by_stack, total;
 	struct call_tree flat, top_down;
-	uint64_t sample_interval; // set it, and rows of bytes show their error
+	const double *variances;
 };
 
-/** Deinitialise @views whether or not this succeeds. */
+/** @variances are by stack, or NULL for no errors. Deinitialise @views whether or not this succeeds. */
 MUST_USE struct error *stack_views_init(struct stack_views *views, const struct profile *profile,
-					const struct stacks_question *question, struct answer *answer);
+					const double *variances, const struct stacks_question *question,
+					struct answer *answer);
 void stack_views_deinit(struct stack_views *views);
 
 /** By its own cost. The total must be above 0. */

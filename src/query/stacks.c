@@ -101,7 +101,7 @@ static void add_stacks(const struct stack_views *views)
 struct error *query_stacks(const struct profile *profile, const struct stacks_question *question, struct answer *answer)
 {
 	AUTO(stack_views_deinit) struct stack_views views = { 0 };
-	TRY(stack_views_init(&views, profile, question, answer));
+	TRY(stack_views_init(&views, profile, NULL, question, answer));
 	summarise(&views);
 	if (question->wants_json)
 		add_stacks(&views);

@@ -111,7 +111,9 @@ def test_a_snapshot_gives_the_stacks_of_its_objects(heapwhy, exact):
     address = heapwhy.json("objects", exact, "--type", "Ledger.Entry")["rows"][0]["address"]
     frame = heapwhy.json("object", exact, address)["stack"][0]
     assert (frame["function"], frame["line"]) == ("Ledger.Work.Keep", KEEP_LINE)
-    assert f"Allocated by:\n  Ledger.Work.Keep  Program.cs:{KEEP_LINE}\n" in heapwhy.run("object", exact, address).stdout
+    assert (
+        f"Allocated by:\n  Ledger.Work.Keep  Program.cs:{KEEP_LINE}\n" in heapwhy.run("object", exact, address).stdout
+    )
 
 
 def test_diff_names_the_stack_that_grew(heapwhy, exact):
@@ -141,6 +143,34 @@ def test_a_sample_is_an_estimate_with_its_error_or_a_warning(heapwhy, sampled, r
     assert "An estimated " in heapwhy.run("stacks", sampled).stdout
     heapwhy.fails("heap", sampled, says="holds no snapshot", advises="--snapshot-every")
     heapwhy.fails("stacks", f"{sampled}:1", says="holds no snapshot", advises="--snapshot-every")
+
+
+def test_without_lifetimes_only_what_was_allocated_is_known(heapwhy, newest, start, tmp_path):
+    target, file = start("ledger", newest), tmp_path / "outside.heapwhy"
+    with heapwhy.popen("attach", target.pid, "--no-agent", "-o", file, text=True) as process:
+        try:
+            assert any(line.startswith("recording") for line in process.stderr)
+            assert target.ask("keep 50000") == "done"
+            process.terminate()
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
+    answer = stacks(heapwhy, file, "--type", "Ledger.Entry")
+    assert (answer["cost"], answer["live_bytes"], answer["stacks"][0]["peak_bytes"]) == ("allocated", None, None)
+    assert answer["allocated_bytes"] == pytest.approx(50000 * ENTRY, rel=0.2)
+    for words in "has no lifetimes", "began after the process":
+        assert any(words in text for text in answer["warnings"])
+    for question in "stacks --cost live", "diff --by stack", "timeline --by function":
+        heapwhy.fails(*question.split(), file, says="no lifetimes", advises="--cost allocated")
+    heapwhy.fails("stacks", file, "--kind", "malloc", says="no stacks of malloc", advises="--kind managed")
+
+
+def test_a_native_program_is_asked_about_malloc(heapwhy, tmp_path):
+    file = tmp_path / "native.heapwhy"
+    heapwhy.run("run", "--exact", "-o", file, "--", "sleep", "2")
+    answer = stacks(heapwhy, file)
+    assert answer["kind"] == "malloc" and answer["allocated_count"] > 0
+    heapwhy.fails("stacks", file, "--kind", "managed", says="no stacks of managed", advises="--kind malloc")
 
 
 @pytest.mark.parametrize("cost", COSTS)
@@ -180,7 +210,9 @@ def test_the_timeline_has_each_reading_in_every_format(heapwhy):
     assert (answer["peak_resident"], answer["gc"]["count"], answer["gcs_omitted"]) == (14 * MIB, 6, 4)
     assert [(gc["seconds"], gc["pause_seconds"]) for gc in answer["gcs"]] == [(3.5, 0.011), (6.5, 0.010)]
     assert [library["path"] for library in answer["libraries"]] == ["/lib/libz.so"]
-    rows = list(csv.DictReader(io.StringIO(heapwhy.run("timeline", STORED, "--csv", "--from", "1s", "--to", "3s").stdout)))
+    rows = list(
+        csv.DictReader(io.StringIO(heapwhy.run("timeline", STORED, "--csv", "--from", "1s", "--to", "3s").stdout))
+    )
     assert [(float(row["seconds"]), row["resident"], row["Shop/load"]) for row in rows] == [
         (2, str(11 * MIB), ""),
         (3, str(12 * MIB), "-0.5"),

@@ -177,6 +177,25 @@ static void the_error_bound_holds_19_times_in_20(void **state)
 	}
 }
 
+static void the_variance_is_a_bound_for_any_mix_of_sizes(void **state)
+{
+	(void)state;
+	const uint64_t interval = 100000;
+	uint64_t random = 11;
+	for (unsigned round = 0; round < 2000; round++) {
+		double bytes = 0, variance = 0;
+		unsigned count = 1 + round % 5;
+		for (unsigned i = 0; i < count; i++) {
+			double size = 8 + random_below(&random, 100u << random_below(&random, 18));
+			bytes += size;
+			variance += size * size / expm1(size / (double)interval);
+		}
+		assert_true(variance <= sampling_variance(bytes, count, interval));
+	}
+	// A huge block is sampled for certain.
+	assert_true(estimate_error(1e8, sampling_variance(1e8, 1, interval)) < 0.002);
+}
+
 static void a_timeline_has_each_reading_and_the_longest_gcs(void **state)
 {
 	(void)state;
@@ -260,6 +279,7 @@ int main(void)
 		cmocka_unit_test(a_type_leaves_only_its_sites),
 		cmocka_unit_test(origins_give_what_roots_reach_and_the_rest_is_untracked),
 		cmocka_unit_test(the_error_bound_holds_19_times_in_20),
+		cmocka_unit_test(the_variance_is_a_bound_for_any_mix_of_sizes),
 		cmocka_unit_test(a_timeline_has_each_reading_and_the_longest_gcs),
 		cmocka_unit_test(memory_by_function_is_that_of_a_replay),
 	};
