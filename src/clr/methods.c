@@ -1,7 +1,10 @@
 // Names for methods: those on stacks, and those that delegates call.
 #include "clr/cpu.h"
 #include "clr/heap.h"
+#include "model/activity.h"
 #include "symbols/names.h"
+
+#define MOST_RETRIES 3
 
 struct naming {
 	struct heap *heap;
@@ -82,7 +85,7 @@ void methods_add_await_sites(struct heap *heap, const struct dac_type *type, con
 }
 
 /** An IL offset can take the DAC a search of all assemblies, so it is asked for only where there is a PDB. */
-struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
+static struct error *ask_names(struct heap *heap, const struct question_vec *questions, struct frame *methods)
 {
 	AUTO(naming_deinit)
 	struct naming naming = { heap, methods, .modules = xcalloc(questions->count + 1, sizeof(uint64_t)) };
@@ -106,6 +109,48 @@ struct error *methods_name(struct heap *heap, const struct question_vec *questio
 		}
 	}
 	return dac_ask_each(heap->dac, DAC_METHOD, &asked, take_line, &naming);
+}
+
+static bool is_unnamed_frame(const struct dac_question *question, const struct frame *method)
+{
+	return question->detail == DAC_METHOD_BY_CODE_WITH_OFFSET && !method->function;
+}
+
+/** A delegate's code pointer may well be no method's, but a frame's is, and so is the descriptor in a precode. */
+static bool lacks_name(const struct dac_question *question, const struct frame *method)
+{
+	return is_unnamed_frame(question, method) ||
+	       (question->detail == DAC_METHOD_BY_DESCRIPTOR && question->subject && !method->function);
+}
+
+/** Pages from the pause and from after it can disagree about a method that tiering has just touched. */
+static struct error *ask_running_process(struct heap *heap, const struct question_vec *questions, struct frame *methods)
+{
+	AUTO(question_vec_deinit) struct question_vec again = { 0 };
+	for (size_t i = 0; i < questions->count; i++)
+		if (lacks_name(&questions->items[i], &methods[i]))
+			question_vec_push(&again, questions->items[i]);
+	if (!again.count || !heap->image->rest_is_running)
+		return NULL;
+	AUTO(drop_memory) struct frame *named = xcalloc(again.count, sizeof(*named));
+	TRY(dac_look_at(heap->dac, heap->image->rest, &heap->image->threads));
+	TRY(ask_names(heap, &again, named));
+	for (size_t i = 0, next = 0; i < questions->count; i++)
+		if (lacks_name(&questions->items[i], &methods[i]))
+			methods[i] = named[next++];
+	return dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads);
+}
+
+struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
+{
+	TRY(ask_names(heap, questions, methods));
+	for (unsigned i = 0; i < MOST_RETRIES; i++)
+		TRY(ask_running_process(heap, questions, methods));
+	// Left out, it would make a stack look whole.
+	for (size_t i = 0; i < questions->count; i++)
+		if (is_unnamed_frame(&questions->items[i], &methods[i]))
+			methods[i] = (struct frame){ FRAME_UNRESOLVED, "", NULL, 0, true };
+	return NULL;
 }
 
 struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers)

@@ -29,6 +29,13 @@ def line_of(file, mark):
     return number
 
 
+def start_blocked(start, *args, **options):
+    """Returns once the main thread, too, has come to rest: in system call 0, which is read()."""
+    target = start("blocked", *args, **options)
+    wait_until(lambda: processes.read(f"/proc/{target.pid}/syscall").startswith("0 "), "it read its input", timeout=60)
+    return target
+
+
 def users_frame(group):
     frame = next(frame for frame in group["frames"] if not frame["framework"])
     return frame["function"], frame["line"]
@@ -70,13 +77,13 @@ class Waits:
 
 @pytest.fixture(scope="module")
 def waits(heapwhy, start_shared, runtime):
-    target = start_shared("blocked", runtime, "waits")
+    target = start_blocked(start_shared, runtime, "waits")
     return Waits(target, heapwhy.json("threads", target.pid, "--top", "0"))
 
 
 @pytest.fixture(scope="module")
 def awaits(heapwhy, start_shared, runtime):
-    target = start_shared("blocked", runtime, "awaits")
+    target = start_blocked(start_shared, runtime, "awaits")
     return target, heapwhy.json("threads", target.pid, "--async", "--top", "0")
 
 
@@ -109,6 +116,7 @@ def assert_waits(waits):
         expected["modern-waiter"] = ("lock", "static Blocked.Waits.Modern", "modern-owner")
     assert {name: waits.wait(name) for name in expected} == expected
     assert waits.answer["warnings"] == []
+    assert "<unresolved>" not in str(waits.answer)
 
 
 @pytest.mark.sanitized
@@ -118,7 +126,7 @@ def test_each_kind_of_wait(waits):
 
 def test_optimised_code(heapwhy, start, runtime):
     """Inlining takes frames away, and the JIT forgets an object as soon as it can."""
-    target = start("blocked", runtime, "waits", env={"DOTNET_TieredCompilation": "0"})
+    target = start_blocked(start, runtime, "waits", env={"DOTNET_TieredCompilation": "0"})
     assert_waits(Waits(target, heapwhy.json("threads", target.pid, "--top", "0")))
 
 
@@ -248,7 +256,7 @@ def test_calls_that_never_resume(heapwhy, awaits):
 
 @pytest.mark.sanitized
 def test_starvation(heapwhy, start, runtime):
-    answer = heapwhy.json("threads", start("blocked", runtime, "starve").pid)
+    answer = heapwhy.json("threads", start_blocked(start, runtime, "starve").pid)
     assert answer["thread_pool"] == {
         "threads": 4,
         "min_threads": 4,
@@ -273,7 +281,7 @@ def test_starvation(heapwhy, start, runtime):
 def test_inlined_method_is_named_by_its_task(heapwhy, start, newest):
     if newest.major < 8:
         pytest.skip("this runtime inlines no call of a delegate")
-    target = start("blocked", newest, "hot")
+    target = start_blocked(start, newest, "hot")
     assert "Blocked.Hot" not in heapwhy.run("stack", "report", "-p", target.pid).stdout
     group = Waits(target, heapwhy.json("threads", target.pid)).group("hot")
     assert (group["state"], users_frame(group)) == ("wait", ("Blocked.Hot.Work", None))
@@ -351,7 +359,7 @@ def test_web_api_under_lasting_load(heapwhy, start, runtime):
 
 
 def test_nothing_wrong(heapwhy, start, newest):
-    target = start("blocked", newest, "healthy")
+    target = start_blocked(start, newest, "healthy")
     assert "No deadlock" in heapwhy.run("threads", target.pid).stdout
     assert "No async method is suspended." in heapwhy.run("threads", target.pid, "--async").stdout
     answer = heapwhy.json("threads", target.pid, "--top", "1")
@@ -382,7 +390,7 @@ def test_recording_without_threads(heapwhy):
 
 
 def test_heap_events_are_refused(heapwhy, start, newest):
-    target = start("blocked", newest, "healthy")
+    target = start_blocked(start, newest, "healthy")
     assert "gives no threads" in heapwhy.run("threads", target.pid, "--mode", "events", status=2).stderr
 
 
@@ -399,7 +407,7 @@ def parse_stack_report(text):
 
 
 def test_stack_report_matches_dotnet_stack(heapwhy, start, newest):
-    target = start("blocked", newest, "starve")
+    target = start_blocked(start, newest, "starve")
     env = {"DOTNET_ROOT": fetch("runtime", "8"), "TMPDIR": start.tmpdir}
     command = [fetch("dotnet-stack") / "dotnet-stack", "report", "-p", str(target.pid)]
     ours = parse_stack_report(heapwhy.run("stack", *command[1:]).stdout)
@@ -412,7 +420,7 @@ def test_stack_report_matches_dotnet_stack(heapwhy, start, newest):
 
 
 def test_stack_report_needs_no_help_from_the_process(heapwhy, start, runtime):
-    target = start("blocked", runtime, "starve", env={"DOTNET_EnableDiagnostics": "0"})
+    target = start_blocked(start, runtime, "starve", env={"DOTNET_EnableDiagnostics": "0"})
     os.kill(target.pid, signal.SIGSTOP)
     stacks = parse_stack_report(heapwhy.run("stack", "report", "--process-id", target.pid).stdout)
     assert sum("  blocked!Blocked.Starvation.Connect" in frames for frames in stacks.values()) == 3
@@ -432,7 +440,7 @@ def test_stopped_process_stays_stopped(heapwhy, awaits):
 
 
 def test_stack_commands_find_processes(heapwhy, start, newest):
-    target = start("blocked", newest, "healthy")
+    target = start_blocked(start, newest, "healthy")
     assert str(target.pid) in heapwhy.run("stack", "ps").stdout.split()
     assert "called absent-process" in heapwhy.run("stack", "report", "-n", "absent-process", status=255).stderr
     assert "only one of" in heapwhy.run("stack", "report", "app.core", "-p", target.pid, status=255).stderr
