@@ -157,7 +157,7 @@ bool known_field_completes_task(const char *field)
 
 struct method_row {
 	const char *start; // of the name without type arguments
-	enum activity activity;
+	enum thread_activity activity;
 	bool may_time_out;
 };
 

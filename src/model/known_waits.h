@@ -99,7 +99,7 @@ bool known_field_completes_task(const char *field);
 #define KNOWN_READER_COUNTS_ROOT "thread static System.Threading.ReaderWriterLockSlim.t_rwc"
 
 /** What a thread is doing. */
-enum activity {
+enum thread_activity {
 	ACTIVITY_RUNNING,
 	ACTIVITY_NATIVE,
 	ACTIVITY_IDLE,
@@ -119,7 +119,7 @@ enum activity {
 };
 
 struct known_wait {
-	enum activity activity;
+	enum thread_activity activity;
 	uint32_t frame_count; // of the innermost frames, how many belong to the wait
 	bool may_time_out;    // the method's name says so. Others may have a time-out too
 };

@@ -151,7 +151,7 @@ static bool could_be_awaited(const struct tying *tying, uint32_t thread, uint32_
 		[ACTIVITY_COLLECTION] = SYNC_BLOCKING_COLLECTION,
 	};
 	uint32_t own_id = wait_graph_thread(tying->graph, thread)->managed_id;
-	enum activity activity = tying->graph->threads[thread].how.activity;
+	enum thread_activity activity = tying->graph->threads[thread].how.activity;
 	enum sync_kind kind = sync_kind_of(tying->heap, node);
 	uint32_t monitor = map_get(&tying->monitors, node);
 	switch (activity) {

@@ -96,12 +96,12 @@ static inline const struct frame *wait_graph_frames(const struct wait_graph *gra
 /** The innermost of a thread's frames in the user's code, which may be the inlined one; or NULL. */
 const struct frame *wait_graph_users_frame(const struct wait_graph *graph, uint32_t thread);
 
-static inline bool activity_is_lock(enum activity activity)
+static inline bool activity_is_lock(enum thread_activity activity)
 {
 	return activity >= ACTIVITY_MONITOR && activity <= ACTIVITY_WRITE_LOCK;
 }
 
-static inline bool activity_is_blocked(enum activity activity)
+static inline bool activity_is_blocked(enum thread_activity activity)
 {
 	return activity >= ACTIVITY_SLEEP;
 }

@@ -187,7 +187,7 @@ static void add_blocked_finalizer(struct wait_story *story)
 		queued += root->kind == ROOT_FINALIZATION_QUEUE;
 	for (uint32_t thread = 0; thread < graph->thread_count; thread++) {
 		uint32_t flags = wait_graph_thread(graph, thread)->flags;
-		enum activity activity = graph->threads[thread].how.activity;
+		enum thread_activity activity = graph->threads[thread].how.activity;
 		bool in_call = activity == ACTIVITY_NATIVE && flags & THREAD_IN_SYSTEM_CALL &&
 			       wait_graph_users_frame(graph, thread);
 		if (!(flags & THREAD_FINALIZER) || !(activity_is_blocked(activity) || in_call))

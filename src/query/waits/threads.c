@@ -208,7 +208,7 @@ static void warn_of_doubts(struct wait_story *story)
 	const struct wait_graph *graph = &story->graph;
 	uint32_t untied = 0, doubtful = 0;
 	for (uint32_t thread = 0; thread < graph->thread_count; thread++) {
-		enum activity activity = graph->threads[thread].how.activity;
+		enum thread_activity activity = graph->threads[thread].how.activity;
 		untied += (activity_is_lock(activity) || activity == ACTIVITY_TASK || activity == ACTIVITY_JOIN) &&
 			  graph->waiters[thread].node == NODE_NONE;
 		doubtful += graph->waiters[thread].doubtful;

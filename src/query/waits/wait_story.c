@@ -175,7 +175,7 @@ static const struct {
 static void tell_activity(struct teller *teller, uint32_t thread, bool is_first)
 {
 	const struct waiter *waiter = &teller->graph->waiters[thread];
-	enum activity activity = teller->graph->threads[thread].how.activity;
+	enum thread_activity activity = teller->graph->threads[thread].how.activity;
 	buffer_append_text(&teller->text, is_first && teller->how & TELL_PLURAL ? activities[activity].plural
 										: activities[activity].singular);
 	if ((activity == ACTIVITY_TASK || activity == ACTIVITY_JOIN) && waiter->next != WAITER_NONE) {
