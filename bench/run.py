@@ -11,6 +11,7 @@ from pathlib import Path
 
 import counters
 import events
+import recording
 from measure import MIB, REPO, BenchError, Command, Run, Setting, Target, bigheap, built, fetch, run
 from report import Samples, table
 
@@ -19,6 +20,7 @@ HEAP_PARTS = ["snapshot", "crowded", "stream", "core"]
 OTHER_PARTS = {  # each takes a Setting and returns its table
     "counters": counters.measure,
     "events": events.measure,
+    "recording": recording.measure,
 }
 PARTS = [*HEAP_PARTS, *OTHER_PARTS]
 CROWD = ["--threads", "500", "--handles", "200000"]

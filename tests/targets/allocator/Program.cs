@@ -32,6 +32,7 @@ static class Program
                 "branch" => Branch(amount),
                 "collect" => Collect(),
                 "json" => Work.Json(amount),
+                "json-for" => Work.JsonFor(amount),
                 "bustle" => Work.StartBustle(),
                 "progress" => Work.Progress(),
                 _ => throw new ArgumentException(words[0]),

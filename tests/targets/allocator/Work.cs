@@ -31,6 +31,15 @@ public static class Work
         return written.ToString();
     }
 
+    // Answers with the number of requests.
+    public static string JsonFor(int seconds)
+    {
+        long requests = 0;
+        for (var clock = Stopwatch.StartNew(); clock.Elapsed.TotalSeconds < seconds; requests += 5000)
+            Json(5000);
+        return requests.ToString();
+    }
+
     // Keeps doing, on several threads, all that a profiler could trip over.
     public static string StartBustle()
     {

@@ -1,0 +1,182 @@
+"""What a recording costs: CPU time of the target and heapwhy together, and the agent's memory."""
+
+import contextlib
+import os
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from measure import REPO, BenchError, Command, Setting, built, run
+
+WARM_SECONDS = 6
+SECONDS = 10
+MALLOC_CALLS = 10_000_000
+SIDES = {"none": None, "control": None, "default": [], "exact": ["--exact"]}
+GOALS = {"default": 1.05, "exact": 3.0}
+AGENT_GOAL_MIB = 32
+TITLES = {"control": "no profiler on either side", "default": "default recording", "exact": "`--exact`"}
+
+Process = subprocess.Popen[str]
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and all its descendants, the ended ones too."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        files = list(Path(f"/proc/{pid}/task").glob("*/children"))
+        children = [int(child) for file in files for child in file.read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    own = sum(int(field) for field in fields[11:15]) / os.sysconf("SC_CLK_TCK")
+    return own + sum(cpu_seconds(child) for child in children)
+
+
+def recorder(setting: Setting, options: list[str] | None) -> Command:
+    if options is None:
+        return []
+    return [setting.heapwhy, "run", *options, "-o", setting.folder / "bench.heapwhy", "--"]
+
+
+@contextlib.contextmanager
+def started(setting: Setting, options: list[str] | None, name: str) -> Iterator[tuple[Process, list[str]]]:
+    """The process, and the words after "ready"."""
+    words = [str(word) for word in (*recorder(setting, options), setting.runtime / "dotnet", built(name))]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        words, env=setting.env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+        assert process.stdout
+        try:
+            ready = process.stdout.readline().split()
+            if ready[:1] != ["ready"]:
+                raise BenchError(f"`{' '.join(words)}` did not get ready")
+            yield process, ready[1:]
+        finally:
+            process.terminate()
+
+
+def ask(process: Process, line: str) -> str:
+    assert process.stdin and process.stdout
+    print(line, file=process.stdin, flush=True)
+    return process.stdout.readline()
+
+
+def microseconds_per_request(process: Process, work_for: Callable[[int], int]) -> float:
+    work_for(WARM_SECONDS)
+    before = cpu_seconds(process.pid)
+    requests = work_for(SECONDS)
+    return (cpu_seconds(process.pid) - before) * 1e6 / requests
+
+
+def json_work(setting: Setting, options: list[str] | None) -> float:
+    with started(setting, options, "allocator") as (process, _):
+        return microseconds_per_request(process, lambda seconds: int(ask(process, f"json-for {seconds}")))
+
+
+def web_work(setting: Setting, options: list[str] | None) -> float:
+    with started(setting, options, "webapi") as (process, ready):
+
+        def load(seconds: int) -> int:
+            command: Command = ["wrk", "-t1", "-c8", f"-d{seconds}s", f"http://127.0.0.1:{ready[1]}/products"]
+            output = run(command, setting.env).output
+            count = re.search(r"(\d+) requests in", output)
+            if not count or "Non-2xx" in output:
+                raise BenchError(f"wrk failed: {output}")
+            return int(count[1])
+
+        return microseconds_per_request(process, load)
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def verdict(is_met: bool) -> str:
+    return "yes" if is_met else "**no**"
+
+
+def managed_rows(setting: Setting, title: str, work: Callable[[Setting, list[str] | None], float]) -> list[str]:
+    costs: dict[str, list[float]] = {side: [] for side in SIDES}
+    for number in range(setting.rounds):
+        print(f"{title}: round {number + 1} of {setting.rounds}", file=sys.stderr)
+        for side in list(SIDES)[:: -1 if number % 2 else 1]:
+            costs[side].append(work(setting, SIDES[side]))
+    rows = [f"| {title}, no profiler | {spread(costs['none'], '.1f')} µs a request | | | |"]
+    for side, name in TITLES.items():
+        ratios = [cost / base for cost, base in zip(costs[side], costs["none"], strict=True)]
+        goal = GOALS.get(side)
+        judged = f"{goal:g}x at most | {verdict(statistics.median(ratios) <= goal)}" if goal else " | "
+        rows.append(f"| {name} | {spread(costs[side], '.1f')} µs | {spread(ratios, '.3f')} | {judged} |")
+    return rows
+
+
+def whole_cpu_seconds(setting: Setting, command: Command) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(command, setting.env)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def malloc_rows(setting: Setting) -> list[str]:
+    program = setting.folder / "mallocs"
+    run(["cc", "-O2", "-g", "-o", program, REPO / "bench/mallocs.c"], setting.env)
+    tools = {
+        "malloc-heavy, no profiler": recorder(setting, None),
+        "default recording": recorder(setting, []),
+        "`--exact`": recorder(setting, ["--exact"]),
+        "heaptrack": ["heaptrack", "--output", setting.folder / "heaptrack"],
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in tools}
+    for _ in range(setting.rounds):
+        for name, tool in tools.items():
+            seconds[name].append(whole_cpu_seconds(setting, [*tool, program, MALLOC_CALLS]))
+    base, _, exact, peer = (statistics.median(values) for values in seconds.values())
+    share = (exact - base) / (peer - base)
+    judged = {"`--exact`": f"half of heaptrack's added time | {verdict(share <= 0.5)}: {share:.2f}"}
+    return [
+        f"| {name} | {spread(values, '.2f')} s | {statistics.median(values) / base:.2f} | {judged.get(name, ' | ')} |"
+        for name, values in seconds.items()
+    ]
+
+
+def agent_mib(pid: int) -> float:
+    """Its tables are the only memory that is both kept from forks and from huge pages."""
+    mappings = re.findall(
+        r"^[0-9a-f]+-(.*)\n(?:.*\n)*?Rss: +(\d+).*\n(?:.*\n)*?VmFlags:(.*)",
+        Path(f"/proc/{pid}/smaps").read_text(),
+        re.MULTILINE,
+    )
+    ours = re.compile(r"heapwhy-agent|libheapwhy")
+    return (
+        sum(int(kib) for head, kib, flags in mappings if ours.search(head) or {"dc", "nh"} <= set(flags.split())) / 1024
+    )
+
+
+def memory_rows(setting: Setting) -> list[str]:
+    rows = []
+    with started(setting, [], "allocator") as (process, ready):
+        for title, line in ("after JSON work", f"json-for {SECONDS}"), ("with its tables full", "branch 20"):
+            ask(process, line)
+            time.sleep(1)
+            mib = agent_mib(int(ready[0]))
+            goal = f"{AGENT_GOAL_MIB} MiB at most | {verdict(mib <= AGENT_GOAL_MIB)}"
+            rows.append(f"| the agent's memory {title} | {mib:.1f} MiB | | {goal} |")
+    return rows
+
+
+def measure(setting: Setting) -> str:
+    return "\n".join(
+        [
+            "| Recording | CPU time | Ratio to no profiler | Goal | Met |",
+            "|---|---|---|---|---|",
+            *managed_rows(setting, "JSON work", json_work),
+            *managed_rows(setting, "ASP.NET Core", web_work),
+            *malloc_rows(setting),
+            *memory_rows(setting),
+        ]
+    )
