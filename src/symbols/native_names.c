@@ -22,7 +22,7 @@ static bool matches(const char *text, const char *const *patterns, size_t count,
 static void remove_abi_tags(char *name)
 {
 	for (const char *end; (name = strstr(name, "[abi:")) && (end = strchr(name, ']'));)
-		memmove(name, end + 1, strlen(end));
+		memmove(name, end + 1, strlen(end + 1) + 1);
 }
 
 char *native_demangle(const char *symbol)
