@@ -33,7 +33,7 @@ __attribute__((noinline)) void *Decoder::decode(size_t bytes, const std::string 
 	return format.empty() ? nullptr : Canvas<int>::allocate(bytes / sizeof(int)); // line: allocate
 }
 
-static Decoder decoder;
+static Decoder &decoder = *new Decoder; // never destroyed, so that its memory is live at the end
 } // namespace imaging
 
 extern "C" void *images_decode(size_t bytes)
