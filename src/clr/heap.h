@@ -30,7 +30,7 @@ struct heap {
 	const struct runtime *runtime;
 	const struct runtime_state *state;
 	struct dac *dac;
-	struct image *image;
+	struct image *image; // NULL where only code is named
 	struct snapshot *snapshot;
 	bool wants_threads;
 	struct symbols *symbols;

@@ -130,7 +130,7 @@ static struct error *ask_running_process(struct heap *heap, const struct questio
 	for (size_t i = 0; i < questions->count; i++)
 		if (lacks_name(&questions->items[i], &methods[i]))
 			question_vec_push(&again, questions->items[i]);
-	if (!again.count || !heap->image->rest_is_running)
+	if (!again.count || !heap->image || !heap->image->rest_is_running)
 		return NULL;
 	AUTO(drop_memory) struct frame *named = xcalloc(again.count, sizeof(*named));
 	TRY(dac_look_at(heap->dac, heap->image->rest, &heap->image->threads));
