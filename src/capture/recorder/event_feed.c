@@ -1,6 +1,10 @@
 #include "capture/recorder/event_feed.h"
 
+#include <sys/ioctl.h>
+
+#include "base/thread.h"
 #include "capture/diagnostics.h"
+#include "capture/recorder/feed_guard.h"
 #include "process/cgroup.h"
 
 #define READ_SLICE (100 * MILLISECOND)
@@ -9,6 +13,8 @@
 #define TIME_TO_MAKE_SOCKET (2 * SECOND)
 #define TIME_TO_STOP (2 * SECOND)
 #define LEAST_BUFFER_MB 2
+#define LONG_ABSENCE (500 * MILLISECOND)
+#define LARGE_BACKLOG (16 * 1024)
 
 enum urge {
 	URGE_NONE,
@@ -70,7 +76,14 @@ struct attempt {
 	struct event_feed *feed;
 	struct event_feed_state state;
 	int64_t began;
+	uint64_t lost_before; // in earlier sessions
+	bool has_begun;
 };
+
+static uint64_t lost_so_far(const struct attempt *attempt, const struct nettrace *trace)
+{
+	return attempt->lost_before + nettrace_summary(trace)->lost;
+}
 
 static void tag_kind(void *context, struct nettrace_kind *kind)
 {
@@ -108,6 +121,12 @@ static bool is_stopped(const struct process *process)
 	return process_state(process->folder, "stat") == 'T';
 }
 
+static int unread_bytes(const struct session *session)
+{
+	int count = 0;
+	return ioctl(session_fd(session), FIONREAD, &count) < 0 ? 0 : count;
+}
+
 static struct error *run_session(struct attempt *attempt, struct nettrace *trace)
 {
 	struct event_feed *feed = attempt->feed;
@@ -121,15 +140,22 @@ static struct error *run_session(struct attempt *attempt, struct nettrace *trace
 	TRY(diagnostics_open(process, &ipc));
 	ipc_set_interrupt(ipc, &feed->urge);
 	TRY(session_start(ipc, &feed->options.session, trace, &session));
-	attempt->state = (struct event_feed_state){ FEED_RUNNING, .has_run = true };
+	attempt->state.phase = FEED_RUNNING;
+	attempt->state.has_run = attempt->has_begun = true;
 	publish(feed, &attempt->state, NULL);
+	bool may_fill_socket = !feed->options.is_brief || feed->options.session.rundown;
+	AUTO(drop_feed_guard) pid_t guard = may_fill_socket ? feed_guard_start(session_fd(session)) : 0;
 
 	while (!feed->options.is_brief && !feed->urge && !session_has_ended(session)) {
+		int64_t began = clock_now();
 		TRY(session_read(session, READ_SLICE));
-		if (nettrace_summary(trace)->lost != attempt->state.lost) {
-			attempt->state.lost = nettrace_summary(trace)->lost;
-			publish(feed, &attempt->state, NULL);
-		}
+		bool has_choked = clock_now() - began > LONG_ABSENCE && unread_bytes(session) >= LARGE_BACKLOG;
+		if (!has_choked && lost_so_far(attempt, trace) == attempt->state.lost)
+			continue;
+		attempt->state.lost = lost_so_far(attempt, trace);
+		if (has_choked)
+			attempt->state.choked_at = clock_now();
+		publish(feed, &attempt->state, NULL);
 	}
 	return is_stopped(process) ? NULL : session_stop(session);
 }
@@ -144,19 +170,29 @@ static bool rest(struct event_feed *feed, int64_t duration)
 	return !feed->urge;
 }
 
+/** Tells whether a session began. */
+static bool try_session(struct event_feed *feed, struct event_feed_state *state)
+{
+	struct attempt attempt = { feed, *state, clock_now(), .lost_before = state->lost };
+	const struct nettrace_sink sink = { &attempt, tag_kind, pass_event, note_header,
+					    feed->options.sink.in_time_order };
+	AUTO(drop_nettrace) struct nettrace *trace = nettrace_create("the runtime's events", &sink);
+	struct error *failure = run_session(&attempt, trace);
+	*state = attempt.state;
+	state->lost = lost_so_far(&attempt, trace);
+	state->is_complete = nettrace_summary(trace)->complete;
+	state->was_cut |= attempt.has_begun && !state->is_complete && !process_has_exited(feed->options.process);
+	publish(feed, state, failure);
+	return attempt.has_begun;
+}
+
 static void *run(void *context)
 {
 	struct event_feed *feed = context;
+	struct event_feed_state state = { 0 };
 	for (int64_t delay = FIRST_RETRY;; delay = MIN(2 * delay, LONGEST_RETRY)) {
-		struct attempt attempt = { feed, .began = clock_now() };
-		const struct nettrace_sink sink = { &attempt, tag_kind, pass_event, note_header,
-						    feed->options.sink.in_time_order };
-		AUTO(drop_nettrace) struct nettrace *trace = nettrace_create("the runtime's events", &sink);
-		struct error *failure = run_session(&attempt, trace);
-		attempt.state.lost = nettrace_summary(trace)->lost;
-		attempt.state.is_complete = nettrace_summary(trace)->complete;
-		publish(feed, &attempt.state, failure);
-		if (attempt.state.has_run || process_has_exited(feed->options.process) || !rest(feed, delay))
+		bool is_over = try_session(feed, &state) && (state.is_complete || !feed->options.resumes);
+		if (is_over || process_has_exited(feed->options.process) || !rest(feed, delay))
 			break;
 	}
 	pthread_mutex_lock(&feed->lock);
@@ -170,15 +206,10 @@ struct event_feed *event_feed_start(const struct event_feed_options *options)
 {
 	struct event_feed *feed = xcalloc(1, sizeof(*feed));
 	*feed = (struct event_feed){ *options, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
-	// Signals are for the thread that waits for them.
-	sigset_t all, before;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int code = pthread_create(&feed->thread, NULL, run, feed);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	feed->has_thread = !code;
-	if (code)
-		publish(feed, &(struct event_feed_state){ .phase = FEED_ENDED }, error_os(code, "starting a thread"));
+	struct error *error = thread_start(&feed->thread, run, feed);
+	feed->has_thread = !error;
+	if (error)
+		publish(feed, &(struct event_feed_state){ .phase = FEED_ENDED }, error);
 	return feed;
 }
 

@@ -16,6 +16,7 @@ struct event_feed_options {
 	struct nettrace_sink sink; // called on the feed's thread
 	pthread_mutex_t *lock;     // held during each call of the sink's `event`
 	bool is_brief;             // the session is ended as soon as it has begun, as for a rundown
+	bool resumes;              // another session follows one that was cut short
 };
 
 enum event_feed_phase {
@@ -27,8 +28,10 @@ enum event_feed_phase {
 struct event_feed_state {
 	enum event_feed_phase phase;
 	bool has_run;
+	bool was_cut;        // a session ended early, though the process lives
 	bool is_complete;    // the runtime ended the stream in good order
 	uint64_t lost;       // events
+	int64_t choked_at;   // when it last fell far behind, so that events may be lost uncounted; or 0
 	int64_t clock_shift; // add it to event_feed_time() for clock_now(); 0, unless the target has a clock of its own
 };
 

@@ -157,6 +157,7 @@ struct error *event_sampler_start(const struct process *process, struct activity
 		.session = { &sampler->provider, 1, .buffer_mb = event_feed_buffer_mb(process, BUFFER_MB) },
 		.sink = { .context = sampler, .kind = tag_kind, .event = take_event },
 		.lock = &sampler->lock,
+		.resumes = true,
 	});
 	struct error *error = event_feed_await_start(sampler->feed, IPC_DEFAULT_TIMEOUT);
 	if (error) {
@@ -263,8 +264,9 @@ static void warn_of_gaps(struct event_sampler *sampler)
 	struct event_feed_state state = event_feed_state(sampler->feed);
 	if (state.lost)
 		activity_warn(sampler->activity, "some allocations are missing: the runtime dropped their events");
-	if (state.phase == FEED_ENDED && !state.is_complete && !process_has_exited(sampler->process))
-		activity_warn(sampler->activity, "the last allocations are missing: their session was cut short");
+	if (state.was_cut)
+		activity_warn(sampler->activity, "some allocations are missing: their session was cut, as when heapwhy "
+						 "or the process is stopped");
 }
 
 void event_sampler_report(struct event_sampler *sampler, struct tick *tick)

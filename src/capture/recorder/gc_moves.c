@@ -21,9 +21,10 @@ static void close_step(struct gc_moves *moves, int64_t time)
 	if (step->time || (moves->is_collecting && !moves->announced_background)) {
 		step->is_full |= moves->in_background_pause;
 		moves->no_background |= step->is_full;
-		if (!moves->is_collecting && !moves->in_background_pause) // its start went unseen
-			add_step(moves, STEP_GAP, step->time);
 		step->time = step->time ?: time;
+		bool is_whole = moves->is_collecting ? moves->has_ended : moves->in_background_pause;
+		if (!is_whole)
+			add_step(moves, STEP_GAP, step->time);
 		gc_step_vec_push(&moves->steps, *step);
 	} else if (moves->in_background_pause && !moves->no_background) {
 		add_step(moves, STEP_SWEEP, time);
@@ -39,7 +40,13 @@ static void read_start(struct gc_moves *moves, struct reader *r, int64_t time)
 	close_step(moves, time);
 	if (r->failed)
 		return;
+	// The stream cannot show the loss of a thread's last events, but this does.
+	if (moves->last_start && start.number != moves->number + 1)
+		add_step(moves, STEP_GAP, time);
+	moves->last_start = time;
+	moves->number = start.number;
 	moves->is_collecting = true;
+	moves->has_ended = false;
 	moves->announced_background = start.type == GC_BACKGROUND;
 	moves->no_background = start.type == GC_BLOCKING && !opens_background_gc;
 	moves->generation = start.generation;
@@ -96,6 +103,9 @@ void gc_moves_add(struct gc_moves *moves, const struct nettrace_event *event, in
 		break;
 	case GC_EVENT_START:
 		read_start(moves, &r, time);
+		break;
+	case GC_EVENT_END:
+		moves->has_ended |= reader_u32(&r) == moves->number;
 		break;
 	case GC_EVENT_BOUNDS:
 		read_bounds(moves, event, &r);

@@ -37,12 +37,14 @@ void gc_step_deinit(struct gc_step *step);
 struct gc_moves {
 	struct gc_step_vec steps; // for the caller to take
 	struct gc_step open;      // the collection under way; its time is 0 until it has survivors
+	int64_t last_start;
 
 	// Private:
 	bool is_collecting, in_background_pause;
 	bool announced_background; // the GC that is collecting did
 	bool no_background; // none is known to run: server GC also pauses as one does, to change its number of heaps
-	uint32_t generation;
+	bool has_ended;
+	uint32_t number, generation; // of the last GC to start
 	uint64_t background_thread;
 };
 

@@ -19,6 +19,7 @@ struct object_tracker {
 	const struct process *process;
 	uint64_t series;
 	struct event_feed *feed;
+	int64_t choked_at; // as the feed said at the last snapshot
 
 	// Of the snapshot under way:
 	struct block_sink sink, *inner;
@@ -279,9 +280,13 @@ static struct error *identify(struct object_tracker *tracker, struct snapshot *s
 		return error_unsupported("the process has a clock of its own, in a time namespace");
 	TRY(await_events(tracker, latest));
 
-	uint64_t lost = event_feed_state(tracker->feed).lost;
+	struct event_feed_state state = event_feed_state(tracker->feed);
 	pthread_mutex_lock(&tracker->lock);
-	note_lost_events(tracker, lost);
+	note_lost_events(tracker, state.lost);
+	// Only the number of a later GC can show that none is missing.
+	if (state.choked_at > MAX(tracker->moves.last_start, tracker->choked_at))
+		note_loss(tracker);
+	tracker->choked_at = state.choked_at;
 	struct error *error = renew(tracker, earliest, latest, &snapshot->identity);
 	pthread_mutex_unlock(&tracker->lock);
 	return error;

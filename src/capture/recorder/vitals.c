@@ -183,6 +183,7 @@ void vitals_poll(struct vitals *vitals, bool has_runtime)
 		.session = session,
 		.sink = { .context = vitals, .kind = tag_kind, .event = take_event, .in_time_order = true },
 		.lock = &vitals->lock,
+		.resumes = true,
 	});
 }
 
@@ -253,7 +254,7 @@ static void read_container(struct vitals *vitals, struct tick *tick)
 		add_reading(vitals, tick, SERIES_LIMIT, "bytes", (double)usage.limit);
 }
 
-static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *state, bool is_alive)
+static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *state)
 {
 	if (state->lost)
 		activity_warn(vitals->activity, "some GCs or counters are missing: the runtime dropped their events");
@@ -262,8 +263,9 @@ static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *s
 		AUTO(drop_error) struct error *failure = event_feed_failure(vitals->feed);
 		activity_warn(vitals->activity, "GCs and counters are missing, at least at first: %s",
 			      failure ? failure->message : "the runtime did not answer");
-	} else if (state->has_run && state->phase == FEED_ENDED && !state->is_complete && is_alive) {
-		activity_warn(vitals->activity, "the last GCs and counters are missing: their session was cut short");
+	} else if (state->was_cut) {
+		activity_warn(vitals->activity, "some GCs and counters are missing: their session was cut, as when "
+						"heapwhy or the process is stopped");
 	}
 }
 
@@ -287,14 +289,13 @@ static void read_runtime(struct vitals *vitals, struct tick *tick, int64_t clock
 
 void vitals_read(struct vitals *vitals, struct tick *tick)
 {
-	bool is_alive = read_status(vitals, tick);
-	if (is_alive) {
+	if (read_status(vitals, tick)) {
 		read_descriptors(vitals, tick);
 		read_container(vitals, tick);
 	}
 	if (!vitals->feed)
 		return;
 	struct event_feed_state state = event_feed_state(vitals->feed);
-	warn_of_gaps(vitals, &state, is_alive);
+	warn_of_gaps(vitals, &state);
 	read_runtime(vitals, tick, state.clock_shift);
 }
