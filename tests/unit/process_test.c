@@ -98,6 +98,30 @@ static void a_target_has_its_limit_and_container(void **state)
 	assert_string_equal(facts.container, CONTAINER);
 }
 
+static void usage_is_that_of_the_tightest_group_less_idle_cache(void **state)
+{
+	(void)state;
+	put_pod_of_version_2();
+	put("self/cgroup", "0::/../pod/cri-containerd-" CONTAINER ".scope\n");
+	put("self/mountinfo", "2 1 0:2 /.. %s/v2 rw - cgroup2 cgroup2 rw\n", folder);
+	put("v2/pod/cri-containerd-" CONTAINER ".scope/memory.current", "%lu\n", 90 * MIB);
+	AUTO(drop_fd) int self = open("self", O_PATH);
+	const struct process process = { .pid = getpid(), .folder = self };
+	struct cgroup_meter *meter = cgroup_meter_create(&process);
+	struct cgroup_usage usage = cgroup_meter_read(meter);
+	assert_int_equal(usage.bytes, (200 - 24) * MIB);
+	assert_int_equal(usage.limit, 256 * MIB);
+
+	put("v2/pod/memory.max", "max\n");
+	usage = cgroup_meter_read(meter);
+	assert_int_equal(usage.bytes, 90 * MIB);
+	assert_int_equal(usage.limit, 0);
+
+	put("self/cgroup", "0::/../pod\n");
+	assert_int_equal(cgroup_meter_read(meter).bytes, 0);
+	cgroup_meter_destroy(meter);
+}
+
 static void version_1_is_read_below_its_mount_root(void **state)
 {
 	(void)state;
@@ -169,9 +193,14 @@ static void maps_keep_awkward_paths(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		IN_FOLDER(the_tightest_ancestor_sets_the_room),  IN_FOLDER(a_shared_fate_doubles_the_margin),
-		IN_FOLDER(a_target_has_its_limit_and_container), IN_FOLDER(version_1_is_read_below_its_mount_root),
-		IN_FOLDER(links_stay_inside_the_root),           cmocka_unit_test(maps_keep_awkward_paths),
+		IN_FOLDER(the_tightest_ancestor_sets_the_room),
+		IN_FOLDER(a_shared_fate_doubles_the_margin),
+		IN_FOLDER(a_target_has_its_limit_and_container),
+		IN_FOLDER(version_1_is_read_below_its_mount_root),
+		IN_FOLDER(a_target_has_its_limit_and_container),
+		IN_FOLDER(usage_is_that_of_the_tightest_group_less_idle_cache),
+		IN_FOLDER(links_stay_inside_the_root),
+		cmocka_unit_test(maps_keep_awkward_paths),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
