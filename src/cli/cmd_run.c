@@ -21,7 +21,7 @@ static struct error *run(const struct arguments *arguments)
 	if (record_file_facts(loop.file).is_readable)
 		error_discard(record_summary_print(&loop, arguments, true));
 	else
-		terminal_warn("nothing was recorded: %s ended before it started .NET or a dynamically linked program",
+		terminal_warn("nothing was recorded: %s started no .NET app, and no native program that took the agent",
 			      *arguments->launch);
 	return NULL;
 }

@@ -49,6 +49,19 @@ void record_loop_deinit(struct record_loop *loop)
 	*loop = (struct record_loop){ 0 };
 }
 
+/** Adds @warning to the loop's, and tells whether it was not yet among them. */
+static bool is_news(struct record_loop *loop, const char *warning)
+{
+	size_t known = loop->warnings.strings.count;
+	return string_pool_id(&loop->warnings, warning, strlen(warning)) == known;
+}
+
+static void print_warning(const char *text)
+{
+	record_screen_make_way();
+	terminal_warn("%s", text);
+}
+
 /** Each is given once. */
 static PRINTF_LIKE(2) void warn(struct record_loop *loop, const char *format, ...)
 {
@@ -56,11 +69,8 @@ static PRINTF_LIKE(2) void warn(struct record_loop *loop, const char *format, ..
 	va_start(arguments, format);
 	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
 	va_end(arguments);
-	size_t known = loop->warnings.strings.count;
-	if (string_pool_id(&loop->warnings, text, strlen(text)) < known)
-		return;
-	record_screen_make_way();
-	terminal_warn("%s", text);
+	if (is_news(loop, text))
+		print_warning(text);
 }
 
 /** Keeps the first failure, and tells whether there has been none. */
@@ -137,7 +147,12 @@ static void take_snapshot(struct record_loop *loop, const char *reason)
 		return;
 	}
 	if (error) {
-		warn(loop, "a snapshot failed: %s%s%s", error->message, error->hint ? ". " : "", error->hint ?: "");
+		AUTO(drop_memory)
+		char *text = xasprintf("a snapshot failed: %s%s%s", error->message, error->hint ? ". " : "",
+				       error->hint ?: "");
+		// Whoever asks gets an answer, even the same one.
+		if (is_news(loop, text) || loop->is_snapshot_asked)
+			print_warning(text);
 		return;
 	}
 	record_screen_make_way();
@@ -163,8 +178,8 @@ static void take_due_snapshot(struct record_loop *loop)
 	enum trigger trigger = triggers_check(&loop->triggers, &memory, now);
 	if (!trigger && !loop->is_snapshot_asked)
 		return;
-	loop->is_snapshot_asked = false;
 	take_snapshot(loop, reasons[trigger]);
+	loop->is_snapshot_asked = false;
 	triggers_note_snapshot(&loop->triggers, &memory, now, clock_now());
 	tend_file(loop);
 }

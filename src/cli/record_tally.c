@@ -71,6 +71,14 @@ static const struct frame *telling_frame(const struct profile *stacks, uint32_t 
 	return &profile_innermost(stacks, stack)->place;
 }
 
+/** The GC's heap is mapped by the line that fills it, which has its own place already. */
+static bool repeats_the_heap(const struct activity *activity, const struct site *site)
+{
+	const char *library = profile_innermost(activity->stacks, site->stack)->place.assembly;
+	return site->account == ACCOUNT_MMAP &&
+	       (strcmp(library, "libcoreclr.so") == 0 || strncmp(library, "libclrgc", strlen("libclrgc")) == 0);
+}
+
 static void add_site(struct sums *sums, const struct activity *activity, const struct site *site)
 {
 	const struct frame *frame = telling_frame(activity->stacks, site->stack);
@@ -93,6 +101,8 @@ static void add_changes(struct sums *sums, const struct activity *activity, cons
 	while (sums->place_of_site.count < activity->sites.count)
 		add_site(sums, activity, &activity->sites.items[sums->place_of_site.count]);
 	VEC_FOR_EACH (change, &tick->changes) {
+		if (repeats_the_heap(activity, &activity->sites.items[change->site]))
+			continue;
 		enum account account = activity->sites.items[change->site].account;
 		enum measure measure = !activity->accounts[account].has_lifetimes ? MEASURE_ALLOCATED_BYTES
 				       : account == ACCOUNT_MMAP                  ? MEASURE_PRIVATE_DIRTY
