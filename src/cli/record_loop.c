@@ -88,6 +88,7 @@ static void announce(struct record_loop *loop, const char *name, pid_t pid)
 	record_screen_make_way();
 	terminal_note("recording %s (pid %d) to %s", name, pid, record_file_facts(loop->file).label);
 	loop->announced = pid;
+	loop->bare_until = -1;
 	loop->counted_from = clock_now();
 	triggers_init(&loop->triggers, &loop->plan->triggers, loop->counted_from);
 }
@@ -104,6 +105,9 @@ static void tend_file(struct record_loop *loop)
 	struct record_file_facts facts = record_file_facts(loop->file);
 	if (facts.is_readable && view.pid != loop->announced)
 		announce(loop, view.name, view.pid);
+	// The runtime's own start is no growth.
+	if (!loop->status.has_runtime)
+		loop->bare_until = view.time;
 	if (facts.oversize_count)
 		warn(loop, "snapshots that are larger than --max-size by themselves are dropped");
 	if (facts.is_full)
@@ -126,6 +130,8 @@ static struct memory_reading read_memory(const struct record_loop *loop)
 {
 	struct tally_view view;
 	tally_read(loop->tally, &view);
+	if (view.time <= loop->bare_until)
+		return (struct memory_reading){ 0 };
 	if (view.limit)
 		return (struct memory_reading){ view.resident, MAX(view.container, view.resident), view.limit };
 	struct sysinfo machine = { 0 };

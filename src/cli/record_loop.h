@@ -23,6 +23,7 @@ struct record_loop {
 	// Private:
 	struct triggers triggers;
 	int64_t counted_from; // the duration
+	int64_t bare_until;   // the time of the last tick without a runtime
 	pid_t announced;
 	bool is_snapshot_asked;
 };

@@ -167,6 +167,12 @@ def test_level_and_growth(heapwhy, target, file):
 
 
 @pytest.mark.slow
+def test_starting_is_no_growth(heapwhy, newest, file):
+    options = "--snapshot-on-growth", "400%", "--duration", "4s"
+    assert "with 0 snapshots" in heapwhy.run("run", "-o", file, *options, "--", *hoarder(newest, "deaf")).stderr
+
+
+@pytest.mark.slow
 def test_level_as_a_share_of_the_limit(heapwhy, start, newest, file):
     with contextlib.closing(isolation.MemoryGroup()) as group, contextlib.ExitStack() as stack:
         group.leave_room(400 * MIB)
@@ -312,7 +318,8 @@ def test_attach_after_a_killed_recorder(heapwhy, target, file):
 @pytest.mark.slow
 def test_recorder_stopped(heapwhy, newest, file):
     with recording(heapwhy, "run", "--exact", "-o", file, "--", *hoarder(newest)) as run:
-        run.begun()
+        assert run.begun() == run.app_pid()
+        await_ticks(file)
         run.process.send_signal(signal.SIGSTOP)
         run.send("grow 200")
         run.out.expect("grown")
