@@ -26,6 +26,7 @@ extern struct agent_shared *shared;
 /** What the next report will say. Each part of the agent sets its own members. */
 struct tally {
 	_Atomic uint32_t facts, code_generation, refusal;
+	_Atomic uint32_t newest_native_frame; // outside the runtime; it is not reported
 	_Atomic uint64_t managed_interval, malloc_interval;
 	_Atomic uint64_t shortened_stacks, dropped[AGENT_ACCOUNT_COUNT], checked_stacks, faulty_stacks;
 };
@@ -44,6 +45,9 @@ void agent_add_runtime(void);
 
 /** The process is exiting: gives the recorder a last report, and a moment to look at the process. */
 void agent_say_farewell(void);
+
+/** A library may be unloaded next. If there are native frames that have no name yet, waits a moment for that. */
+void agent_await_names(void);
 
 /** Has the agent's thread report now. */
 void agent_ring_bell(void);

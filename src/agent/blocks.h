@@ -77,7 +77,7 @@ ALWAYS_INLINE bool blocks_was_newest(const void *address)
 
 ALWAYS_INLINE void blocks_note_free(const void *address)
 {
-	if (!LOAD(switches.native))
+	if (!LOAD(switches.native) || !address)
 		return;
 	bool is_temporary = blocks_was_newest(address);
 	if (UNLIKELY(blocks_may_know(address)))

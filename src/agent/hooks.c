@@ -227,6 +227,8 @@ EXPORTED void *sbrk(intptr_t change)
 
 EXPORTED int dlclose(void *library)
 {
+	if (LOAD(switches.native))
+		agent_await_names();
 	int result = is_resolved() ? real.dlclose(library) : -1;
 	tally.code_generation++;
 	return result;

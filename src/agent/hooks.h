@@ -23,6 +23,14 @@ enum allocator {
 /** False if the function @name has no hook. */
 bool hooks_find(const char *name, struct hook ret[ALLOCATOR_COUNT]);
 
+// operators.c: an allocator such as jemalloc has its own C++ new and delete, which do not call malloc().
+
+/** Finds those that lie in the same library as malloc(). After hooks_resolve(). */
+void operators_resolve(void);
+bool operators_exist(void);
+/** As hooks_find(). These are never bound by the loader. */
+bool operators_find(const char *name, struct hook ret[ALLOCATOR_COUNT]);
+
 // patches.c. Not from a hook of malloc() or mmap().
 
 /** Points the loaded libraries at the hooks. A later call attends to those that have been loaded since. */

@@ -91,6 +91,17 @@ static void replace(const struct library *library, void *_Atomic *slot, void *ol
 		SYSTEM_CALL(SYS_mprotect, page, PAGE, PROT_READ);
 }
 
+static bool find_hooks(const struct library *library, const char *name, struct hook ret[ALLOCATOR_COUNT])
+{
+	if (operators_find(name, ret))
+		return true;
+	if (*name == '_' || !hooks_find(name, ret))
+		return false;
+	// What dlsym() finds depends on who calls it, so only the runtime's is replaced. A preloaded agent needs no
+	// more.
+	return strcmp(name, "dlsym") == 0 ? strstr(library->file->dlpi_name, "/libcoreclr.so") != NULL : !is_preloaded;
+}
+
 static void patch_slot(struct library *library, const Elf64_Rela *relocation, bool removes)
 {
 	unsigned type = ELF64_R_TYPE(relocation->r_info);
@@ -100,11 +111,7 @@ static void patch_slot(struct library *library, const Elf64_Rela *relocation, bo
 	const char *name = library->names + symbol->st_name;
 	void *_Atomic *slot = (void *_Atomic *)(library->base + relocation->r_offset);
 	struct hook hooks[ALLOCATOR_COUNT];
-	if (*name == '_' || !hooks_find(name, hooks) || !is_data(library, (uintptr_t)slot))
-		return;
-	// What dlsym() finds depends on who calls it, so only the runtime's is replaced. A preloaded agent needs no
-	// more.
-	if (strcmp(name, "dlsym") == 0 ? !strstr(library->file->dlpi_name, "/libcoreclr.so") : is_preloaded)
+	if (!find_hooks(library, name, hooks) || !is_data(library, (uintptr_t)slot))
 		return;
 
 	void *present = *slot;

@@ -59,6 +59,7 @@ struct agent_shared {
 	_Atomic uint32_t heartbeat; // must change every few seconds
 	_Atomic uint32_t bell;      // a futex that wakes the agent's thread
 	_Atomic uint32_t read;
+	_Atomic uint32_t named; // a futex: how many frames it no longer needs their libraries for
 
 	// The agent's.
 	_Atomic uint32_t state;

@@ -16,6 +16,7 @@
 #define REPORT_MILLISECONDS 200
 #define MOST_AWAITING_MILLISECONDS (5 * 60 * 1000)
 #define MOST_WAITING_MILLISECONDS 5000
+#define MOST_NAMING_MILLISECONDS 500
 #define WAIT_SLICE_MILLISECONDS 50
 
 struct switches switches;
@@ -65,10 +66,11 @@ static bool begin_session(uint32_t flags, bool from_start)
 	report_begin();
 	is_in_session = tables_begin() && walkers_begin() && ledgers_begin() && mappings_begin();
 	if (is_in_session && flags & AGENT_NATIVE && hooks_resolve()) {
+		operators_resolve();
 		blocks_begin();
 		switches.native = true;
 		tally.facts |= AGENT_SEES_NATIVE;
-		if (has_runtime)
+		if (has_runtime || operators_exist())
 			patches_apply();
 	}
 	if (is_in_session && has_runtime)
@@ -111,7 +113,7 @@ static void record(void)
 {
 	set_state(AGENT_RECORDING);
 	for (uint32_t heard = shared->bell; shared->command == AGENT_RECORD;) {
-		if (switches.native && !is_preloaded && !is_exiting)
+		if (switches.native && (!is_preloaded || operators_exist()) && !is_exiting)
 			patches_apply();
 		if (!report_send(is_exiting ? AGENT_IS_EXITING : 0) || !report_recorder_lives(wait_for_bell(&heard)))
 			return;
@@ -218,6 +220,17 @@ void agent_ring_bell(void)
 {
 	shared->bell++;
 	futex_wake(&shared->bell);
+}
+
+void agent_await_names(void)
+{
+	uint32_t frame = atomic_exchange(&tally.newest_native_frame, FRAME_UNKNOWN);
+	if (frame == FRAME_UNKNOWN || shared->state != AGENT_RECORDING || shared->named > frame)
+		return;
+	agent_ring_bell();
+	for (unsigned waited = 0, named; waited < MOST_NAMING_MILLISECONDS && (named = shared->named) <= frame;
+	     waited += WAIT_SLICE_MILLISECONDS)
+		futex_wait(&shared->named, named, WAIT_SLICE_MILLISECONDS);
 }
 
 void agent_say_farewell(void)

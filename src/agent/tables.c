@@ -107,7 +107,11 @@ static uint32_t learn_frame(uintptr_t address, uint32_t known)
 	native_rule_at(address, &rule);
 	STORE(frame.rule, rule);
 	uint32_t number = add(&tables.frames, &frame, sizeof(address), known, true);
-	return number == TABLE_FULL ? FRAME_UNKNOWN : number;
+	if (number == TABLE_FULL)
+		return FRAME_UNKNOWN;
+	if (rule.flags & RULE_NATIVE && !(rule.flags & RULE_RUNTIME) && number > tally.newest_native_frame)
+		tally.newest_native_frame = number;
+	return number;
 }
 
 uint32_t tables_frame(uintptr_t address)

@@ -7,6 +7,7 @@
 #define WORD sizeof(uintptr_t)
 #define LARGEST_STACK ((uintptr_t)1 << 30)
 #define FOREIGN_STACK_SPAN (16 * PAGE)
+#define RECENT_FRAMES 256
 #define SHORT_STACK 12
 #define MOST_FAILED_LESSONS 8
 #define WALKS_PER_CHECK 64
@@ -23,10 +24,19 @@ struct step {
 	uint32_t number; // of the frame in `fresh`, and of the node in `last`
 };
 
+/** What the tables said of an address. One load finds it, where they take three in a row. */
+struct recent_frame {
+	uintptr_t address;
+	struct unwind_rule rule;
+	uint32_t number; // with AGENT_FRAME_UNLISTED
+	bool is_managed;
+};
+
 struct walker {
 	uintptr_t thread;
 	uintptr_t top, readable_from; // of that thread's own stack
-	uint32_t code_generation, walks;
+	uint32_t generation, walks;   // of code and of rules, when `recent` and `last` were begun
+	struct recent_frame recent[RECENT_FRAMES];
 
 	// The stack before, outermost first. Most of the next one is the same, and needs no look-ups.
 	unsigned last_count;
@@ -55,6 +65,7 @@ static struct {
 } loans[WALKER_COUNT];
 static struct walker *walkers;
 static uintptr_t main_stack_top;
+static _Atomic uint32_t corrections; // of rules that may be among the recent frames
 
 bool walkers_begin(void)
 {
@@ -183,10 +194,28 @@ ALWAYS_INLINE unsigned count_unchanged(const struct walk *walk, const struct reg
 		--*candidates;
 	if (!*candidates || last[*candidates - 1].depth != depth || last[*candidates - 1].address != at->address)
 		return 0;
-	for (unsigned i = 0; i < *candidates; i++)
-		if (word_at(walk->top - last[i].depth - WORD) != last[i].address)
-			*candidates = i;
-	return *candidates && last[*candidates - 1].depth == depth ? *candidates : 0;
+	const uintptr_t below_top = walk->top - WORD;
+	unsigned count = *candidates, same = 0;
+	while (same < count && word_at(below_top - last[same].depth) == last[same].address)
+		same++;
+	*candidates = same;
+	return same == count ? count : 0;
+}
+
+static struct recent_frame look_up(struct walk *walk, const struct registers *at)
+{
+	uint32_t number = tables_frame(at->address);
+	struct unwind_rule rule = LOAD(frame_at(number)->rule), before = rule;
+	bool is_managed = number != FRAME_UNKNOWN && !(rule.flags & RULE_NATIVE);
+	if (walk->has_asked && is_managed) {
+		rule = take_lesson(walk, at, rule);
+		STORE(frame_at(number)->rule, rule);
+		corrections +=
+			!(before.flags & RULE_GUESSED) && (rule.flags != before.flags || rule.offset != before.offset);
+	}
+	bool is_sure = number != FRAME_UNKNOWN && !(rule.flags & RULE_GUESSED);
+	return (struct recent_frame){ is_sure ? at->address : 0, rule,
+				      number | (rule.flags & RULE_UNLISTED ? AGENT_FRAME_UNLISTED : 0), is_managed };
 }
 
 /** With @may_guess it stops where the stack looks like the last one. A stale return address can fool that, rarely. */
@@ -194,39 +223,43 @@ static void unwind(struct walk *walk, bool may_guess)
 {
 	struct walker *walker = walk->walker;
 	struct registers at = walk->start;
+	const uintptr_t top = walk->top;
 	unsigned candidates = may_guess ? walker->last_count : 0, count = 0;
 	bool above_managed = false, after_managed = false;
 	walk->kept_count = 0;
 	walk->root = AGENT_NODE_TRUNCATED;
 	walk->wants_lesson = false;
-	while (count < MOST_FRAMES) {
-		// Not before the first managed frame, which settles whether the runtime can be asked.
-		unsigned unchanged = above_managed || !walk->can_ask ? count_unchanged(walk, &at, &candidates) : 0;
-		if (unchanged && unchanged + count <= MOST_FRAMES) {
-			walk->kept_count = unchanged;
-			walk->root = walker->last_root;
+	while (count < MOST_FRAMES && at.address) {
+		struct recent_frame *frame = &walker->recent[(at.address ^ at.address >> 8) % RECENT_FRAMES];
+		if (UNLIKELY(frame->address != at.address || walk->has_asked)) {
+			const struct registers copy = at; // so that `at` can stay in registers
+			*frame = look_up(walk, &copy);
+			walk->wants_lesson |=
+				frame->rule.flags & RULE_GUESSED || (frame->number == FRAME_UNKNOWN && after_managed);
+		}
+		after_managed = frame->is_managed;
+		above_managed |= frame->is_managed;
+		if (above_managed || !walk->is_managed) {
+			// The runtime may hold its own locks when it calls malloc(), and so may what a signal
+			// interrupted.
+			if (!above_managed && (frame->rule.flags & RULE_RUNTIME || frame->number == FRAME_UNKNOWN))
+				walk->can_ask = false;
+			// Not before it is settled whether the runtime can be asked.
+			unsigned unchanged =
+				above_managed || !walk->can_ask ? count_unchanged(walk, &at, &candidates) : 0;
+			if (unchanged && unchanged + count <= MOST_FRAMES) {
+				walk->kept_count = unchanged;
+				walk->root = walker->last_root;
+				break;
+			}
+			walker->fresh[count++] =
+				(struct step){ at.address, (uint32_t)(top - at.stack_pointer), frame->number };
+		}
+		if (UNLIKELY(frame->rule.flags & RULE_OUTERMOST)) {
+			walk->root = AGENT_NODE_ROOT;
 			break;
 		}
-		uint32_t frame = tables_frame(at.address);
-		struct unwind_rule rule = LOAD(frame_at(frame)->rule);
-		bool is_managed = frame != FRAME_UNKNOWN && !(rule.flags & RULE_NATIVE);
-		// The runtime may hold its own locks when it calls malloc(), and so may whatever a signal interrupted.
-		if (!above_managed && !walk->is_managed && (rule.flags & RULE_RUNTIME || frame == FRAME_UNKNOWN))
-			walk->can_ask = false;
-		if (UNLIKELY(walk->has_asked) && is_managed) {
-			rule = take_lesson(walk, &at, rule);
-			STORE(frame_at(frame)->rule, rule);
-		}
-		walk->wants_lesson |= rule.flags & RULE_GUESSED || (frame == FRAME_UNKNOWN && after_managed);
-		after_managed = is_managed;
-		above_managed |= is_managed;
-		if (above_managed || !walk->is_managed)
-			walker->fresh[count++] =
-				(struct step){ at.address, (uint32_t)(walk->top - at.stack_pointer),
-					       frame | (rule.flags & RULE_UNLISTED ? AGENT_FRAME_UNLISTED : 0) };
-		if (rule.flags & RULE_OUTERMOST)
-			walk->root = AGENT_NODE_ROOT;
-		if (rule.flags & RULE_OUTERMOST || !step_out(&at, rule, walk->top))
+		if (!step_out(&at, frame->rule, top))
 			break;
 	}
 	walk->can_ask &= above_managed;
@@ -309,12 +342,14 @@ uint32_t walker_find_site(struct walker *walker, const void *hook_frame, enum ag
 			     .is_managed = account == AGENT_MANAGED,
 			     .can_ask = LOAD(switches.managed) };
 	walk.top = find_top(walker, walk.start.stack_pointer);
-	if (UNLIKELY(walker->code_generation != LOAD(tally.code_generation))) {
-		walker->code_generation = tally.code_generation;
+	uint32_t generation = LOAD(tally.code_generation) + LOAD(corrections);
+	if (UNLIKELY(walker->generation != generation)) {
+		walker->generation = generation;
 		walker->last_count = 0;
+		memset(walker->recent, 0, sizeof(walker->recent));
 	}
 	unwind(&walk, session.exact);
-	bool is_due = ++walker->walks % (session.exact ? EXACT_WALKS_PER_CHECK : WALKS_PER_CHECK) == 0;
+	bool is_due = !(++walker->walks & ((session.exact ? EXACT_WALKS_PER_CHECK : WALKS_PER_CHECK) - 1));
 	if (UNLIKELY(walk.can_ask && (walk.wants_lesson || is_due)))
 		ask_runtime(&walk);
 	uint32_t node = find_node(&walk);

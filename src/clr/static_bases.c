@@ -39,9 +39,11 @@ static uint64_t collectible_thread_statics(struct heap *heap, const struct stati
 static struct error *locate_by_type(struct heap *heap, struct static_base_vec *bases)
 {
 	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
+	// The DAC of .NET 10 crashes on the thread statics of a collectible type, and refuses a type of 0.
 	VEC_FOR_EACH (base, bases)
-		question_vec_push(&questions, (struct dac_question){ base->method_table,
-								     base->thread ? base->thread->address : 0 });
+		question_vec_push(&questions, (struct dac_question){
+						      base->thread && base->type.loader_handle ? 0 : base->method_table,
+						      base->thread ? base->thread->address : 0 });
 	TRY(dac_ask_each(heap->dac, DAC_TYPE_STATICS, &questions, take_type_statics, bases));
 	VEC_FOR_EACH (base, bases)
 		if (base->thread && base->type.loader_handle)

@@ -219,14 +219,12 @@ def test_threads_children_and_libraries_come_and_go(run_program, folder):
     assert_malloc_family(account)
 
 
-@pytest.mark.xfail(strict=True, reason="the recorder loses the agent of a program that replaces itself")
 def test_exec(run_program):
     account = run_program("costs", "exec", "malloc")
     assert_malloc_family(account)
     assert account.live("largest_at_end") == 0
 
 
-@pytest.mark.xfail(strict=True, reason="frames are named only while their library is loaded")
 def test_library_that_is_unloaded_keeps_its_names(run_program, folder):
     account = run_program("reload", folder / "libimages.so")
     assert account.live(DECODE_FRAMES[0][0]) == 50 * 16 * MIB
@@ -362,7 +360,6 @@ def test_attach_with_jemalloc(heapwhy, start, newest, folder, file, jemalloc):
     assert malloc.largest_through("Interop.Program.LibcMalloc")["live_bytes"] == pytest.approx(24 * MIB, rel=0.001)
 
 
-@pytest.mark.xfail(strict=True, reason="jemalloc's own operator new does not call malloc, and has no hook")
 @pytest.mark.parametrize("how", ["run", "attach"])
 def test_operator_new_of_jemalloc(heapwhy, start, newest, folder, file, jemalloc, how):
     if how == "run":

@@ -200,7 +200,7 @@ static void read_messages(struct agent_feed *feed, int64_t wait)
 void agent_feed_poll(struct agent_feed *feed)
 {
 	read_messages(feed, 0);
-	site_names_resolve_native(feed->names);
+	agent_link_set_named(feed->link, site_names_resolve_native(feed->names));
 }
 
 static bool keeps_waiting(const struct agent_feed *feed, int64_t deadline)
@@ -219,7 +219,7 @@ void agent_feed_catch_up(struct agent_feed *feed, int64_t limit)
 
 void agent_feed_stop(struct agent_feed *feed, int64_t limit)
 {
-	if (feed->report.facts & AGENT_IS_EXITING)
+	if (feed->report.facts & (AGENT_IS_EXITING | AGENT_HAS_STOPPED))
 		return;
 	// Names first: the order to stop also lets go of a process that has just begun to exit.
 	agent_feed_catch_up(feed, limit);
@@ -232,6 +232,11 @@ void agent_feed_stop(struct agent_feed *feed, int64_t limit)
 		read_messages(feed, LONGEST_WAIT);
 	while (agent_link_is_recording(feed->link) && clock_now() < deadline && !process_has_exited(feed->process))
 		clock_sleep(MILLISECOND);
+}
+
+void agent_feed_give_up(struct agent_feed *feed)
+{
+	feed->report.facts |= AGENT_HAS_STOPPED;
 }
 
 static void resolve(struct agent_feed *feed)

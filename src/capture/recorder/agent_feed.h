@@ -28,6 +28,9 @@ void agent_feed_catch_up(struct agent_feed *feed, int64_t limit);
 /** The same, and the agent then turns itself off. A process that is exiting is not let go until the feed's end. */
 void agent_feed_stop(struct agent_feed *feed, int64_t limit);
 
+/** The process has replaced itself, so no answer will come. */
+void agent_feed_give_up(struct agent_feed *feed);
+
 /** Adds the changes since the last call to @tick, whose time is set. */
 void agent_feed_report(struct agent_feed *feed, struct tick *tick, bool is_last);
 

@@ -162,6 +162,7 @@ struct error *agent_link_open(const struct process *process, uint32_t flags, str
 	TRY(thread_start(&link->heart, beat, link));
 	link->has_heart = true;
 	skip_messages(link);
+	link->shared->named = 0;
 	link->shared->flags = flags;
 	command(link, AGENT_RECORD);
 	TRY(await_recording(link, process, true));
@@ -199,6 +200,12 @@ void agent_link_read(struct agent_link *link, int64_t wait, struct buffer *messa
 	buffer_append(messages, link->shared->ring, size - first);
 	link->read += size;
 	link->shared->read = link->read;
+}
+
+void agent_link_set_named(struct agent_link *link, uint32_t count)
+{
+	if (atomic_exchange(&link->shared->named, count) != count)
+		futex_wake(&link->shared->named);
 }
 
 struct agent_lists agent_link_lists(const struct agent_link *link)

@@ -28,6 +28,9 @@ bool agent_link_is_recording(const struct agent_link *link);
 /** Replaces @messages by those that have come, after waiting up to @wait for any. */
 void agent_link_read(struct agent_link *link, int64_t wait, struct buffer *messages);
 
+/** Lets the target unload the libraries of the first @count frames. */
+void agent_link_set_named(struct agent_link *link, uint32_t count);
+
 /** Where the agent keeps the objects that it follows. Any thread may ask. */
 struct agent_lists {
 	uint64_t address;

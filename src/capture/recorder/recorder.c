@@ -95,6 +95,8 @@ static bool is_recording(const struct recorder *recorder, const struct process *
 /** The agent makes its shared memory once it has its answer. */
 static void meet_agent(struct recorder *recorder, struct greeting *greeting)
 {
+	if (is_recording(recorder, greeting->process) && recorder->recorded->feed)
+		agent_feed_give_up(recorder->recorded->feed);
 	greeting_accept(greeting);
 	begin_recorded(recorder, TAKE(greeting->process));
 	const struct process *process = recorder->recorded->process;

@@ -166,7 +166,7 @@ static void refresh_mappings(struct site_names *names)
 	}
 }
 
-void site_names_resolve_native(struct site_names *names)
+uint32_t site_names_resolve_native(struct site_names *names)
 {
 	for (bool is_fresh = false; names->native_done < names->addresses.count; names->native_done++) {
 		struct named_address *address = &names->addresses.items[names->native_done];
@@ -177,6 +177,7 @@ void site_names_resolve_native(struct site_names *names)
 		is_fresh = true;
 		name_native(names, address);
 	}
+	return (uint32_t)names->native_done;
 }
 
 static struct error *ask_runtime(struct site_names *names, bool was_unloaded, const struct u64_vec *addresses,

@@ -22,8 +22,8 @@ bool site_names_add_site(struct site_names *names, struct agent_site site);
 uint32_t site_names_count(const struct site_names *names);
 enum account site_names_account(const struct site_names *names, uint32_t site);
 
-/** Names the native frames that have come. It is quick, and best done before a library can be unloaded. */
-void site_names_resolve_native(struct site_names *names);
+/** Names the native frames that have come, and returns the number of frames. A library must still be loaded. */
+uint32_t site_names_resolve_native(struct site_names *names);
 
 /** Names all that has come. @code_generation is the agent's latest. What has no name is <unresolved>. */
 void site_names_resolve(struct site_names *names, uint32_t code_generation);
