@@ -143,6 +143,11 @@ struct error *child_start_free(struct child *child, const struct child_plan *pla
 	return start(child, plan, BOND_FREE);
 }
 
+struct error *child_start_bound(struct child *child, const struct child_plan *plan)
+{
+	return start(child, plan, BOND_DIES_WITH_US);
+}
+
 bool child_wait(struct child *child, int64_t timeout)
 {
 	int64_t began = clock_now();

@@ -35,6 +35,9 @@ struct child_plan {
  */
 MUST_USE struct error *child_start_free(struct child *child, const struct child_plan *plan);
 
+/** The same, but it gets SIGTERM when heapwhy dies. */
+MUST_USE struct error *child_start_bound(struct child *child, const struct child_plan *plan);
+
 /** Waits up to @timeout for it to end, and tells whether it has. */
 bool child_wait(struct child *child, int64_t timeout);
 
