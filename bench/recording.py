@@ -13,7 +13,7 @@ from pathlib import Path
 
 from measure import REPO, BenchError, Command, Setting, built, run
 
-WARM_SECONDS = 6
+WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
 SECONDS = 10
 MALLOC_CALLS = 10_000_000
 SIDES = {"none": None, "control": None, "default": [], "exact": ["--exact"]}

@@ -2,6 +2,7 @@
 // says which of them is the app.
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -10,10 +11,26 @@
 #include "agent/hooks.h"
 #include "agent/runtime.h"
 
-#define ANSWER_SECONDS 5
+#define WAIT_SLICE_MICROSECONDS 100000
+#define MOST_WAIT_SLICES 50
 
 bool is_preloaded;
 static bool has_started;
+
+/** The name of a recorder's socket begins with its pid. */
+static bool is_stopped(const char *name)
+{
+	char path[32] = "/proc/", status[128] = "";
+	size_t length = strspn(name, "0123456789") % 16;
+	memcpy(path + strlen("/proc/"), name, length);
+	memcpy(path + strlen("/proc/") + length, "/stat", sizeof("/stat"));
+	long fd = SYSTEM_CALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	SYSTEM_CALL(SYS_read, fd, status, sizeof(status) - 1);
+	SYSTEM_CALL(SYS_close, fd);
+	return strstr(status, ") T ");
+}
 
 static bool recorder_accepts(const char *name, enum agent_greeting greeting)
 {
@@ -23,14 +40,16 @@ static bool recorder_accepts(const char *name, enum agent_greeting greeting)
 	long fd = SYSTEM_CALL(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return false;
-	const struct timeval limit = { ANSWER_SECONDS, 0 };
-	SYSTEM_CALL(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
-	SYSTEM_CALL(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+	const struct timeval slice = { 0, WAIT_SLICE_MICROSECONDS };
+	SYSTEM_CALL(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, &slice, sizeof(slice));
+	SYSTEM_CALL(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof(slice));
 	char question = (char)greeting, answer = 0;
-	if (SYSTEM_CALL(SYS_connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + 1 + length) == 0 &&
-	    SYSTEM_CALL(SYS_sendto, fd, &question, 1, MSG_NOSIGNAL) == 1)
-		while (SYSTEM_CALL(SYS_read, fd, &answer, 1) == -EINTR)
-			continue;
+	bool waits = SYSTEM_CALL(SYS_connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + 1 + length) == 0 &&
+		     SYSTEM_CALL(SYS_sendto, fd, &question, 1, MSG_NOSIGNAL) == 1;
+	for (unsigned slices = 0; waits && slices < MOST_WAIT_SLICES && !is_stopped(name); slices++) {
+		long result = SYSTEM_CALL(SYS_read, fd, &answer, 1);
+		waits = result == -EINTR || result == -EAGAIN;
+	}
 	SYSTEM_CALL(SYS_close, fd);
 	return answer == question;
 }

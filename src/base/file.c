@@ -237,3 +237,11 @@ void output_file_deinit(struct output_file *output)
 	free(output->path);
 	*output = OUTPUT_FILE_NONE;
 }
+
+char *cache_folder(void)
+{
+	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+	if (cache && *cache == '/')
+		return xasprintf("%s/heapwhy", cache);
+	return home && *home == '/' ? xasprintf("%s/.cache/heapwhy", home) : NULL;
+}

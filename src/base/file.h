@@ -43,6 +43,9 @@ void mapped_file_deinit(struct mapped_file *file);
  */
 MUST_USE struct error *scratch_file_create(int *ret);
 
+/** Where heapwhy keeps what it can make again, to free(); NULL without a home. It may not exist yet. */
+char *cache_folder(void);
+
 /** Output in the making. Until it is published, an older file of that name is untouched and a crash leaves nothing. */
 struct output_file {
 	int fd;               // open to read too, unless is_stream

@@ -6,18 +6,6 @@
 // The first are special to a shell that splits $(...), or to systemd; the others part the lists that hold the path.
 #define UNSAFE_IN_PATH " \t\r\n*?[]\\'\"$`#:;="
 
-static struct error *find_cache(char **ret)
-{
-	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-	if (cache && *cache == '/')
-		*ret = xasprintf("%s/heapwhy", cache);
-	else if (home && *home == '/')
-		*ret = xasprintf("%s/.cache/heapwhy", home);
-	else
-		return error_not_found("there is no cache folder for the agent, since HOME is not set");
-	return NULL;
-}
-
 static struct error *check_spelling(const char *path)
 {
 	const char *unsafe = strpbrk(path, UNSAFE_IN_PATH);
@@ -27,10 +15,10 @@ static struct error *check_spelling(const char *path)
 /** Gives an absolute path, since the program will not start where we are. */
 static struct error *prepare_folder(const char *wanted, char **ret)
 {
-	AUTO(drop_memory) char *cache = NULL;
-	if (!wanted)
-		TRY(find_cache(&cache));
+	AUTO(drop_memory) char *cache = cache_folder();
 	const char *folder = wanted ?: cache;
+	if (!folder)
+		return error_not_found("there is no cache folder for the agent, since HOME is not set");
 	TRY(check_spelling(folder));
 	TRY(folder_create(folder, 0755));
 	*ret = realpath(folder, NULL);

@@ -62,9 +62,12 @@ static void take_line(void *context, size_t index, struct reader *answer, bool s
 	const struct naming *naming = context;
 	struct dac_method method;
 	struct source_line source;
-	if (succeeded && DAC_NEXT(answer, &method) && method.il_offset != DAC_NO_OFFSET &&
-	    symbols_line_at(symbols_of(naming->heap, heap_module(naming->heap, method.module)), method.token,
-			    method.il_offset, &source))
+	if (!succeeded || !DAC_NEXT(answer, &method) || method.il_offset == DAC_NO_OFFSET)
+		return;
+	// A method makes its closure before its first statement.
+	struct assembly_symbols *symbols = symbols_of(naming->heap, heap_module(naming->heap, method.module));
+	if (symbols_line_at(symbols, method.token, method.il_offset, &source) ||
+	    symbols_first_line(symbols, method.token, &source))
 		set_line(naming->heap, &naming->methods[naming->with_lines.items[index]], source);
 }
 

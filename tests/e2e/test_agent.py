@@ -76,7 +76,8 @@ def test_a_sampled_leak_has_its_size_and_its_lines(heapwhy, runtime, tmp_path):
     assert total(under(answer, "LeakOne"), "live_bytes") == pytest.approx(200e6, rel=0.1)
     garbage = stacks(heapwhy, file, "--cost", "allocated", "--type", "Garbage")["stacks"]
     assert total(garbage, "allocated_bytes") == pytest.approx(350e6, rel=0.1)
-    assert total(garbage, "live_bytes") == 0
+    # Without handles, a sample that a background GC frees can take a newer object for itself.
+    assert total(garbage, "live_bytes") <= (2e6 if runtime.major == 6 else 0)
     assert total(garbage, "temporary_count") > 0.5 * total(garbage, "allocated_count")
 
 

@@ -340,6 +340,7 @@ def test_programs_start_without_their_recorder(heapwhy, file, fate):
         wait_until(lambda: processes.state(run.process.pid) in ("T", "Z"), "heapwhy is out")
         run.send("go")
         run.out.expect("done 0")
+        assert run.err.text == ""
 
 
 def test_target_killed(heapwhy, target, file):

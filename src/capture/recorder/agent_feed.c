@@ -292,9 +292,6 @@ static void state_facts(struct agent_feed *feed)
 	for (enum account account = 0; account < ACCOUNT_COUNT; account++)
 		if (report->dropped[account])
 			activity_warn(activity, "%s", lost[account]);
-	if (report->checked_stacks >= LEAST_CHECKED_STACKS &&
-	    report->faulty_stacks > report->checked_stacks / FAULTY_STACKS_TOLERATED)
-		activity_warn(activity, "more than 1%% of the stacks that were checked lacked a frame");
 }
 
 /** Several of the agent's sites may be one of the activity's, such as the tiers of one method. */
@@ -354,6 +351,11 @@ void agent_feed_report(struct agent_feed *feed, struct tick *tick, bool is_last)
 	report_sums(feed, tick);
 	if (feed->report.facts & AGENT_SEES_NATIVE)
 		report_mappings(feed, tick, is_last);
+	// Not sooner, since most faults come at the start.
+	if (is_last && feed->report.checked_stacks >= LEAST_CHECKED_STACKS &&
+	    feed->report.faulty_stacks > feed->report.checked_stacks / FAULTY_STACKS_TOLERATED)
+		activity_warn(feed->activity, "%" PRIu64 " of the %" PRIu64 " stacks that were checked lacked a frame",
+			      feed->report.faulty_stacks, feed->report.checked_stacks);
 	if (feed->report.checked_stacks) {
 		add_reading(feed, tick, "heapwhy/stacks-checked", feed->report.checked_stacks);
 		add_reading(feed, tick, "heapwhy/stacks-lacking-a-frame", feed->report.faulty_stacks);

@@ -33,7 +33,7 @@ static struct error *fill(int fd, const char *name)
 	return fchmod(fd, READABLE_BY_ALL) < 0 ? error_os(errno, "writing %s", name) : NULL;
 }
 
-struct error *agent_file_share(int *fd, char **path)
+static struct error *share(int *fd, char **path)
 {
 	*fd = memfd_create("libheapwhy.so", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (*fd < 0)
@@ -64,12 +64,33 @@ struct error *agent_file_store(const char *folder, char **path)
 	return output_file_publish(&output);
 }
 
+static bool can_hold_code(int folder)
+{
+	struct statvfs mount;
+	return folder >= 0 && fstatvfs(folder, &mount) == 0 && !(mount.f_flag & (ST_NOEXEC | ST_RDONLY));
+}
+
+/** A file is better: a script that outlives us goes on starting programs that load it. */
+struct error *agent_file_offer(int *fd, char **path)
+{
+	AUTO(drop_memory) char *cache = cache_folder();
+	AUTO(drop_fd)
+	int folder = cache && !error_discard(folder_create(cache, 0755)) ? open(cache, O_PATH | O_CLOEXEC) : -1;
+	struct stat status;
+	// Under sudo, the home may be that of a user who could swap the file.
+	if (can_hold_code(folder) && fstat(folder, &status) == 0 && status.st_uid == geteuid() &&
+	    !error_discard(agent_file_store(cache, path)))
+		return NULL;
+	free(TAKE(*path));
+	return share(fd, path);
+}
+
 /** Only where the target's /proc shows us under the same number, or it would load some other process's file. */
 static struct error *load_from_descriptor(const struct process *process, struct ipc *ipc)
 {
 	AUTO(drop_fd) int fd = -1;
 	AUTO(drop_memory) char *path = NULL;
-	TRY(agent_file_share(&fd, &path));
+	TRY(share(&fd, &path));
 	struct stat ours, theirs;
 	if (process->in_pid_namespace || fstat(fd, &ours) < 0 || fstatat(process->root, path + 1, &theirs, 0) < 0 ||
 	    ours.st_ino != theirs.st_ino || ours.st_dev != theirs.st_dev)
@@ -81,8 +102,7 @@ static struct error *load_from_descriptor(const struct process *process, struct 
 static void load_from_folder(const struct process *process, struct ipc *ipc, const char *folder, struct error **error)
 {
 	AUTO(drop_fd) int place = file_root_locate(process->root, folder);
-	struct statvfs mount;
-	if (place < 0 || fstatvfs(place, &mount) < 0 || mount.f_flag & (ST_NOEXEC | ST_RDONLY))
+	if (!can_hold_code(place))
 		return;
 	AUTO(drop_memory) char *name = xasprintf("libheapwhy-%" PRIx64 ".so", (uint64_t)clock_wall());
 	AUTO(drop_memory) char *path = xasprintf("%s/%s", folder, name);

@@ -3,8 +3,9 @@
 
 #include "process/process.h"
 
-/** A copy in memory, which others on this machine open as the path in *@path, to free(), while *@fd is open. */
-MUST_USE struct error *agent_file_share(int *fd, char **path);
+/** A copy for a launch, at *@path, to free(). It is in the cache folder or, failing that, in memory while *@fd is open.
+ */
+MUST_USE struct error *agent_file_offer(int *fd, char **path);
 
 /** Makes sure that @folder has a copy under a name of its own, and gives its absolute path, to free(). */
 MUST_USE struct error *agent_file_store(const char *folder, char **path);

@@ -41,10 +41,10 @@ void launch_list_variables(const char *path, const char *setting, bool keeps_own
 struct error *launch_init(struct launch *launch, uint32_t agent_flags)
 {
 	AUTO(drop_memory) char *path = NULL;
-	TRY(agent_file_share(&launch->agent_file, &path));
+	TRY(agent_file_offer(&launch->agent_file, &path));
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	char *name = address.sun_path + 1;
-	snprintf(name, sizeof(address.sun_path) - 1, "heapwhy-%d-%" PRIx64, getpid(), (uint64_t)clock_wall());
+	snprintf(name, sizeof(address.sun_path) - 1, "%d-heapwhy-%" PRIx64, getpid(), (uint64_t)clock_wall());
 	launch->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name));
 	if (launch->socket < 0 || bind(launch->socket, (struct sockaddr *)&address, size) < 0 ||

@@ -77,8 +77,8 @@ static uint32_t agent_facts(const struct recorded *recorded)
 
 bool recorded_has_runtime(const struct recorded *recorded)
 {
-	return recorded->runs_dotnet &&
-	       (!recorded->feed || recorded->sampler || agent_facts(recorded) & AGENT_HAS_RUNTIME);
+	return recorded->runs_dotnet && (!recorded->feed || recorded->sampler ||
+					 agent_facts(recorded) & (AGENT_HAS_RUNTIME | AGENT_HAS_STOPPED));
 }
 
 bool recorded_poll(struct recorded *recorded)

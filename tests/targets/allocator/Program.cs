@@ -52,6 +52,7 @@ static class Program
     static string Count(int each)
     {
         long bytes = 0;
+        AllocateCounted(null, 0); // compiling it allocates too
         Thread[] threads = Kept.Select(kept => new Thread(() =>
         {
             kept.Capacity = kept.Count + each;
