@@ -42,7 +42,8 @@ struct nettrace_kind {
 	const char *name;                    // "" for the runtime's own events
 	const struct nettrace_field *fields; // see nettrace_fields.h; the runtime's own events describe none
 	size_t field_count;
-	int tag; // the sink's own, set by its `kind` function
+	int tag;          // the sink's own, set by its `kind` function
+	bool skips_order; // that function may set it too, so that these events are not held back for `in_time_order`
 };
 
 /** It and what it points to last for the call only. */

@@ -113,10 +113,10 @@ static void hold(struct nettrace *trace, const struct nettrace_event *event)
 
 struct error *order_add(struct nettrace *trace, const struct nettrace_event *event, bool is_sorted)
 {
-	if (is_sorted) {
+	if (is_sorted)
 		TRY(order_release(trace, event->ticks));
+	if (is_sorted || event->kind->skips_order)
 		return trace->sink.event(trace->sink.context, event);
-	}
 	hold(trace, event);
 	while (trace->order.held_bytes > MOST_HELD_BYTES)
 		TRY(release_earliest(trace));

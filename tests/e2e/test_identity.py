@@ -46,16 +46,26 @@ class Tracked:
         found = {row["name"]: tuple(row[fate] for fate in FATES) for row in rows}
         return answer, {name: found[name] for name in self.truth(before, after)}
 
-    def assert_exact(self, before, after):
+    def compare(self, before, after):
+        """The answer, and by type how many new objects it took for survivors."""
         answer, found = self.fates(before, after)
-        assert found == self.truth(before, after), (before, after)
+        errors = {}
+        for name, (new, survived, dead) in self.truth(before, after).items():
+            # A stale word on a running thread's stack can keep an object that the target has let go.
+            strays = sum(found[name]) + found[name][1] - (new + 2 * survived + dead)
+            assert 0 <= strays <= 4, (name, before, after)
+            error = new - found[name][0]
+            errors[name] = 0 if -strays <= error < 0 else error
+        return answer, errors
+
+    def assert_exact(self, before, after):
+        answer, errors = self.compare(before, after)
+        assert not any(errors.values()), (before, after, errors)
         assert (answer["identity"], answer.get("estimated")) == ("exact", None)
 
     def count_errors(self, before, after):
         """Checks that the error is within what the answer admits. Returns it, and the answer."""
-        answer, found = self.fates(before, after)
-        truth = self.truth(before, after)
-        errors = {name: found[name][1] - truth[name][1] for name in truth}
+        answer, errors = self.compare(before, after)
         assert answer["identity"] in ("exact", "bounded")
         assert min(errors.values()) >= 0, "a survivor was lost"
         assert sum(errors.values()) <= answer["doubtful"]

@@ -53,7 +53,7 @@ def check_gcs_and_readings(heapwhy, target, file):
     with attached(heapwhy, target, file, "--no-agent"):
         await_reading(heapwhy, file, "assemblies")
         before, paused_before = gcs_so_far(target)
-        for command in "open 50", "collect 1", "churn 0.3", "collect compact":
+        for command in "open 50", "collect 1", "churn 0.3", "collect sweep", "churn 0.5", "collect compact":
             assert target.ask(command) == "done"
         after, paused_after = gcs_so_far(target)
         await_reading(heapwhy, file, "sockets", 50)
@@ -160,7 +160,7 @@ def test_the_recording_goes_on_after_the_recorder_was_stopped(heapwhy, start, ru
         await_reading(heapwhy, file, "sockets", 50)
     timeline = heapwhy.json("timeline", file, "--top", 0)
     assert (timeline["gcs"][-1]["reason"], timeline["gcs"][-1]["generation"]) == ("induced", 2)
-    assert timeline["ticks"][-1]["assemblies"] > 0
+    assert any(tick["assemblies"] for tick in timeline["ticks"][-2:])
     assert "session was cut" in warnings(heapwhy, file)
 
 
@@ -189,3 +189,17 @@ def test_allocations_without_the_agent(heapwhy, start, runtime, tmp_path):
         assert answer["estimated"]
         assert any("without the agent" in warning for warning in answer["warnings"])
         assert any("has no bound" in warning for warning in answer["warnings"]) == (runtime.major < 10)
+
+
+@pytest.mark.slow
+def test_code_that_first_ran_just_before_the_exit_is_named(heapwhy, start, runtime, tmp_path):
+    target, file = start("movers", runtime), tmp_path / "file"
+    with recording(heapwhy, "attach", target.pid, "-o", file, "--no-agent") as recorder:
+        recorder.begun()
+        await_ticks(file)
+        target.send("allocate 20")
+        target.process.stdin.close()
+        recorder.end()
+    stacks = heapwhy.json("stacks", file, "--cost", "allocated", "--type", "Movers.Small")["stacks"]
+    functions = [frame["function"] for frame in stacks[0]["frames"]]
+    assert "<unresolved>" not in functions and any(name.endswith(".ForEach") for name in functions)

@@ -12,6 +12,7 @@
 #define LONGEST_RETRY (2 * SECOND)
 #define TIME_TO_MAKE_SOCKET (2 * SECOND)
 #define TIME_TO_STOP (2 * SECOND)
+#define TIME_FOR_RUNDOWN (6 * SECOND)
 #define LEAST_BUFFER_MB 2
 #define LONG_ABSENCE (500 * MILLISECOND)
 #define LARGE_BACKLOG (16 * 1024)
@@ -266,7 +267,8 @@ void event_feed_stop(struct event_feed *feed)
 	if (!feed || !feed->has_thread)
 		return;
 	urge(feed, URGE_STOP);
-	if (event_feed_await(feed, FEED_ENDED, TIME_TO_STOP).phase != FEED_ENDED)
+	int64_t patience = feed->options.session.rundown ? TIME_FOR_RUNDOWN : TIME_TO_STOP;
+	if (event_feed_await(feed, FEED_ENDED, patience).phase != FEED_ENDED)
 		urge(feed, URGE_GIVE_UP);
 	pthread_join(feed->thread, NULL);
 	feed->has_thread = false;

@@ -154,7 +154,7 @@ struct error *event_sampler_start(const struct process *process, struct activity
 	sampler->methods = live_methods_create(process, activity, symbols, &sampler->lock);
 	sampler->feed = event_feed_start(&(struct event_feed_options){
 		.process = process,
-		.session = { &sampler->provider, 1, .buffer_mb = event_feed_buffer_mb(process, BUFFER_MB) },
+		.session = { &sampler->provider, 1, event_feed_buffer_mb(process, BUFFER_MB), .rundown = true },
 		.sink = { .context = sampler, .kind = tag_kind, .event = take_event },
 		.lock = &sampler->lock,
 		.resumes = true,
@@ -238,11 +238,6 @@ static uint32_t name_stack(struct event_sampler *sampler, const struct tally *ta
 void event_sampler_stop(struct event_sampler *sampler)
 {
 	event_feed_stop(sampler->feed);
-	// This finds the addresses that need a last listing.
-	pthread_mutex_lock(&sampler->lock);
-	VEC_FOR_EACH (tally, &sampler->tallies.list)
-		name_stack(sampler, tally, true);
-	pthread_mutex_unlock(&sampler->lock);
 	live_methods_stop(sampler->methods);
 }
 

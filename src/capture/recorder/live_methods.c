@@ -7,7 +7,6 @@
 // The rest between two listings, as a multiple of what the last one took.
 #define REST_FACTOR 50
 #define LONGEST_REST (60 * SECOND)
-#define PATIENCE_AT_END (3 * SECOND)
 
 struct live_methods {
 	const struct process *process;
@@ -58,16 +57,9 @@ void live_methods_destroy(struct live_methods *methods)
 	free(methods);
 }
 
-void live_methods_add(struct live_methods *methods, const struct nettrace_event *event)
+/** Each listing repeats all that was in the last. */
+static bool is_news(struct live_methods *methods, const struct nettrace_event *event)
 {
-	if (event->kind->tag == TRACE_METHOD_GONE) // its addresses may be used again
-		map_deinit(&methods->frames);
-	trace_code_add(methods->code, event);
-}
-
-static struct error *take_listed(void *context, const struct nettrace_event *event)
-{
-	struct live_methods *methods = context;
 	int tag = event->kind->tag;
 	struct reader r = nettrace_payload(event);
 	uint64_t key = reader_u64(&r); // its id
@@ -75,9 +67,23 @@ static struct error *take_listed(void *context, const struct nettrace_event *eve
 		reader_u64(&r); // its module
 		key = reader_u64(&r);
 	}
-	bool is_news = tag == TRACE_METHOD_UNTIL_NOW || tag == TRACE_MODULE ? map_add(&methods->listed, key) : false;
-	if (is_news || !methods->has_whole_list)
+	bool is_first = (tag == TRACE_METHOD_UNTIL_NOW || tag == TRACE_MODULE) && map_add(&methods->listed, key);
+	return is_first || !methods->has_whole_list;
+}
+
+void live_methods_add(struct live_methods *methods, const struct nettrace_event *event)
+{
+	if (!event->kind->tag)
+		return;
+	if (event->kind->tag == TRACE_METHOD_GONE) // its addresses may be used again
+		map_deinit(&methods->frames);
+	if (strcmp(event->kind->provider, PROVIDER_RUNDOWN) != 0 || is_news(methods, event))
 		trace_code_add(methods->code, event);
+}
+
+static struct error *take_listed(void *methods, const struct nettrace_event *event)
+{
+	live_methods_add(methods, event);
 	return NULL;
 }
 
@@ -101,7 +107,9 @@ static void end_listing(struct live_methods *methods)
 	event_feed_stop(methods->listing);
 	struct event_feed_state state = event_feed_state(methods->listing);
 	event_feed_destroy(TAKE(methods->listing));
+	pthread_mutex_lock(methods->lock);
 	methods->has_whole_list |= state.is_complete && !state.lost;
+	pthread_mutex_unlock(methods->lock);
 	methods->listings_ended++;
 	methods->next_listing_at =
 		clock_now() + MIN((clock_now() - methods->listing_began) * REST_FACTOR, LONGEST_REST);
@@ -118,14 +126,8 @@ void live_methods_poll(struct live_methods *methods)
 
 void live_methods_stop(struct live_methods *methods)
 {
-	int64_t deadline = clock_now() + PATIENCE_AT_END;
-	bool can_answer = process_state(methods->process->folder, "stat") != 'T';
-	while (methods->listing || (methods->wants_listing && can_answer && clock_now() < deadline)) {
-		if (!methods->listing)
-			begin_listing(methods);
-		event_feed_await(methods->listing, FEED_ENDED, can_answer ? deadline - clock_now() : 0);
+	if (methods->listing)
 		end_listing(methods);
-	}
 	methods->is_stopped = true;
 }
 

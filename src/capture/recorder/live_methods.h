@@ -24,7 +24,7 @@ void live_methods_add(struct live_methods *methods, const struct nettrace_event 
 /** Starts a listing if one is wanted and due. Does not wait. */
 void live_methods_poll(struct live_methods *methods);
 
-/** Makes a last listing if one is wanted, and waits a few seconds for it. No address waits after this. */
+/** No address waits after this. The caller's session has ended, with a rundown, which is the last listing. */
 void live_methods_stop(struct live_methods *methods);
 
 /** With the lock. The frame in the activity, or else MAP_ABSENT if it @may_wait for a listing. */

@@ -120,6 +120,7 @@ static void tag_kind(void *context, struct nettrace_kind *kind)
 		kind->tag = TAG_RUNTIME;
 	else
 		counters.kind(counters.context, kind);
+	kind->skips_order = kind->tag != TAG_RUNTIME; // counters would wait for the next ones
 }
 
 static struct error *take_event(void *context, const struct nettrace_event *event)
