@@ -16,7 +16,7 @@ from measure import REPO, BenchError, Command, Setting, built, run
 WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
 SECONDS = 10
 MALLOC_CALLS = 10_000_000
-SIDES = {"none": None, "control": None, "default": [], "exact": ["--exact"]}
+SIDES: dict[str, list[str] | None] = {"none": None, "control": None, "default": [], "exact": ["--exact"]}
 GOALS = {"default": 1.05, "exact": 3.0}
 AGENT_GOAL_MIB = 32
 TITLES = {"control": "no profiler on either side", "default": "default recording", "exact": "`--exact`"}
@@ -125,7 +125,7 @@ def whole_cpu_seconds(setting: Setting, command: Command) -> float:
 def malloc_rows(setting: Setting) -> list[str]:
     program = setting.folder / "mallocs"
     run(["cc", "-O2", "-g", "-o", program, REPO / "bench/mallocs.c"], setting.env)
-    tools = {
+    tools: dict[str, Command] = {
         "malloc-heavy, no profiler": recorder(setting, None),
         "default recording": recorder(setting, []),
         "`--exact`": recorder(setting, ["--exact"]),

@@ -1,4 +1,4 @@
-"""Managed allocations through the agent: amounts, lines, lifetimes, the join with snapshots, and that it does no harm."""
+"""Managed allocations through the agent: amounts, lines, lifetimes, the join with snapshots, and doing no harm."""
 
 import re
 import signal

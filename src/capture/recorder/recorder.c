@@ -92,10 +92,15 @@ static bool is_recording(const struct recorder *recorder, const struct process *
 	return recorder->is_open && recorder->recorded->process->pid == process->pid;
 }
 
+static bool has_agent(const struct recorder *recorder, const struct process *process)
+{
+	return is_recording(recorder, process) && recorder->recorded->feed;
+}
+
 /** The agent makes its shared memory once it has its answer. */
 static void meet_agent(struct recorder *recorder, struct greeting *greeting)
 {
-	if (is_recording(recorder, greeting->process) && recorder->recorded->feed)
+	if (has_agent(recorder, greeting->process))
 		agent_feed_give_up(recorder->recorded->feed);
 	greeting_accept(greeting);
 	begin_recorded(recorder, TAKE(greeting->process));
@@ -117,7 +122,7 @@ static void answer_greetings(struct recorder *recorder)
 		// A program that greets again has replaced itself.
 		bool is_better = greeting.is_runtime ? !recorder->is_open || !had_dotnet
 						     : is_same || (!recorder->is_open && !had_dotnet);
-		if (is_same && greeting.is_runtime && recorder->recorded->feed)
+		if (greeting.is_runtime && has_agent(recorder, greeting.process))
 			greeting_accept(&greeting);
 		else if (is_better && !recorder->is_in_capture)
 			meet_agent(recorder, &greeting);
