@@ -47,6 +47,17 @@ static bool read_element_count(const struct snapshot *snapshot, uint32_t collect
 	return true;
 }
 
+static bool is_open_socket(const struct snapshot *snapshot, uint32_t socket)
+{
+	const struct field *field = type_find_field(snapshot_type_of(snapshot, socket), KNOWN_SOCKET_HANDLE);
+	uint32_t handle = field ? values_follow_field(snapshot, socket, field) : NODE_NONE;
+	if (handle == NODE_NONE)
+		return false;
+	uint64_t state = 0;
+	field = type_find_field(snapshot_type_of(snapshot, handle), KNOWN_HANDLE_STATE);
+	return field && values_read_field(snapshot, handle, field, 0, &state) && !(state & KNOWN_HANDLE_CLOSED);
+}
+
 struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, uint64_t *wanted, struct census *ret)
 {
 	const struct snapshot *snapshot = heap->snapshot;
@@ -55,6 +66,7 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 	TRY(BIG_ARRAY_CREATE(&ret->own, tree->count));
 	ret->holder_count = tree->count;
 
+	bool has_fields = graph->parts & PART_VALUES && graph->parts & PART_SLOTS;
 	AUTO(drop_memory) struct gauge *gauges = xcalloc(snapshot->types.count + 1, sizeof(*gauges));
 	for (uint32_t node = 0; node < graph->node_count; node++) {
 		if (!bitset_has(heap->spanning.live, node) || (wanted && !bitset_has(wanted, node)))
@@ -70,6 +82,8 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 			object.used = type_object_size(snapshot_type_of(snapshot, node), elements);
 			object.items += elements;
 		}
+		if (has_fields && UNLIKELY(holder_type_of(tree, holder)->known->mechanism == MECHANISM_SOCKET))
+			object.sockets = is_open_socket(snapshot, node);
 		tally_add(&ret->own[holder], &object);
 	}
 	return NULL;

@@ -6,8 +6,9 @@
 struct tally {
 	uint64_t count, bytes;
 	// A collection doubles its arrays now and then, but fills them steadily. These two follow the filling.
-	uint64_t used;  // bytes, less the spare capacity of collections
-	uint64_t items; // objects, and elements in collections' arrays
+	uint64_t used;    // bytes, less the spare capacity of collections
+	uint64_t items;   // objects, and elements in collections' arrays
+	uint64_t sockets; // that are open
 };
 
 static inline void tally_add(struct tally *sum, const struct tally *more)
@@ -16,6 +17,7 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
 	sum->bytes += more->bytes;
 	sum->used += more->used;
 	sum->items += more->items;
+	sum->sockets += more->sockets;
 }
 
 struct census {

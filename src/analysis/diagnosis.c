@@ -1,5 +1,6 @@
 #include "analysis/diagnosis.h"
 
+#include "analysis/allocations.h"
 #include "analysis/co_holders.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
@@ -56,6 +57,8 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 	if (history->count) {
 		history->mixes_processes |= !is_same_process(&history->process, &snapshot->process);
 		history->is_out_of_order |= snapshot->taken_at < sample[-1].taken_at;
+	} else {
+		origin_baseline_take(&history->baseline, heap);
 	}
 	history->process = snapshot->process;
 	history->process.name = string_pool_add(&history->strings, snapshot->process.name);
@@ -287,11 +290,18 @@ static struct error *explain(const struct report *report, const struct inquiry *
 		.last = inquiry->last,
 		.threads_before = history->moments[0].thread_count,
 		.threads_now = history->moments[history->count - 1].thread_count,
+		.baseline = &history->baseline,
 		.strings = &diagnosis->strings,
 	};
-	for (size_t i = 0; i < shown; i++)
-		finding_vec_push(as_other_growth ? &diagnosis->other_growth : &diagnosis->findings,
-				 finding_explain(&evidence, &suspects[i]));
+	AUTO(stack_copier_deinit)
+	struct stack_copier copier = { .from = report->heap->snapshot->origins.stacks,
+				       .to = diagnosis_stacks(diagnosis) };
+	for (size_t i = 0; i < shown; i++) {
+		struct finding finding = finding_explain(&evidence, &suspects[i]);
+		finding.window = diagnosis->window;
+		finding.stack = stack_copier_copy(&copier, origin_stack_of(&evidence, &suspects[i]));
+		finding_vec_push(as_other_growth ? &diagnosis->other_growth : &diagnosis->findings, finding);
+	}
 	return NULL;
 }
 
@@ -306,7 +316,7 @@ static struct error *judge_other_growth(const struct report *report, struct inqu
 {
 	struct diagnosis *diagnosis = report->diagnosis;
 	suspect_vec_sort(&net->suspects, compare_undecided_first);
-	if (history_window(report->history) < TREND_LEAST_WINDOW)
+	if (diagnosis->window < TREND_LEAST_WINDOW)
 		return explain(report, net, GROWTH_NET, false);
 
 	diagnosis->verdict = VERDICT_NO_LEAK;
@@ -325,6 +335,7 @@ static struct error *diagnose(const struct report *report)
 	struct diagnosis *diagnosis = report->diagnosis;
 	AUTO(inquiry_deinit) struct inquiry leaks = { 0 };
 	AUTO(inquiry_deinit) struct inquiry net = { 0 };
+	diagnosis->window = history_window(history);
 	diagnosis->test = history->count > 1 ? GROWTH_NET : GROWTH_SIZE;
 	if (history->count < TREND_LEAST_SAMPLES || history->mixes_processes || history->is_out_of_order) {
 		TRY(inquire(&net, history, report->heap, diagnosis->test, NULL));
@@ -350,8 +361,14 @@ struct error *history_add_and_diagnose(struct history *history, const struct sna
 	return diagnose(&(struct report){ history, &heap, top, diagnosis });
 }
 
+struct profile *diagnosis_stacks(struct diagnosis *diagnosis)
+{
+	return diagnosis->stacks = diagnosis->stacks ?: profile_create((enum cost[]){ COST_LIVE_BYTES }, 0);
+}
+
 void history_deinit(struct history *history)
 {
+	origin_baseline_deinit(&history->baseline);
 	holder_tree_deinit(&history->tree);
 	for (unsigned i = 0; i < TREND_MOST_SAMPLES; i++)
 		census_deinit(&history->samples[i].census);
@@ -366,6 +383,7 @@ void diagnosis_deinit(struct diagnosis *diagnosis)
 	VEC_FOR_EACH (finding, &diagnosis->other_growth)
 		finding_deinit(finding);
 	finding_vec_deinit(&diagnosis->other_growth);
+	profile_destroy(diagnosis->stacks);
 	string_pool_deinit(&diagnosis->strings);
 	*diagnosis = (struct diagnosis){ 0 };
 }

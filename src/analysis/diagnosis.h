@@ -1,7 +1,7 @@
 // The answer to "why": a verdict and findings, from the snapshots of one process, given one at a time.
 #pragma once
 
-#include "analysis/findings/finding.h"
+#include "analysis/origin_stacks.h"
 
 enum verdict {
 	VERDICT_UNKNOWN,
@@ -29,7 +29,18 @@ struct history {
 	unsigned count;
 	struct process_identity process; // of the last snapshot
 	bool mixes_processes, is_out_of_order;
+	struct origin_baseline baseline;
 	struct string_pool strings;
+};
+
+/** What a recorder saw. Zeroed, there was none. */
+struct activity_summary {
+	struct process_identity process;
+	int64_t duration;
+	bool has_trend;                 // there are ticks enough
+	bool has_native, has_lifetimes; // of malloc and mmap; of managed objects
+	bool sees_all;                  // that is needed for a verdict without snapshots
+	uint64_t resident_before, resident_now, limit;
 };
 
 struct diagnosis {
@@ -40,6 +51,9 @@ struct diagnosis {
 	size_t omitted, others_omitted;  // past the most that were asked for
 	const char *noisiest;            // with no leak: the holder that fell most in one interval, or NULL
 	int64_t largest_fall;
+	int64_t window; // that of the snapshots, or of the ticks if there are none; 0 if it is not known
+	struct activity_summary activity;
+	struct profile *stacks;     // of the findings, or NULL
 	struct string_pool strings; // the findings' paths use those of the history too
 };
 
@@ -60,6 +74,9 @@ static inline const struct finding *diagnosis_undecided(const struct diagnosis *
 	return diagnosis->verdict == VERDICT_NO_LEAK && others->count && others->items[0].is_undecided ? others->items
 												       : NULL;
 }
+
+/** Makes the profile for the findings' stacks, if there is none yet. */
+NEVER_NULL struct profile *diagnosis_stacks(struct diagnosis *diagnosis);
 
 void history_deinit(struct history *history);
 void diagnosis_deinit(struct diagnosis *diagnosis);

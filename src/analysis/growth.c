@@ -20,7 +20,7 @@ struct blame {
 	struct census pending[TREND_MOST_SAMPLES]; // at first each holder's own; then with what was passed up to it
 	uint32_t *heaviest;                        // by holder: the child that passed up most, or 0
 	int64_t *new_objects;                      // by type: the change in their number, in the whole heap
-	int64_t heap_growth;
+	int64_t heap_growth, new_sockets;
 };
 
 static void blame_deinit(struct blame *blame)
@@ -92,6 +92,8 @@ static void total_changes(struct blame *blame)
 		blame->new_objects[tree->holders[holder].type] += count_change(blame, holder);
 		blame->heap_growth += (int64_t)(blame->pending[blame->count - 1].own[holder].used -
 						blame->pending[0].own[holder].used);
+		blame->new_sockets += (int64_t)(blame->pending[blame->count - 1].own[holder].sockets -
+						blame->pending[0].own[holder].sockets);
 	}
 }
 
@@ -246,6 +248,17 @@ static bool may_be_chance(const struct holder_tree *tree, uint32_t holder, const
 	return tree->holders[holder].depth > DEEP_IN_FRAMEWORK && !trend_rises_evenly(trend);
 }
 
+/** A process runs out of sockets long before their objects are much memory. */
+static bool gathers_sockets(const struct blame *blame, const struct trend *trend)
+{
+	uint64_t sockets[TREND_MOST_SAMPLES] = { 0 };
+	for (unsigned i = 0; i < trend->count; i++)
+		sockets[i] = trend->held[i].sockets;
+	// Connections that only move from one path to another are no more than before.
+	return 2 * blame->new_sockets >= (int64_t)(sockets[trend->count - 1] - sockets[0]) && trend_growth(trend) > 0 &&
+	       trend_count_keeps_rising(trend->times, sockets, trend->count);
+}
+
 /** Lists @holder if it passes the test. */
 static bool try_to_blame(struct blame *blame, uint32_t holder, const struct trend *trend)
 {
@@ -253,7 +266,7 @@ static bool try_to_blame(struct blame *blame, uint32_t holder, const struct tren
 	if (shape > TREND_UNDECIDED && may_be_chance(blame->growth->tree, holder, trend))
 		shape = TREND_UNDECIDED;
 	bool is_open = shape >= TREND_UNDECIDED && !is_framework_settling(blame, holder, trend, shape);
-	bool passes = blame->test == GROWTH_STEADY ? is_open && shape >= TREND_STEPS
+	bool passes = blame->test == GROWTH_STEADY ? (is_open && shape >= TREND_STEPS) || gathers_sockets(blame, trend)
 		      : blame->test == GROWTH_NET  ? shape != TREND_FLAT
 						   : trend_growth(trend) > blame->least_size;
 	if (passes)

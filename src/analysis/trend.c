@@ -8,6 +8,7 @@
 #define STEP_FRACTION 16                       // a new high counts if it is by this part of the growth...
 #define ALWAYS_A_STEP (TREND_LARGE_GROWTH / 4) // ...or by this much
 #define LEAST_STEPS 3
+#define LEAST_NEW_THINGS 8
 
 /** Interval @i ends at sample @i. */
 static int64_t change_in(const struct trend *trend, unsigned i)
@@ -211,4 +212,16 @@ enum trend_shape trend_shape_of(const struct trend *trend)
 			return TREND_UNDECIDED;
 	}
 	return is_clear || (is_large && growth > fall) ? TREND_SETTLED : TREND_FLAT;
+}
+
+bool trend_count_keeps_rising(const int64_t *times, const uint64_t *numbers, unsigned count)
+{
+	if (numbers[count - 1] < numbers[0] + LEAST_NEW_THINGS)
+		return false;
+	struct trend trend = { .count = count };
+	for (unsigned i = 0; i < count; i++) {
+		trend.times[i] = times[i];
+		trend.held[i].used = MIN(numbers[i], UINT32_MAX) * 2 * FLOOR; // so that each one is above the floor
+	}
+	return trend_growth(&trend) > 4 * trend_largest_fall(&trend) && trend_shape_of(&trend) >= TREND_STEPS;
 }

@@ -47,3 +47,6 @@ bool trend_rises_evenly(const struct trend *trend);
 
 /** Whether the growth is a few objects and few bytes, as when a pool takes in a buffer for each new thread. */
 bool trend_is_slight(const struct trend *trend);
+
+/** The same rule for a number of things that each matter, such as sockets: whether its @count samples are a leak. */
+bool trend_count_keeps_rising(const int64_t *times, const uint64_t *numbers, unsigned count);

@@ -114,6 +114,8 @@ static const struct known_type table[] = {
 	{ COMPILER "PoolingAsyncValueTaskMethodBuilder+StateMachineBox", .role = KNOWN_ASYNC_CALL },
 	{ "System.Reflection.LoaderAllocator", .role = KNOWN_LOADER, .mechanism = MECHANISM_LOAD_CONTEXT },
 	{ "System.Runtime.Loader.AssemblyLoadContext", .mechanism = MECHANISM_LOAD_CONTEXT },
+	{ KNOWN_SOCKET, .mechanism = MECHANISM_SOCKET },
+	{ "System.Net.Sockets.SafeSocketHandle", .mechanism = MECHANISM_SOCKET_HANDLE },
 	{ THREADING "ExecutionContext", .mechanism = MECHANISM_EXECUTION_CONTEXT },
 };
 
@@ -194,6 +196,8 @@ bool known_field_is_safe(const struct type_vec *types, const struct type *type, 
 		return false;
 	// A subclass may have a field of the same name, but the library's own comes first.
 	const struct known_type *known = known_type_of(types, type);
+	if (known->mechanism == MECHANISM_SOCKET_HANDLE)
+		return field == known_list_find(KNOWN_HANDLE_STATE, type);
 	return field == known_list_find(known->count, type) || field == known_list_find(known->count_less, type);
 }
 

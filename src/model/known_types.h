@@ -22,6 +22,8 @@ enum known_mechanism {
 	MECHANISM_LOAD_CONTEXT,
 	MECHANISM_EXECUTION_CONTEXT,
 	MECHANISM_STRING_BUILDER,
+	MECHANISM_SOCKET,
+	MECHANISM_SOCKET_HANDLE,
 	MECHANISM_POOL, // keeps idle objects, as many as were once in use at a time
 };
 
@@ -57,6 +59,12 @@ bool known_field_is_safe(const struct type_vec *types, const struct type *type, 
 #define KNOWN_DELEGATE_LIST "_invocationList"
 /** The object whose method a delegate calls. */
 #define KNOWN_DELEGATE_TARGET "_target"
+
+#define KNOWN_SOCKET "System.Net.Sockets.Socket"
+#define KNOWN_SOCKET_HANDLE "_handle"
+/** The state of a SafeHandle, and its bit that says that the descriptor is closed. */
+#define KNOWN_HANDLE_STATE "_state"
+#define KNOWN_HANDLE_CLOSED 1
 
 /** Whether @field of a delegate type holds a code pointer, which a capture should look up the method of. */
 bool known_field_is_code_pointer(const struct type *type, const struct field *field);

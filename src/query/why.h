@@ -12,6 +12,8 @@ struct why_question {
 	bool is_watched;        // the source is a live process, and all snapshots were taken of it just now
 	int64_t paused, longest_pause; // what taking snapshots just now cost the target
 	unsigned stop_count;
+	char **launch;    // the command that was started, up to NULL; or NULL
+	bool shows_all;   // of a stack
 	size_t available; // how many snapshots the history's were chosen from
 };
 

@@ -105,6 +105,14 @@ def test_a_static_event_is_named_with_its_handler(answers):
     assert finding["bytes_per_second"] == pytest.approx(200 * 1112, rel=0.25)
 
 
+def test_a_finding_names_the_code_that_allocated_its_growth(answers, runtime):
+    finding = by_holder(answers["others"])["static Leaks.Journal.Last"]
+    assert finding["own_frame"] in finding["stack"]
+    assert finding["own_frame"]["function"] in ("Leaks.Journal..ctor", "Leaks.Journal.Append")
+    # After an attach, .NET 6 does not tell which objects its samples are.
+    assert finding["stack_basis"] == ("type" if runtime.major == 6 else "growth")
+
+
 def test_other_shapes_of_leak(answers):
     findings = by_holder(answers["others"])
     assert {

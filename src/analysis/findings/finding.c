@@ -5,8 +5,8 @@
 
 /** The most particular first. The last recognises anything. */
 static finding_explainer *const explainers[] = {
-	explain_timer_queue, explain_token_registrations, explain_event,          explain_load_contexts,
-	explain_threads,     explain_async_locals,        explain_growing_holder,
+	explain_timer_queue, explain_token_registrations, explain_event,   explain_load_contexts,
+	explain_threads,     explain_async_locals,        explain_sockets, explain_growing_holder,
 };
 
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism)
@@ -108,13 +108,19 @@ struct finding finding_explain(const struct evidence *evidence, const struct sus
 		.objects = describe_objects(evidence, subject->name),
 		.is_undecided = suspect->is_undecided,
 		.is_users_type = subject->rank == RANK_USER,
+		.is_users_holder = holder_is_users(evidence->growth->tree, lead->holder),
 		.trend = suspect->trend,
+		.stack = STACK_NONE,
 	};
 	VEC_FOR_EACH (hold, &suspect->holds)
 		named_path_vec_push(&finding.holders, describe_hold(evidence, hold));
+	if (evidence->test != GROWTH_SIZE)
+		finding.counted = count_sockets(&suspect->trend);
+	finding.name = finding.holders.items[0].holder;
 	for (size_t i = 0; i < ARRAY_LENGTH(explainers); i++)
 		if (explainers[i](evidence, suspect, &finding))
 			break;
+	finding.name = finding.holders.items[0].holder; // which an explainer may have replaced
 	return finding;
 }
 

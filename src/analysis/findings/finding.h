@@ -4,6 +4,7 @@
 
 #include "analysis/growth.h"
 #include "analysis/paths.h"
+#include "model/activity.h"
 
 /** One holder's grip on the objects of a leak. */
 struct hold {
@@ -27,17 +28,41 @@ struct named_path {
 };
 DEFINE_VEC(named_path_vec, struct named_path);
 
+/** Things that grow with a finding, or in place of its memory. */
+struct counted {
+	const char *what; // "sockets", "assemblies", or NULL
+	uint64_t before, now;
+};
+
 struct finding {
 	const char *kind; // for scripts: "growing-holder"
+	const char *name; // of the first holder, or else of the code or the things that grow
 	const char *title, *advice;
+	const char *doubt;   // why growth that has the shape of a leak is not called one, or NULL
 	const char *handler; // the method that the held delegates call, or NULL
-	const char *type;    // of the objects at the end of the first path
+	const char *type;    // of the objects at the end of the first path, or NULL if it is not about objects
 	const char *objects; // the same in words: "Shop.Order objects" or "calls of Shop.Worker.Run"
-	bool is_users_type, is_undecided;
-	struct named_path_vec holders; // at least one; the first leads
+	bool is_users_type, is_users_holder, is_undecided;
+	struct named_path_vec holders; // the first leads. None, unless it comes from snapshots
+
+	enum account account;
 	struct trend trend;
+	int64_t window;           // from the trend's first sample to its last, or 0 if that is not known
+	uint64_t sample_interval; // unless 0, the trend is an estimate, as in struct account_facts
+	int64_t native_growth;    // of the native memory that its objects own
+	struct counted counted;
+
+	uint32_t stack;        // that allocated it, among the diagnosis's; or STACK_NONE
+	bool stack_is_guessed; // it allocates such objects, but none of these was sampled
 };
 DEFINE_VEC(finding_vec, struct finding);
+
+static inline int64_t finding_growth(const struct finding *finding)
+{
+	return MAX(trend_growth(&finding->trend), 0) + finding->native_growth;
+}
+
+#define ADVICE_FOR_USERS_HOLDER "Find the code that adds to it. Remove what is no longer needed, or give it a limit."
 
 struct evidence {
 	const struct growth *growth;
@@ -45,6 +70,7 @@ struct evidence {
 	enum growth_test test;
 	const struct census *first, *last;
 	uint32_t threads_before, threads_now;
+	struct origin_baseline *baseline;
 	struct string_pool *strings; // for the finding's text
 };
 
@@ -54,7 +80,10 @@ void finding_deinit(struct finding *finding);
 /** Sets the kind, title and advice of @finding, which has the rest, if it recognises @suspect. */
 typedef bool finding_explainer(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding);
 finding_explainer explain_timer_queue, explain_token_registrations, explain_event, explain_load_contexts,
-	explain_threads, explain_async_locals, explain_growing_holder;
+	explain_threads, explain_async_locals, explain_sockets, explain_growing_holder;
 
 /** The highest holder from @hold's holder down to its subject whose type is part of @mechanism, or HOLDER_NONE. */
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism);
+
+/** The open sockets of @trend, if they are clearly more than at its start. */
+struct counted count_sockets(const struct trend *trend);

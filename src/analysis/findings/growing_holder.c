@@ -31,7 +31,7 @@ static const char *advise(const struct evidence *evidence, const struct hold *ho
 		       "is "
 		       "used, or write to a stream instead.";
 	if (holder_is_users(tree, holder))
-		return "Find the code that adds to it. Remove what is no longer needed, or give it a limit.";
+		return ADVICE_FOR_USERS_HOLDER;
 	return "This holder belongs to a library. Look for the call that hands it these objects, and for a missing "
 	       "Dispose or limit.";
 }

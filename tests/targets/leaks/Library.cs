@@ -114,6 +114,7 @@ static class Library {
         string[] assemblies = {
             "System.Private.CoreLib", "System.Collections", "System.Collections.NonGeneric",
             "System.Collections.Concurrent", "System.Collections.Immutable", "System.Memory", "System.Threading.Channels",
+            "System.Net.Sockets",
         };
         return assemblies.SelectMany(assembly => Assembly.Load(assembly).GetTypes())
             .Where(type => string.Join('+', type.FullName.Split('+').Select(part => part.Split('`')[0])) == name)

@@ -1,3 +1,4 @@
+using System.Runtime.CompilerServices;
 using System.Collections.Concurrent;
 using System.Runtime.InteropServices;
 using System.Runtime.Loader;
@@ -148,6 +149,7 @@ class Journal {
     public Journal Previous;
     public readonly byte[] Text = new byte[1000];
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
     public static void Append() => Last = new Journal { Previous = Last };
 }
 

@@ -1,0 +1,244 @@
+#include "analysis/activity_diagnosis.h"
+
+#include "analysis/findings/site_finding.h"
+#include "analysis/stack_vote.h"
+
+struct joining {
+	struct diagnosis *diagnosis;
+	struct site_evidence evidence;
+	unsigned snapshot_count;
+	struct finding_vec leaks;
+	struct finding_vec unproved; // the findings of snapshots that gave no verdict
+	bool has_assemblies;
+};
+
+static void remove_finding(struct finding_vec *findings, struct finding *finding)
+{
+	findings->count--;
+	memmove(finding, finding + 1, (size_t)(findings->items + findings->count - finding) * sizeof(*finding));
+}
+
+static void drop_findings(struct finding_vec *findings, const struct profile *stacks,
+			  bool (*is_dropped)(const struct finding *finding, const struct profile *stacks))
+{
+	for (size_t i = findings->count; i-- > 0;) {
+		if (!findings->items[i].holders.count || !is_dropped(&findings->items[i], stacks))
+			continue;
+		finding_deinit(&findings->items[i]);
+		remove_finding(findings, &findings->items[i]);
+	}
+}
+
+static void add_assemblies(struct joining *joining)
+{
+	struct finding found;
+	joining->has_assemblies = find_dynamic_assemblies(&joining->evidence, &found);
+	if (!joining->has_assemblies)
+		return;
+	VEC_FOR_EACH (leak, &joining->leaks) {
+		if (strcmp(leak->kind, "load-contexts") != 0)
+			continue;
+		leak->counted = found.counted;
+		leak->native_growth = MAX(trend_growth(&found.trend), 0);
+		return;
+	}
+	drop_findings(&joining->leaks, joining->diagnosis->stacks, finding_is_of_assemblies);
+	drop_findings(&joining->diagnosis->other_growth, joining->diagnosis->stacks, finding_is_of_assemblies);
+	finding_vec_push(&joining->leaks, found);
+}
+
+static uint64_t sockets_gained(const struct finding *finding)
+{
+	bool has_sockets = finding->counted.what && strcmp(finding->counted.what, "sockets") == 0;
+	return has_sockets ? finding->counted.now - finding->counted.before : 0;
+}
+
+/** Snapshots that are too few for a verdict may still name the holder of what the ticks have proved. */
+static void promote(struct joining *joining, struct finding *unproved)
+{
+	finding_vec_push(&joining->leaks, *unproved)->is_undecided = false;
+	remove_finding(&joining->unproved, unproved);
+}
+
+static void add_sockets(struct joining *joining)
+{
+	struct finding found;
+	if (!find_unowned_sockets(&joining->evidence, &found))
+		return;
+	uint64_t owned = 0;
+	for (size_t i = joining->unproved.count; joining->snapshot_count > 1 && i-- > 0;)
+		if (sockets_gained(&joining->unproved.items[i]))
+			promote(joining, &joining->unproved.items[i]);
+	VEC_FOR_EACH (leak, &joining->leaks)
+		owned += sockets_gained(leak);
+	// The snapshots may span less time than the ticks.
+	double share = (double)joining->diagnosis->window / (double)found.window;
+	if (!owned || 2.0 * (double)owned < MIN(share, 1) * (double)sockets_gained(&found))
+		finding_vec_push(&joining->leaks, found);
+}
+
+/** Whether the memory of @found is allocated for the objects of @owner, as by their constructor. */
+static bool belongs_to(const struct profile *stacks, const struct finding *found, const struct finding *owner)
+{
+	if (owner->account != ACCOUNT_MANAGED || !owner->type)
+		return false;
+	AUTO(drop_memory) char *constructor = xasprintf("%s..ctor", owner->type);
+	if (stack_has_function(stacks, found->stack, (const char *[]){ constructor, NULL }))
+		return true;
+	if (owner->stack_is_guessed)
+		return false;
+	uint32_t line = stack_own_line(stacks, owner->stack);
+	if (found->account != ACCOUNT_MANAGED)
+		return line != FRAME_NONE && line == stack_own_line(stacks, found->stack);
+	AUTO(drop_memory) char *own_constructor = xasprintf("%s..ctor", found->type);
+	return (line != FRAME_NONE && line == stack_own_line(stacks, found->stack)) ||
+	       stack_has_function(stacks, owner->stack, (const char *[]){ own_constructor, NULL });
+}
+
+static struct finding *find_owner(const struct joining *joining, const struct finding_vec *findings,
+				  const struct finding *found)
+{
+	VEC_FOR_EACH (owner, findings)
+		if (belongs_to(joining->diagnosis->stacks, found, owner))
+			return owner;
+	return NULL;
+}
+
+/** One snapshot shows who holds the objects, and two show that they are alive and more than before. */
+static bool name_holder(struct joining *joining, const struct site_grower *grower, struct finding *found)
+{
+	struct finding *holder = find_owner(joining, &joining->unproved, found);
+	if (!holder || grower->verdict == SITE_UNDECIDED)
+		return false;
+	if (joining->snapshot_count > 1) {
+		promote(joining, holder);
+		return true;
+	}
+	if (grower->verdict != SITE_LEAKS)
+		return false;
+	holder->kind = "growing-holder";
+	holder->title = string_pool_format(joining->evidence.strings, "%s keeps filling with %s", holder->name,
+					   holder->objects);
+	holder->advice = ADVICE_FOR_USERS_HOLDER;
+	holder->trend = found->trend;
+	holder->window = found->window;
+	holder->sample_interval = found->sample_interval;
+	promote(joining, holder);
+	return true;
+}
+
+static void add_grower(struct joining *joining, const struct site_grower *grower)
+{
+	if (grower->is_runtimes && joining->has_assemblies)
+		return;
+	struct finding found = explain_site_grower(&joining->evidence, grower);
+	struct finding *owner = find_owner(joining, &joining->leaks, &found);
+	if (owner && found.account != ACCOUNT_MANAGED && grower->verdict != SITE_NOT_RESIDENT) {
+		owner->native_growth += trend_growth(&found.trend);
+	} else if (owner && found.account == ACCOUNT_MANAGED) {
+		for (unsigned i = 0; owner->sample_interval && i < found.trend.count; i++)
+			tally_add(&owner->trend.held[i], &found.trend.held[i]);
+	} else if (found.account != ACCOUNT_MANAGED || !name_holder(joining, grower, &found)) {
+		// Where snapshots show no growth, it is garbage.
+		if (grower->verdict != SITE_MAY_BE_GARBAGE || joining->snapshot_count < 2)
+			finding_vec_push(found.is_undecided ? &joining->diagnosis->other_growth : &joining->leaks,
+					 found);
+	}
+}
+
+static void add_growers(struct joining *joining)
+{
+	AUTO(site_grower_vec_deinit) struct site_grower_vec growers = { 0 };
+	const struct activity *activity = joining->evidence.activity;
+	site_growers_find(joining->evidence.history, activity, joining->snapshot_count < TREND_LEAST_SAMPLES, &growers);
+	// Objects come first, since native memory may be theirs.
+	for (int are_objects = true; are_objects >= false; are_objects--)
+		VEC_FOR_EACH (grower, &growers)
+			if ((activity->sites.items[grower->site].account == ACCOUNT_MANAGED) == are_objects)
+				add_grower(joining, grower);
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+	return COMPARE(b->is_undecided, a->is_undecided)
+		       ?: COMPARE(finding_growth(b), finding_growth(a)) ?: strcmp(a->title, b->title);
+}
+
+static void keep_worst(struct finding_vec *findings, size_t top, size_t *omitted)
+{
+	finding_vec_sort(findings, compare_findings);
+	for (; top && findings->count > top; ++*omitted)
+		finding_deinit(&findings->items[--findings->count]);
+}
+
+static void give_leaks(struct joining *joining)
+{
+	struct diagnosis *diagnosis = joining->diagnosis;
+	VEC_FOR_EACH (finding, &joining->unproved) {
+		if (diagnosis->test == GROWTH_SIZE)
+			finding_deinit(finding);
+		else
+			finding_vec_push(&diagnosis->other_growth, *finding);
+	}
+	finding_vec_deinit(&joining->unproved);
+	if (diagnosis->verdict != VERDICT_LEAK) {
+		diagnosis->others_omitted += diagnosis->test == GROWTH_SIZE ? 0 : diagnosis->omitted;
+		diagnosis->omitted = 0;
+	}
+	diagnosis->verdict = VERDICT_LEAK;
+	diagnosis->test = GROWTH_STEADY;
+	diagnosis->findings = joining->leaks;
+}
+
+static void note_ticks(struct diagnosis *diagnosis, const struct site_history *sites, const struct activity *activity)
+{
+	struct activity_summary *summary = &diagnosis->activity;
+	const struct account_facts *managed = &activity->accounts[ACCOUNT_MANAGED];
+	*summary = (struct activity_summary){
+		.process = activity->process,
+		.duration = sites->end - sites->start,
+		.has_trend = site_history_choose(sites, LEVEL_RESIDENT).count >= TREND_LEAST_SAMPLES,
+		.has_native = activity->accounts[ACCOUNT_MALLOC].recorded,
+		.has_lifetimes = managed->recorded && managed->has_lifetimes,
+		.resident_before = sites->stored->levels[LEVEL_RESIDENT],
+		.resident_now = sites->latest.levels[LEVEL_RESIDENT],
+		.limit = sites->latest.levels[LEVEL_LIMIT],
+	};
+	summary->process.name = string_pool_add(&diagnosis->strings, activity->process.name);
+	summary->process.runtime = string_pool_add(&diagnosis->strings, activity->process.runtime);
+	summary->sees_all = *activity->process.runtime ? summary->has_lifetimes : summary->has_native;
+}
+
+void diagnosis_add_activity(struct diagnosis *diagnosis, const struct history *history,
+			    const struct site_history *sites, const struct activity *activity, size_t top)
+{
+	note_ticks(diagnosis, sites, activity);
+	AUTO(stack_copier_deinit)
+	struct stack_copier copier = { .from = activity->stacks, .to = diagnosis_stacks(diagnosis) };
+	struct joining joining = {
+		.diagnosis = diagnosis,
+		.evidence = { sites, activity, history->count >= TREND_LEAST_SAMPLES, &copier, &diagnosis->strings },
+		.snapshot_count = history->count,
+	};
+	VEC_FOR_EACH (finding, &diagnosis->findings)
+		finding_guess_stack(&joining.evidence, finding);
+	VEC_FOR_EACH (finding, &diagnosis->other_growth)
+		finding_guess_stack(&joining.evidence, finding);
+	*(diagnosis->verdict == VERDICT_LEAK ? &joining.leaks : &joining.unproved) = diagnosis->findings;
+
+	add_assemblies(&joining);
+	add_sockets(&joining);
+	add_growers(&joining);
+	if (joining.leaks.count)
+		give_leaks(&joining);
+	if (!history->count) {
+		diagnosis->window = diagnosis->activity.duration;
+		if (!joining.leaks.count && diagnosis->activity.has_trend && diagnosis->activity.sees_all &&
+		    diagnosis->window >= TREND_LEAST_WINDOW)
+			diagnosis->verdict = VERDICT_NO_LEAK;
+	}
+	if (diagnosis->verdict == VERDICT_LEAK)
+		keep_worst(&diagnosis->findings, top, &diagnosis->omitted);
+	keep_worst(&diagnosis->other_growth, top, &diagnosis->others_omitted);
+}

@@ -1,0 +1,156 @@
+#include "analysis/site_history.h"
+
+#include "model/graph.h"
+
+#define LEAST_SPACING (SECOND / 2)
+
+static const char *const level_names[LEVEL_COUNT] = {
+	SERIES_RESIDENT, SERIES_ANONYMOUS, SERIES_LIMIT, SERIES_SOCKETS, SERIES_ASSEMBLIES,
+};
+
+static void thin_out(struct site_history *history)
+{
+	for (unsigned i = 0; i < MOST_CHECKPOINTS; i++) {
+		if (i % 2)
+			site_state_vec_deinit(&history->stored[i].sites);
+		else
+			history->stored[i / 2] = history->stored[i];
+	}
+	history->stored_count = MOST_CHECKPOINTS / 2;
+	// A little less than between those that are left, since ticks are never quite on time.
+	history->spacing = (history->latest.time - history->stored[0].time) / history->stored_count - LEAST_SPACING;
+}
+
+static void store_latest(struct site_history *history)
+{
+	if (history->stored_count == MOST_CHECKPOINTS)
+		thin_out(history);
+	struct checkpoint *copy = &history->stored[history->stored_count++];
+	*copy = history->latest;
+	size_t count = copy->sites.count;
+	copy->sites = (struct site_state_vec){ xcalloc(count + 1, sizeof(struct site_state)), count, count + 1 };
+	if (count)
+		memcpy(copy->sites.items, history->latest.sites.items, count * sizeof(struct site_state));
+}
+
+static void apply_changes(struct checkpoint *latest, const struct activity *activity, const struct tick *tick)
+{
+	VEC_FOR_EACH (change, &tick->changes) {
+		while (latest->sites.count <= change->site)
+			site_state_vec_push(&latest->sites, (struct site_state){ 0 });
+		struct site_state *state = &latest->sites.items[change->site];
+		state->held += measures_held(activity->sites.items[change->site].account, change->values);
+		state->count += change->values[MEASURE_LIVE_COUNT];
+		state->allocated += change->values[MEASURE_ALLOCATED_BYTES];
+		state->dirty += change->values[MEASURE_PRIVATE_DIRTY];
+	}
+}
+
+static void apply(struct site_history *history, const struct activity *activity, const struct tick *tick)
+{
+	struct checkpoint *latest = &history->latest;
+	apply_changes(latest, activity, tick);
+	VEC_FOR_EACH (reading, &tick->readings)
+		for (enum level level = 0; level < LEVEL_COUNT; level++)
+			if (reading->value >= 0 && reading->value < (double)INT64_MAX &&
+			    strcmp(activity->series.items[reading->series].name, level_names[level]) == 0)
+				latest->levels[level] = (uint64_t)reading->value;
+	if (tick->is_catch_up && !history->stored_count)
+		history->start = tick->time;
+	latest->time = tick->time;
+	if (latest->levels[LEVEL_RESIDENT] &&
+	    (!history->stored_count ||
+	     tick->time - history->stored[history->stored_count - 1].time >= history->spacing))
+		store_latest(history);
+}
+
+static void keep_waiting(struct site_history *history, const struct tick *tick)
+{
+	struct tick *copy = &history->waiting;
+	copy->time = tick->time;
+	copy->is_catch_up = tick->is_catch_up;
+	copy->readings.count = copy->changes.count = 0;
+	VEC_FOR_EACH (reading, &tick->readings)
+		reading_vec_push(&copy->readings, *reading);
+	VEC_FOR_EACH (change, &tick->changes)
+		site_change_vec_push(&copy->changes, *change);
+}
+
+static struct error *put(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
+{
+	struct site_history *history = CONTAINER_OF(sink, struct site_history, sink);
+	if (history->started_at != activity->started_at) {
+		site_history_deinit(history);
+		*history = site_history_make();
+		history->started_at = activity->started_at;
+	}
+	bool has_exited = false;
+	VEC_FOR_EACH (mark, &tick->marks) {
+		has_exited |= mark->kind == MARK_EXIT;
+		if (mark->kind != MARK_GC && mark->kind != MARK_BACKGROUND_GC)
+			continue;
+		history->last_gc = MAX(history->last_gc, mark->time);
+		if (mark->value >= GENERATION_2)
+			history->last_full_gc = MAX(history->last_full_gc, mark->time);
+	}
+	if (history->is_waiting && !has_exited)
+		apply(history, activity, &history->waiting);
+	history->is_waiting = !tick->lacks_changes && !has_exited;
+	if (history->is_waiting) {
+		keep_waiting(history, tick);
+		history->end = tick->time;
+	}
+	return NULL;
+}
+
+struct site_history site_history_make(void)
+{
+	return (struct site_history){ .sink.put = put, .spacing = LEAST_SPACING };
+}
+
+void site_history_deinit(struct site_history *history)
+{
+	for (unsigned i = 0; i < history->stored_count; i++)
+		site_state_vec_deinit(&history->stored[i].sites);
+	site_state_vec_deinit(&history->latest.sites);
+	tick_deinit(&history->waiting);
+}
+
+struct checkpoints site_history_choose(const struct site_history *history, enum level level)
+{
+	const struct checkpoint *all[MOST_CHECKPOINTS + 1];
+	unsigned total = 0;
+	for (const struct checkpoint *at = history->stored; at < history->stored + history->stored_count; at++)
+		if (at->levels[level] && history->latest.time - at->time >= history->spacing)
+			all[total++] = at;
+	if (history->latest.levels[level])
+		all[total++] = &history->latest;
+	struct checkpoints chosen = { .count = MIN(total, TREND_MOST_SAMPLES) };
+	for (unsigned i = 0; i < chosen.count; i++)
+		chosen.at[i] = all[i ? i * (total - 1) / (chosen.count - 1) : 0];
+	return chosen;
+}
+
+const struct checkpoint *site_history_before(const struct site_history *history, int64_t time)
+{
+	for (unsigned i = history->stored_count; i-- > 0;)
+		if (history->stored[i].time <= time)
+			return &history->stored[i];
+	return NULL;
+}
+
+bool site_history_keeps_rising(const struct site_history *history, enum level level, uint64_t *first, uint64_t *last)
+{
+	struct checkpoints chosen = site_history_choose(history, level);
+	if (!chosen.count)
+		return false;
+	int64_t times[TREND_MOST_SAMPLES];
+	uint64_t counts[TREND_MOST_SAMPLES];
+	for (unsigned i = 0; i < chosen.count; i++) {
+		times[i] = chosen.at[i]->time;
+		counts[i] = chosen.at[i]->levels[level];
+	}
+	*first = counts[0];
+	*last = counts[chosen.count - 1];
+	return trend_count_keeps_rising(times, counts, chosen.count);
+}

@@ -1,0 +1,67 @@
+// What each site of an activity held at a few dozen moments, evenly spaced however long the activity is.
+#pragma once
+
+#include "analysis/trend.h"
+#include "model/activity.h"
+
+#define MOST_CHECKPOINTS 48
+
+struct site_state {
+	int64_t held;  // as measures_held()
+	int64_t count; // of what is live, in units of COUNT_ONE
+	int64_t allocated, dirty;
+};
+DEFINE_VEC(site_state_vec, struct site_state);
+
+enum level {
+	LEVEL_RESIDENT,
+	LEVEL_ANONYMOUS,
+	LEVEL_LIMIT,
+	LEVEL_SOCKETS,
+	LEVEL_ASSEMBLIES,
+	LEVEL_COUNT,
+};
+
+struct checkpoint {
+	int64_t time;
+	uint64_t levels[LEVEL_COUNT]; // the latest readings, or 0 before the first
+	struct site_state_vec sites;
+};
+
+static inline struct site_state checkpoint_state(const struct checkpoint *checkpoint, uint32_t site)
+{
+	return site < checkpoint->sites.count ? checkpoint->sites.items[site] : (struct site_state){ 0 };
+}
+
+/** Its sink starts afresh with each new activity. */
+struct site_history {
+	struct tick_sink sink;
+	struct checkpoint stored[MOST_CHECKPOINTS], latest;
+	unsigned stored_count;
+	int64_t start, end;            // of the time that ticks cover
+	int64_t last_gc, last_full_gc; // when they began, or 0
+
+	// Private:
+	int64_t started_at, spacing;
+	// A tick waits for the next, since the last of a process that exits shows it freeing what it had leaked.
+	struct tick waiting;
+	bool is_waiting;
+};
+
+struct site_history site_history_make(void);
+void site_history_deinit(struct site_history *history);
+
+/** As many checkpoints as a trend takes, from the first to the last. */
+struct checkpoints {
+	const struct checkpoint *at[TREND_MOST_SAMPLES];
+	unsigned count;
+};
+
+/** Chooses among those that have a reading of @level. */
+struct checkpoints site_history_choose(const struct site_history *history, enum level level);
+
+/** The last of all checkpoints at or before @time, or NULL. */
+const struct checkpoint *site_history_before(const struct site_history *history, int64_t time);
+
+/** Whether the number that @level counts keeps rising, by trend_count_keeps_rising(). Gives its first and last. */
+bool site_history_keeps_rising(const struct site_history *history, enum level level, uint64_t *first, uint64_t *last);

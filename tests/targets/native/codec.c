@@ -1,0 +1,80 @@
+// A library that leaks in known ways, and in others only seems to. With -DPROGRAM it is a program of its own:
+// codec SECONDS [leak]
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#define BLOCK ((size_t)32 * 1024)
+#define WARM_BLOCKS 150
+
+static void *volatile last;
+
+static void *filled_alloc(size_t size)
+{
+	last = malloc(size);
+	return memset(last, 1, size);
+}
+
+void codec_decode(void)
+{
+	last = filled_alloc(BLOCK); // line: decode
+}
+
+/** So large that malloc maps each one. */
+void codec_decode_large(void)
+{
+	last = filled_alloc(10 * BLOCK); // line: large
+}
+
+void codec_map_frame(void)
+{
+	last = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); // line: map
+	memset(last, 1, BLOCK);
+}
+
+void *codec_open(void)
+{
+	return last = filled_alloc(BLOCK);
+}
+
+void codec_churn(void)
+{
+	static void *ring[16];
+	static unsigned next;
+	free(ring[next % 16]);
+	ring[next++ % 16] = filled_alloc(BLOCK);
+}
+
+void codec_warm_up(void)
+{
+	static unsigned count;
+	if (count++ < WARM_BLOCKS)
+		last = filled_alloc(BLOCK);
+}
+
+/** Frees through a pointer from its first call, which hooks that come later do not see. */
+void codec_recycle(void)
+{
+	static void (*volatile release)(void *);
+	static void *blocks[64];
+	static unsigned next;
+	if (!release)
+		release = free;
+	release(blocks[next % 64]);
+	blocks[next++ % 64] = filled_alloc(BLOCK);
+}
+
+#ifdef PROGRAM
+int main(int argc, char **argv)
+{
+	for (time_t end = time(NULL) + strtol(argv[1], NULL, 10); time(NULL) <= end;) {
+		codec_churn();
+		codec_warm_up();
+		if (argc > 2)
+			codec_decode();
+		nanosleep(&(struct timespec){ .tv_nsec = 10000000 }, NULL);
+	}
+	return 3;
+}
+#endif
