@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "capture/diagnostics.h"
+#include "capture/recorder/gc_events.h"
 #include "clr/runtime.h"
 #include "eventpipe/session.h"
 #include "formats/heap_walk.h"
@@ -15,6 +16,7 @@
 #define MOST_BUFFER_MB 4095  // the runtime counts its bytes in 32 bits
 #define UNSEEN_BUFFER_MB 256 // for a target whose limit is unknown
 #define RUNDOWN_OF_MODULES 0x108
+#define LEVEL_CRITICAL 1
 
 struct collector {
 	int file;
@@ -48,6 +50,20 @@ static struct error *drain(struct session *session, const struct nettrace *trace
 			heard = clock_now();
 	}
 	return NULL;
+}
+
+/**
+ * A runtime describes a type only once. While another session is open, such as a recording's, it remembers that from
+ * the last walk, until a session without the keyword for types comes and goes.
+ */
+static struct error *forget_sent_types(struct ipc *ipc)
+{
+	const struct session_provider provider = { PROVIDER_RUNTIME, KEYWORD_GC, LEVEL_CRITICAL, NULL };
+	AUTO(drop_nettrace)
+	struct nettrace *trace = nettrace_create("the runtime's events", &(struct nettrace_sink){ 0 });
+	AUTO(drop_session) struct session *session = NULL;
+	TRY(session_start(ipc, &(struct session_options){ &provider, 1, .buffer_mb = 1 }, trace, &session));
+	return session_stop(session);
 }
 
 static struct error *collect(struct ipc *ipc, uint32_t buffer_mb, int64_t timeout, struct collector *collector)
@@ -130,6 +146,7 @@ struct error *capture_events_through(struct ipc *ipc, struct process *process, c
 		input.resident_bytes = process_resident_bytes(process);
 		input.limit_bytes = cgroup_facts_of(process).memory_limit;
 	}
+	TRY(forget_sent_types(ipc));
 	TRY(collect(ipc, buffer_mb, timeout, &(struct collector){ .file = file }));
 	return heap_walk_send(&input, sink, ret);
 }
