@@ -60,7 +60,7 @@ def check_gcs_and_readings(heapwhy, target, file):
     timeline = heapwhy.json("timeline", file, "--top", 0)
     gcs, gc = timeline["gcs"], timeline["gc"]
     assert [gc[f"gen{n}"] for n in range(3)] == [b - a for a, b in zip(before, after, strict=True)]
-    assert gc["background"] > 0 and {"induced", "allocation"} <= {one["reason"] for one in gcs}
+    assert {"induced", "allocation"} <= {one["reason"] for one in gcs}
     assert (gcs[0]["generation"], gcs[0]["kind"], gcs[0]["reason"]) == (1, "blocking", "induced")
     assert all(one["pause_seconds"] > 0 and 0 < one["seconds"] < timeline["ticks"][-1]["seconds"] for one in gcs)
     if paused_after:
@@ -69,18 +69,20 @@ def check_gcs_and_readings(heapwhy, target, file):
     last = latest(heapwhy, file)
     status = dict(line.split(":") for line in Path(f"/proc/{target.pid}/status").read_text().splitlines())
     assert last["resident"] == pytest.approx(int(status["VmRSS"].split()[0]) * 1024, rel=0.2)
-    assert last["peak_resident"] >= last["resident"] > last["anonymous"] > last["heap"] > 0
+    assert last["peak_resident"] >= last["resident"] > last["anonymous"] > last["loh"] and last["heap"] > 0
     assert 50 <= last["sockets"] <= 56 and last["descriptors"] > last["sockets"] + 3
     assert last["threads"] > 3 and last["assemblies"] > 3
     assert last["loh"] == pytest.approx(40 * 96_000, rel=0.5) and last["poh"] >= 200 * 88
     assert last["heap_committed"] > 0 and last["gen1"] + last["gen2"] > 20_000 * 24
     assert "System.Runtime/threadpool-queue-length" in last
     assert "missing" not in warnings(heapwhy, file)
+    return gc
 
 
 @pytest.mark.sanitized
 def test_gcs_and_readings(heapwhy, start, newest, tmp_path):
-    check_gcs_and_readings(heapwhy, start("movers", newest, env=SMALL_GEN0), tmp_path / "file")
+    gc = check_gcs_and_readings(heapwhy, start("movers", newest, env=SMALL_GEN0), tmp_path / "file")
+    assert 0 < gc["background"] < gc["gen2"]
 
 
 @pytest.mark.slow
@@ -108,14 +110,14 @@ def test_a_container_without_a_socket_still_has_its_memory_read(heapwhy, start, 
         try:
             limit = group.leave_room(500 * MIB)
             with attached(heapwhy, target, file):
-                pass
+                await_ticks(file, 3)
             used = group.used()
         finally:
             target.stop()
     last = latest(heapwhy, file)
     assert last["limit"] == limit and last["anonymous"] / 2 < last["container"] <= used * 1.1
     assert "heap" not in last
-    assert "GCs and counters are missing" in warnings(heapwhy, file)
+    assert "GCs and counters are missing" in warnings(heapwhy, file) and "socket" in warnings(heapwhy, file)
 
 
 @pytest.mark.slow
@@ -162,6 +164,14 @@ def test_the_recording_goes_on_after_the_recorder_was_stopped(heapwhy, start, ru
     assert (timeline["gcs"][-1]["reason"], timeline["gcs"][-1]["generation"]) == ("induced", 2)
     assert any(tick["assemblies"] for tick in timeline["ticks"][-2:])
     assert "session was cut" in warnings(heapwhy, file)
+
+
+def test_heap_events_name_their_types_during_a_recording(heapwhy, start, newest, tmp_path):
+    target, file = start("movers", newest), tmp_path / "file"
+    with attached(heapwhy, target, file):
+        await_reading(heapwhy, file, "assemblies")
+        for _ in range(2):
+            assert heapwhy.rows(target.pid, "--mode", "events")["Movers.Owned"]["count"] == 1000
 
 
 def line_of(word):

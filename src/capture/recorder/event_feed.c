@@ -11,6 +11,7 @@
 #define FIRST_RETRY (20 * MILLISECOND)
 #define LONGEST_RETRY (2 * SECOND)
 #define TIME_TO_MAKE_SOCKET (2 * SECOND)
+#define TIME_TO_EXIT SECOND
 #define TIME_TO_STOP (2 * SECOND)
 #define TIME_FOR_RUNDOWN (6 * SECOND)
 #define LEAST_BUFFER_MB 2
@@ -27,6 +28,7 @@ struct event_feed {
 	struct event_feed_options options;
 	pthread_t thread;
 	bool has_thread;
+	int64_t stopped_at; // or 0
 	volatile sig_atomic_t urge;
 
 	pthread_mutex_t lock; // of what follows
@@ -78,6 +80,7 @@ struct attempt {
 	struct event_feed_state state;
 	int64_t began;
 	uint64_t lost_before; // in earlier sessions
+	int64_t absent_since; // when heapwhy was last stopped, or 0
 	bool has_begun;
 };
 
@@ -150,7 +153,10 @@ static struct error *run_session(struct attempt *attempt, struct nettrace *trace
 	while (!feed->options.is_brief && !feed->urge && !session_has_ended(session)) {
 		int64_t began = clock_now();
 		TRY(session_read(session, READ_SLICE));
-		bool has_choked = clock_now() - began > LONG_ABSENCE && unread_bytes(session) >= LARGE_BACKLOG;
+		bool was_absent = clock_now() - began > LONG_ABSENCE;
+		if (was_absent)
+			attempt->absent_since = began;
+		bool has_choked = was_absent && unread_bytes(session) >= LARGE_BACKLOG;
 		if (!has_choked && lost_so_far(attempt, trace) == attempt->state.lost)
 			continue;
 		attempt->state.lost = lost_so_far(attempt, trace);
@@ -182,7 +188,8 @@ static bool try_session(struct event_feed *feed, struct event_feed_state *state)
 	*state = attempt.state;
 	state->lost = lost_so_far(&attempt, trace);
 	state->is_complete = nettrace_summary(trace)->complete;
-	state->was_cut |= attempt.has_begun && !state->is_complete && !process_has_exited(feed->options.process);
+	if (attempt.has_begun && !state->is_complete && !state->cut_at && !process_has_exited(feed->options.process))
+		state->cut_at = attempt.absent_since ?: clock_now();
 	publish(feed, state, failure);
 	return attempt.has_begun;
 }
@@ -229,6 +236,12 @@ struct event_feed_state event_feed_state(struct event_feed *feed)
 	return event_feed_await(feed, FEED_STARTING, 0);
 }
 
+bool event_feed_was_cut(struct event_feed *feed)
+{
+	int64_t cut_at = event_feed_state(feed).cut_at;
+	return cut_at && (feed->stopped_at ?: clock_now()) - cut_at > TIME_TO_EXIT;
+}
+
 struct error *event_feed_failure(struct event_feed *feed)
 {
 	pthread_mutex_lock(&feed->lock);
@@ -266,6 +279,7 @@ void event_feed_stop(struct event_feed *feed)
 {
 	if (!feed || !feed->has_thread)
 		return;
+	feed->stopped_at = clock_now();
 	urge(feed, URGE_STOP);
 	int64_t patience = feed->options.session.rundown ? TIME_FOR_RUNDOWN : TIME_TO_STOP;
 	if (event_feed_await(feed, FEED_ENDED, patience).phase != FEED_ENDED)

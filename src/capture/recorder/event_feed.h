@@ -28,7 +28,7 @@ enum event_feed_phase {
 struct event_feed_state {
 	enum event_feed_phase phase;
 	bool has_run;
-	bool was_cut;        // a session ended early, though the process lives
+	int64_t cut_at;      // when a session first ended early, though the process lived; or 0
 	bool is_complete;    // the runtime ended the stream in good order
 	uint64_t lost;       // events
 	int64_t choked_at;   // when it last fell far behind, so that events may be lost uncounted; or 0
@@ -50,6 +50,9 @@ static inline void drop_event_feed(struct event_feed **feed)
 void event_feed_stop(struct event_feed *feed);
 
 struct event_feed_state event_feed_state(struct event_feed *feed);
+
+/** Whether events are missing after a cut. A runtime that exits cuts its sessions too, just before they are stopped. */
+bool event_feed_was_cut(struct event_feed *feed);
 
 /** Waits up to @timeout for it to reach @phase. Do not hold the lock. */
 struct event_feed_state event_feed_await(struct event_feed *feed, enum event_feed_phase phase, int64_t timeout);

@@ -259,7 +259,7 @@ static void warn_of_gaps(struct event_sampler *sampler)
 	struct event_feed_state state = event_feed_state(sampler->feed);
 	if (state.lost)
 		activity_warn(sampler->activity, "some allocations are missing: the runtime dropped their events");
-	if (state.was_cut)
+	if (event_feed_was_cut(sampler->feed))
 		activity_warn(sampler->activity, "some allocations are missing: their session was cut, as when heapwhy "
 						 "or the process is stopped");
 }

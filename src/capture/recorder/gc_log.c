@@ -68,6 +68,7 @@ static void finish(struct gc_log *log, struct logged_gc *gc)
 
 static void start_gc(struct gc_log *log, struct gc_start start, int64_t time)
 {
+	log->first_number = log->first_number ?: start.number;
 	// One pause can hold two blocking GCs.
 	charge(log, &log->blocking, time);
 	finish(log, &log->blocking);

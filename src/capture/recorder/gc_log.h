@@ -16,6 +16,7 @@ struct logged_gc {
 /** A zeroed log is empty and ready. */
 struct gc_log {
 	struct mark_vec finished; // for the caller to take; their times are the events', and their text is static
+	uint32_t first_number;    // of the first GC that it saw, from 1; or 0
 
 	// Private:
 	struct map requests; // by thread: an index into `request_times`

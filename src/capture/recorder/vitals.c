@@ -16,6 +16,7 @@
 #define BUFFER_MB 16
 #define MOST_COUNTERS 256
 #define COUNTER_LIFE (3 * SECOND)
+#define TIME_TO_START SECOND
 #define PATIENCE_WITH_START (5 * SECOND)
 // Descriptors are counted less often if that would take more than this share of a processor.
 #define DESCRIPTOR_TIME_DIVISOR 1000
@@ -85,7 +86,7 @@ static struct error *take_counter(void *context, const struct counter_reading *r
 		const struct named_counter *named = &named_counters[i];
 		if (strcmp(reading->name, named->counter) != 0 || strcmp(reading->provider, RUNTIME_COUNTERS) != 0)
 			continue;
-		if (named->series)
+		if (named->series && reading->value >= 0) // under server GC the heap's size can come out negative
 			note_value(vitals, named->series, named->unit, round(reading->value * named->scale));
 		return NULL;
 	}
@@ -259,12 +260,14 @@ static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *s
 {
 	if (state->lost)
 		activity_warn(vitals->activity, "some GCs or counters are missing: the runtime dropped their events");
-	bool is_settled = vitals->is_stopped || clock_now() - vitals->feed_began > PATIENCE_WITH_START;
-	if (!state->has_run && is_settled) {
+	int64_t age = clock_now() - vitals->feed_began;
+	if (!state->has_run && vitals->is_stopped && age < TIME_TO_START) {
+		activity_warn(vitals->activity, "GCs and counters are missing: the recording was over too soon");
+	} else if (!state->has_run && (vitals->is_stopped || age > PATIENCE_WITH_START)) {
 		AUTO(drop_error) struct error *failure = event_feed_failure(vitals->feed);
 		activity_warn(vitals->activity, "GCs and counters are missing, at least at first: %s",
 			      failure ? failure->message : "the runtime did not answer");
-	} else if (state->was_cut) {
+	} else if (event_feed_was_cut(vitals->feed)) {
 		activity_warn(vitals->activity, "some GCs and counters are missing: their session was cut, as when "
 						"heapwhy or the process is stopped");
 	}
@@ -285,6 +288,10 @@ static void read_runtime(struct vitals *vitals, struct tick *tick, int64_t clock
 		mark->text = string_pool_add(&vitals->activity->stacks->strings, gc->text);
 	}
 	vitals->gcs.finished.count = 0;
+	uint32_t missed = vitals->gcs.first_number ? vitals->gcs.first_number - 1 : 0;
+	if (missed && vitals->activity->accounts[ACCOUNT_MANAGED].from_start)
+		activity_warn(vitals->activity, "GCs are counted from number %u on: the runtime reported none before",
+			      missed + 1);
 	pthread_mutex_unlock(&vitals->lock);
 }
 
