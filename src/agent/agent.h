@@ -22,6 +22,7 @@ struct session {
 extern struct session session;
 
 extern struct agent_shared *shared;
+extern _Atomic bool process_is_exiting;
 
 /** What the next report will say. Each part of the agent sets its own members. */
 struct tally {
@@ -37,20 +38,22 @@ extern struct tally tally;
 /** Makes the shared memory and the agent's thread, once. With @launch_flags, or else -1, a session begins at once. */
 bool agent_start(int launch_flags);
 
-/** Waits a few seconds at most. */
-void agent_await_recorder(void);
-
 /** The runtime can now be asked to report allocations, if there is a session. */
 void agent_add_runtime(void);
 
-/** The process is exiting: gives the recorder a last report, and a moment to look at the process. */
-void agent_say_farewell(void);
+/** Has the agent's thread report now. */
+void agent_ring_bell(void);
+
+// waits.c
+
+/** Waits a few seconds at most. */
+void agent_await_recorder(void);
 
 /** A library may be unloaded next. If there are native frames that have no name yet, waits a moment for that. */
 void agent_await_names(void);
 
-/** Has the agent's thread report now. */
-void agent_ring_bell(void);
+/** The process is exiting: gives the recorder a last report, and a moment to look at the process. */
+void agent_say_farewell(void);
 
 // report.c
 

@@ -80,6 +80,11 @@ void runtime_disconnect(void)
 	is_connected = false;
 }
 
+bool runtime_has_shut_down(void)
+{
+	return info && !is_connected;
+}
+
 static hresult start_events(void)
 {
 	struct {

@@ -12,6 +12,7 @@ bool runtime_connect(void *unknown);
 bool runtime_is_connected(void);
 /** The runtime is shutting down, and is not called again. */
 void runtime_disconnect(void);
+bool runtime_has_shut_down(void);
 
 /** Has it report allocations. A refusal goes into the tally. */
 void runtime_begin(void);

@@ -15,20 +15,17 @@
 
 #define REPORT_MILLISECONDS 200
 #define MOST_AWAITING_MILLISECONDS (5 * 60 * 1000)
-#define MOST_WAITING_MILLISECONDS 5000
-#define MOST_NAMING_MILLISECONDS 500
-#define WAIT_SLICE_MILLISECONDS 50
 
 struct switches switches;
 struct session session;
 struct tally tally;
 struct agent_shared *shared;
+_Atomic bool process_is_exiting;
 
 // The runtime may start while a session begins or ends.
 static struct lock changing;
 static struct lock starting; // holds the thread back until the first session has begun
 static bool is_in_session, has_runtime;
-static _Atomic bool is_exiting;
 
 static void set_state(enum agent_state state)
 {
@@ -113,9 +110,10 @@ static void record(void)
 {
 	set_state(AGENT_RECORDING);
 	for (uint32_t heard = shared->bell; shared->command == AGENT_RECORD;) {
-		if (switches.native && (!is_preloaded || operators_exist()) && !is_exiting)
+		if (switches.native && (!is_preloaded || operators_exist()) && !process_is_exiting)
 			patches_apply();
-		if (!report_send(is_exiting ? AGENT_IS_EXITING : 0) || !report_recorder_lives(wait_for_bell(&heard)))
+		if (!report_send(process_is_exiting ? AGENT_IS_EXITING : 0) ||
+		    !report_recorder_lives(wait_for_bell(&heard)))
 			return;
 	}
 	report_send(AGENT_HAS_STOPPED);
@@ -133,11 +131,11 @@ static void *serve(void *unused)
 			futex_wait(&shared->bell, heard, 0);
 		if (shared->state == AGENT_AWAITING ? await_recorder() : begin_session(shared->flags, false))
 			record();
-		if (is_in_session && !is_exiting)
+		if (is_in_session && !process_is_exiting)
 			end_session();
 		shared->command = AGENT_NO_COMMAND;
 		set_state(AGENT_IDLE);
-	} while (!is_exiting && runtime_is_connected());
+	} while (!process_is_exiting && runtime_is_connected());
 	return unused;
 }
 
@@ -204,41 +202,8 @@ bool agent_start(int launch_flags)
 	return started;
 }
 
-static void wait_while(enum agent_state state)
-{
-	for (unsigned waited = 0; waited < MOST_WAITING_MILLISECONDS && shared->state == state;
-	     waited += WAIT_SLICE_MILLISECONDS)
-		futex_wait(&shared->state, state, WAIT_SLICE_MILLISECONDS);
-}
-
-void agent_await_recorder(void)
-{
-	wait_while(AGENT_AWAITING);
-}
-
 void agent_ring_bell(void)
 {
 	shared->bell++;
 	futex_wake(&shared->bell);
-}
-
-void agent_await_names(void)
-{
-	uint32_t frame = atomic_exchange(&tally.newest_native_frame, FRAME_UNKNOWN);
-	if (frame == FRAME_UNKNOWN || shared->state != AGENT_RECORDING || shared->named > frame)
-		return;
-	agent_ring_bell();
-	for (unsigned waited = 0, named; waited < MOST_NAMING_MILLISECONDS && (named = shared->named) <= frame;
-	     waited += WAIT_SLICE_MILLISECONDS)
-		futex_wait(&shared->named, named, WAIT_SLICE_MILLISECONDS);
-}
-
-void agent_say_farewell(void)
-{
-	if (!switches.is_original || shared->state != AGENT_RECORDING)
-		return;
-	is_exiting = true;
-	runtime_disconnect();
-	agent_ring_bell();
-	wait_while(AGENT_RECORDING);
 }

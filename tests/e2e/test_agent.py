@@ -2,11 +2,13 @@
 
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import REPO, SERVER_GC, target_dll, wait_until
+import isolation
+from harness import REPO, SERVER_GC, Heapwhy, target_dll, wait_until
 from recordings import PATIENCE, recording
 
 SOURCE = (REPO / "tests/targets/allocator/Program.cs").read_text().splitlines()
@@ -154,8 +156,8 @@ def test_a_snapshot_knows_where_its_objects_came_from(heapwhy, runtime, tmp_path
         assert f"Program.cs:{line_of('leak')}" in heapwhy.run("object", file, address).stdout
 
 
-def attach_while(heapwhy, target, file, commands, *options):
-    with recording(heapwhy, "attach", target.pid, "-o", file, *options) as recorder:
+def attach_while(heapwhy, target, file, commands, **popen):
+    with recording(heapwhy, "attach", target.pid, "-o", file, **popen) as recorder:
         recorder.begun()
         for command in commands:
             target.ask(command)
@@ -207,11 +209,18 @@ def test_attaching_again_and_again_does_no_harm(heapwhy, start, runtime, tmp_pat
     assert target.process.wait(PATIENCE) == 0
 
 
+def compile_c(name, output, *options):
+    subprocess.run(["cc", *options, "-o", output, Path(__file__).with_name(name)], check=True)
+
+
+def test_holding_up_an_exit_does_not_turn_it_into_a_crash(heapwhy, tmp_path):
+    compile_c("late_fault.c", tmp_path / "late_fault", "-pthread")
+    heapwhy.run("run", "-o", tmp_path / "late.heapwhy", "--", tmp_path / "late_fault", status=7)
+
+
 def test_it_works_beside_another_profiler(heapwhy, start, runtime, tmp_path):
     library, file = tmp_path / "libother.so", tmp_path / "beside.heapwhy"
-    start.command(
-        ["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("other_profiler.c")], ready=None
-    ).process.wait()
+    compile_c("other_profiler.c", library, "-shared", "-fPIC")
     other = {
         "CORECLR_ENABLE_PROFILING": "1",
         "CORECLR_PROFILER": "{11111111-2222-3333-4444-555555555555}",
@@ -231,3 +240,55 @@ def test_it_works_beside_another_profiler(heapwhy, start, runtime, tmp_path):
         recorder.end(signal.SIGINT)
     assert "agent" not in recorder.err.text
     assert under(stacks(heapwhy, file, "--cost", "allocated"), "LeakOne")
+
+
+def assert_recorded_by_agent(heapwhy, file):
+    answer = stacks(heapwhy, file, "--type", "Leaked")
+    assert not any("agent" in warning for warning in answer["warnings"])
+    assert places(answer["stacks"][0])[0] == ("LeakOne", line_of("leak"))
+    assert heapwhy.json("stacks", file, "--kind", "malloc", "--cost", "allocated")["stacks"]
+
+
+@pytest.mark.parametrize("libc", ["own", "old"])
+def test_in_a_container(heapwhy, start, newest, tmp_path, libc):
+    with isolation.image_of("allocator", newest) as image:
+        image.add_old_glibc() if libc == "old" else image.add_own_glibc()
+        image.add_heapwhy()
+        target = image.start(start)
+        attach_while(heapwhy, target, tmp_path / "host.heapwhy", ["leak 20", "json 500"])
+        assert_recorded_by_agent(heapwhy, tmp_path / "host.heapwhy")
+        assert not list(Path(f"/proc/{target.pid}/root/tmp").glob("*heapwhy*"))
+
+        # Its root is read-only, so the agent has to be preloaded from memory.
+        (tmp_path / "commands").write_text("leak 20\n")
+        with (tmp_path / "commands").open() as stdin:
+            options = {"wrap": isolation.inside(target), "stdin": stdin, "env": {"TMPDIR": "/tmp"}}
+            command = ["/dotnet/dotnet", "/app/allocator.dll"]
+            Heapwhy(tmp_path, "/heapwhy").run("run", "-o", "/out/inside.heapwhy", "--", *command, **options)
+        assert_recorded_by_agent(heapwhy, image.out / "inside.heapwhy")
+
+
+def test_a_target_of_another_user(heapwhy, start, newest, tmp_path):
+    isolation.need_root("start a process as another user")
+    with isolation.image_of("allocator", newest) as image:
+        target = start(image.dll, image.runtime, env={"TMPDIR": image.out}, cwd="/", **isolation.AS_NOBODY)
+        attach_while(heapwhy, target, tmp_path / "other.heapwhy", ["leak 20", "json 500"])
+        assert_recorded_by_agent(heapwhy, tmp_path / "other.heapwhy")
+
+
+@pytest.mark.parametrize("how", ["run", "attach"])
+def test_where_the_agent_cannot_load_allocations_come_from_events(heapwhy, start, newest, tmp_path, how):
+    file = tmp_path / "events.heapwhy"
+    if how == "attach":
+        no_room_for_the_agent = ["prlimit", "--fsize=30000"]
+        attach_while(heapwhy, start("allocator", newest), file, ["leak 20"], wrap=no_room_for_the_agent)
+    else:
+        command = ["env", "--ignore-environment", newest.dotnet, target_dll("allocator")]
+        with recording(heapwhy, "run", "-o", file, "--", *command) as recorder:
+            recorder.begun()
+            recorder.send("leak 20")
+            recorder.out.expect("leaked")
+            recorder.end(signal.SIGTERM, status=128 + signal.SIGTERM)
+    answer = stacks(heapwhy, file, "--cost", "allocated", "--type", "Leaked")
+    assert any("the agent could not be used" in warning for warning in answer["warnings"])
+    assert places(answer["stacks"][0])[0] == ("LeakOne", line_of("leak"))

@@ -116,7 +116,7 @@ static bool could_be_app(const struct process *process, bool runs_dotnet)
 	static const char launchers[] =
 		" sh bash dash ash zsh ksh fish busybox env timeout nice nohup setsid stdbuf time "
 		"taskset chrt ionice prlimit setpriv flock make sudo su runuser gosu su-exec tini "
-		"dumb-init ";
+		"dumb-init unshare nsenter chroot bwrap ";
 	char program[PATH_MAX] = "";
 	unsigned generation = generation_of(process->pid);
 	if (!generation || readlinkat(process->folder, "exe", program, sizeof(program) - 1) < 0 ||
