@@ -17,7 +17,8 @@ static struct error *report(const struct arguments *arguments, const struct sour
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	answer_line(&answer, STYLE_PLAIN, "Wrote %s objects (%s, live and dead) of %s to %s.",
 		    text_count(snapshot->object_count).text, text_bytes(snapshot->object_bytes).text,
-		    snapshot->process.name, strcmp(path, "-") == 0 ? "standard output" : path);
+		    *snapshot->process.name ? snapshot->process.name : source_argument(source),
+		    strcmp(path, "-") == 0 ? "standard output" : path);
 	if (source_is_live(source) && snapshot->stop_count > 1)
 		answer_line(&answer, STYLE_PLAIN,
 			    "The process stood still %u times, for %s at most and %s in all (%s mode).",

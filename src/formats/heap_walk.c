@@ -141,6 +141,11 @@ static int compare_milestones(const void *left, const void *right)
 
 static struct error *incomplete(const struct walk *walk, const char *reason)
 {
+	if (!walk->trace.complete && !walk->trace.lost && !walk->input->loss_hint)
+		return error_hint(
+			error_corrupt("the heap walk in %s is incomplete: the trace is cut off after byte %ju",
+				      walk->input->name, (uintmax_t)walk->trace.bytes),
+			"Copy or collect it again. A part of a heap walk would give wrong sizes.");
 	AUTO(drop_memory)
 	char *loss = xasprintf("%ju %s lost", (uintmax_t)walk->trace.lost,
 			       walk->trace.lost == 1 ? "event was" : "events were");

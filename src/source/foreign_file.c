@@ -15,6 +15,11 @@ static const struct {
 } formats[] = {
 	{ 0, BYTES("MDMP"), "a Windows minidump, and heapwhy reads the cores of Linux",
 	  "Open it with dotnet-dump, PerfView or Visual Studio." },
+	{ 0, BYTES("MZ\x90\0"), "a .NET assembly or a Windows program", "Start the program and give heapwhy its pid." },
+	{ 0, BYTES("BSJB"), "a Portable PDB", "Give its folder to --symbols." },
+	{ 0, BYTES("Timestamp,Provider,Counter Name"), "a table of counters", "Open it with a spreadsheet." },
+	{ ANYWHERE, BYTES("\"TargetProcess\""), "a list of counters in JSON",
+	  "Open it with a tool for JSON, such as jq." },
 	{ 0, BYTES("PK\3\4"), "a zip archive", "Unpack it first." },
 	{ 0,
 	  BYTES("\xfd"

@@ -106,6 +106,13 @@ def test_an_incomplete_walk_is_an_error(heapwhy, tmp_path):
     for position in range(9):
         file.write_bytes(heap_walk(lost=position))
         heapwhy.fails("heap", file, says="incomplete: 1 event was lost", advises="--buffersize")
+    whole = heap_walk()
+    errors = []
+    for size in range(len(whole) // 2, len(whole), 16):
+        file.write_bytes(whole[:size])
+        errors.append(heapwhy.run("heap", file, status=None).stderr)
+    assert any("incomplete: the trace is cut off after byte" in error for error in errors)
+    assert not any("--buffersize" in error for error in errors)
     for position in 0, 2, 3, 5, 8:
         file.write_bytes(heap_walk(never_sent=position))
         heapwhy.fails("heap", file, says="incomplete")

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import make_core
+from harness import make_core, target_dll
 
 pytestmark = pytest.mark.sanitized
 
@@ -148,6 +148,8 @@ def test_files_that_are_neither(heapwhy, newest, tmp_path):
     (tmp_path / "notes.txt").write_text("hello\n")
     (tmp_path / "windows.dmp").write_bytes(b"MDMP\x93\xa7" + bytes(4096))
     heapwhy.fails("heap", tmp_path / "empty", says="empty")
+    heapwhy.fails("heap", target_dll("longlist"), says="is a .NET assembly")
+    heapwhy.fails("heap", target_dll("longlist").with_suffix(".pdb"), says="is a Portable PDB")
     heapwhy.fails("heap", tmp_path / "notes.txt", says="notes.txt")
     heapwhy.fails("heap", tmp_path / "windows.dmp", says="Windows|minidump")
     heapwhy.fails("heap", newest.dotnet, says="not a core|program|executable")
