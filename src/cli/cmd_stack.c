@@ -4,16 +4,45 @@
 #include "model/known_waits.h"
 #include "query/waits/threads.h"
 
+/** From the runtime's "(Int32 ByRef, System.String)" to dotnet-stack's "(int32&,System.String)". */
+static void append_parameters(struct buffer *text, const char *parameters)
+{
+	static const char *const keywords[][2] = {
+		{ "Boolean", "bool" },   { "Char", "wchar" },
+		{ "SByte", "int8" },     { "Byte", "unsigned int8" },
+		{ "Int16", "int16" },    { "UInt16", "unsigned int16" },
+		{ "Int32", "int32" },    { "UInt32", "unsigned int32" },
+		{ "Int64", "int64" },    { "UInt64", "unsigned int64" },
+		{ "Single", "float32" }, { "Double", "float64" },
+		{ "IntPtr", "int" },     { "UIntPtr", "unsigned int" },
+		{ "Void", "void" },      { "ByRef", "&" },
+	};
+	for (const char *at = *parameters ? parameters : "(...)"; *at;) {
+		size_t length = strcspn(at, " ,()[]<>*") ?: 1;
+		const char *keyword = NULL;
+		for (size_t i = 0; i < ARRAY_LENGTH(keywords); i++)
+			if (strlen(keywords[i][0]) == length && memcmp(keywords[i][0], at, length) == 0)
+				keyword = keywords[i][1];
+		if (keyword)
+			buffer_append_text(text, keyword);
+		else if (*at != ' ')
+			buffer_append(text, at, length);
+		at += length;
+	}
+}
+
 static void show_thread(struct answer *answer, const struct snapshot_threads *threads,
 			const struct managed_thread *thread)
 {
 	answer_line(answer, STYLE_PLAIN, "Thread (0x%X):", thread->id);
 	answer_line(answer, STYLE_PLAIN, "  %s", thread->flags & THREAD_COOPERATIVE ? "CPU_TIME" : "[Native Frames]");
-	for (uint32_t i = 0; i < thread->frame_count; i++) {
-		const struct frame *frame = &threads->frames.items[thread->first_frame + i];
+	for (uint32_t i = thread->first_frame; i < thread->first_frame + thread->frame_count; i++) {
+		const struct frame *frame = &threads->frames.items[i];
+		AUTO(buffer_deinit) struct buffer parameters = { 0 };
+		append_parameters(&parameters, threads->parameters.count ? threads->parameters.items[i] : "");
 		if (!known_frame_is_stub(frame))
-			answer_line(answer, STYLE_PLAIN, "  %s!%s(...)", *frame->assembly ? frame->assembly : "?",
-				    frame->function);
+			answer_line(answer, STYLE_PLAIN, "  %s!%s%s", *frame->assembly ? frame->assembly : "?",
+				    frame->function, buffer_text(&parameters));
 	}
 	answer_blank_line(answer);
 }

@@ -90,6 +90,9 @@ void types_append_field_name(struct buffer *text, const struct dac_field *field,
 
 /** Fills @methods, one for each of @questions, which are those of DAC_METHOD. Without a method, `function` is NULL. */
 MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods);
+/** Also sets those of @parameters, one for each question, that it finds. */
+MUST_USE struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
+						    struct frame *methods, const char **parameters);
 
 /** Adds the await sites of @type to the snapshot, if it is the state machine of an async method and has a PDB. */
 void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name);

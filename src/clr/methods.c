@@ -9,6 +9,7 @@
 struct naming {
 	struct heap *heap;
 	struct frame *methods;
+	const char **parameters;   // by method; may be NULL
 	uint64_t *modules;         // by method, or 0
 	struct u32_vec with_lines; // the methods whose line is asked for
 };
@@ -53,6 +54,9 @@ static void take_name(void *context, size_t index, struct reader *answer, bool s
 	if (!succeeded || !full.size)
 		return;
 	naming->modules[index] = method.module;
+	if (naming->parameters)
+		naming->parameters[index] =
+			string_pool_add(&naming->heap->snapshot->strings, strchrnul(buffer_text(&full), '('));
 	naming->methods[index] = frame_of(naming->heap, heap_module(naming->heap, method.module), buffer_text(&type),
 					  buffer_text(&full));
 }
@@ -88,10 +92,12 @@ void methods_add_await_sites(struct heap *heap, const struct dac_type *type, con
 }
 
 /** An IL offset can take the DAC a search of all assemblies, so it is asked for only where there is a PDB. */
-static struct error *ask_names(struct heap *heap, const struct question_vec *questions, struct frame *methods)
+static struct error *ask_names(struct heap *heap, const struct question_vec *questions, struct frame *methods,
+			       const char **parameters)
 {
 	AUTO(naming_deinit)
-	struct naming naming = { heap, methods, .modules = xcalloc(questions->count + 1, sizeof(uint64_t)) };
+	struct naming naming = { heap, methods, parameters,
+				 .modules = xcalloc(questions->count + 1, sizeof(uint64_t)) };
 	AUTO(question_vec_deinit) struct question_vec asked = { 0 };
 	VEC_FOR_EACH (question, questions)
 		if (question_vec_push(&asked, *question)->detail == DAC_METHOD_BY_CODE_WITH_OFFSET)
@@ -137,7 +143,7 @@ static struct error *ask_running_process(struct heap *heap, const struct questio
 		return NULL;
 	AUTO(drop_memory) struct frame *named = xcalloc(again.count, sizeof(*named));
 	TRY(dac_look_at(heap->dac, heap->image->rest, &heap->image->threads));
-	TRY(ask_names(heap, &again, named));
+	TRY(ask_names(heap, &again, named, NULL));
 	for (size_t i = 0, next = 0; i < questions->count; i++)
 		if (lacks_name(&questions->items[i], &methods[i]))
 			methods[i] = named[next++];
@@ -146,7 +152,13 @@ static struct error *ask_running_process(struct heap *heap, const struct questio
 
 struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
 {
-	TRY(ask_names(heap, questions, methods));
+	return methods_name_with_parameters(heap, questions, methods, NULL);
+}
+
+struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
+					   struct frame *methods, const char **parameters)
+{
+	TRY(ask_names(heap, questions, methods, parameters));
 	for (unsigned i = 0; i < MOST_RETRIES; i++)
 		TRY(ask_running_process(heap, questions, methods));
 	// Left out, it would make a stack look whole.

@@ -162,7 +162,8 @@ struct error *stack_walk_init(struct stack_walk *walk, struct heap *heap)
 		if (thread->is_scanned)
 			scan_conservatively(walk, thread);
 	walk->methods = xcalloc(walk->questions.count + 1, sizeof(*walk->methods));
-	return methods_name(heap, &walk->questions, walk->methods);
+	walk->parameters = xcalloc(walk->questions.count + 1, sizeof(*walk->parameters));
+	return methods_name_with_parameters(heap, &walk->questions, walk->methods, walk->parameters);
 }
 
 void stack_walk_deinit(struct stack_walk *walk)
@@ -173,6 +174,7 @@ void stack_walk_deinit(struct stack_walk *walk)
 	}
 	walked_thread_vec_deinit(&walk->threads);
 	free(TAKE(walk->methods));
+	free(TAKE(walk->parameters));
 	question_vec_deinit(&walk->questions);
 	map_deinit(&walk->method_indices);
 	u32_vec_deinit(&walk->asked);

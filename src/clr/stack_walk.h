@@ -38,6 +38,7 @@ DEFINE_VEC(walked_thread_vec, struct walked_thread);
 struct stack_walk {
 	struct walked_thread_vec threads;
 	struct frame *methods;
+	const char **parameters; // by method, or NULL where unknown
 	// Private:
 	struct heap *heap;
 	struct question_vec questions;

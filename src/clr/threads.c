@@ -76,9 +76,12 @@ static void add_frames(struct snapshot_threads *threads, const struct stack_walk
 		shown[frame->number] = frame->method;
 	for (size_t number = 0; number < thread->frames.count; number++) {
 		const struct frame *method = &walk->methods[shown[number]];
+		const char *parameters = walk->parameters[shown[number]];
 		shown[number] = (uint32_t)threads->frames.count;
-		if (method->function)
-			frame_vec_push(&threads->frames, *method);
+		if (!method->function)
+			continue;
+		frame_vec_push(&threads->frames, *method);
+		text_vec_push(&threads->parameters, parameters ? parameters : "");
 	}
 }
 

@@ -35,6 +35,11 @@ struct error *threads_table_write(struct record_writer *writer, struct chunk_out
 		APPEND_NUMBERS(writer, (uint32_t)site->state);
 		append_frame(&writer->bytes, &site->frame);
 	}
+	buffer_append_varint(&writer->bytes, threads->parameters.count);
+	VEC_FOR_EACH (parameters, &threads->parameters) {
+		append_string(&writer->bytes, *parameters);
+		record_drain(writer);
+	}
 	return record_end(writer);
 }
 
@@ -82,5 +87,8 @@ struct error *threads_table_read(struct reader *r, struct snapshot *snapshot, ui
 		site.frame = read_frame(r, &snapshot->strings);
 		await_site_vec_push(&threads->await_sites, site);
 	}
+	for (size_t left = reader_left(r) ? read_count(r) : 0; left && !r->failed; left--)
+		text_vec_push(&threads->parameters, read_string(r, snapshot));
+	r->failed |= threads->parameters.count && threads->parameters.count != threads->frames.count;
 	return r->failed ? error_corrupt("its threads make no sense") : NULL;
 }

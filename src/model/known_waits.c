@@ -177,7 +177,7 @@ static const struct method_row method_rows[] = {
 	{ THREADING "Monitor.TryEnter", ACTIVITY_MONITOR, true },
 	{ THREADING "Monitor.Wait", ACTIVITY_PULSE, false },
 	{ THREADING "Monitor.ObjWait", ACTIVITY_PULSE, false },
-	// Inlining can leave only the call into the runtime. These are the ones that block.
+	// Older recordings have these names for the calls into the runtime, which inlining can leave alone.
 	{ THREADING "Monitor.__PInvoke", ACTIVITY_PULSE, false },
 	{ THREADING "Thread.__PInvoke", ACTIVITY_JOIN, false },
 	{ THREADING "Lock.TryEnterSlow", ACTIVITY_LOCK, false },
@@ -237,6 +237,12 @@ struct known_wait known_wait_of(const struct frame *frames, size_t count)
 			wait = (struct known_wait){ row->activity, i + 1, row->may_time_out };
 	}
 	return wait;
+}
+
+bool known_frame_may_initialize(const struct frame *frame)
+{
+	return known_frame_is_users(frame) || starts_with(frame->function, COMPILER "InitHelpers.") ||
+	       starts_with(frame->function, COMPILER "StaticsHelpers.");
 }
 
 bool known_frame_resumes_call(const struct frame *frame)

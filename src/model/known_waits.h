@@ -133,6 +133,9 @@ bool known_frame_is_stub(const struct frame *frame);
 /** Whether the user wrote the method of @frame: it is neither the framework's, nor emitted at run time. */
 bool known_frame_is_users(const struct frame *frame);
 
+/** Whether @frame can make the runtime run a static constructor, or wait for one, with no frame in between. */
+bool known_frame_may_initialize(const struct frame *frame);
+
 /** Whether @frame resumes the async method that it refers to. */
 bool known_frame_resumes_call(const struct frame *frame);
 

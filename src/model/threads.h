@@ -48,6 +48,7 @@ struct snapshot_threads {
 	bool known; // false for a source that has no threads, and without PART_THREADS
 	struct managed_thread_vec threads;
 	struct frame_vec frames;
+	struct text_vec parameters;            // by frame, or empty: "(Int32, System.String ByRef)", or "" if unknown
 	struct frame_reference_vec references; // by frame
 	struct monitor_vec monitors;
 	struct await_site_vec await_sites; // only of methods that have a PDB

@@ -165,6 +165,16 @@ def test_deadlocks(waits):
     assert waits.group("forsaken")["description"].endswith("whose owner has ended without releasing it")
 
 
+def test_a_blocked_static_constructor_is_pointed_out(heapwhy, start, runtime, tmp_path):
+    target = start_blocked(start, runtime, "initializer")
+    (warning,) = heapwhy.json("threads", target.pid)["warnings"]
+    assert '"constructor" is blocked within the static constructor Blocked.Initializer+Settings..cctor' in warning
+
+    frame = "  blocked!Blocked.Initializer.Forward(int32&,int64[],unsigned int8,System.Guid)\n"
+    assert frame in heapwhy.run("stack", "report", "-p", target.pid).stdout
+    assert frame in heapwhy.run("stack", "report", heapwhy.snapshot(target.pid, tmp_path / "app.heapwhy")).stdout
+
+
 def test_blocked_finalizer(waits):
     (finding,) = findings(waits.answer, "blocked-finalizer")
     assert finding["thread_ids"] == [waits.ids["finalizer"]]
@@ -192,7 +202,10 @@ def test_core_and_recording_agree_with_the_process(heapwhy, waits, awaits, tmp_p
             assert lasting(heapwhy.json("threads", source, "--top", "0", *flags)) == lasting(answer), source
             if not flags:
                 stacks = parse_stack_report(heapwhy.run("stack", "report", source).stdout)
-                assert "  blocked!Blocked.Waits.TakeBoth" in stacks[f"Thread (0x{waits.ids['left']:X}):"], source
+                assert (
+                    "  blocked!Blocked.Waits.TakeBoth(System.Object,System.Object)"
+                    in stacks[f"Thread (0x{waits.ids['left']:X}):"]
+                ), source
 
 
 def test_redaction_keeps_the_answers(heapwhy, waits, awaits, tmp_path):
@@ -395,14 +408,14 @@ def test_heap_events_are_refused(heapwhy, start, newest):
 
 
 def parse_stack_report(text):
-    """The frames by thread, without what the tools spell differently: parameters, and the names of lambdas."""
+    """The frames by thread, without what the tools spell differently: lambdas, generics and "class"."""
     assert re.fullmatch(r"(Thread \(0x[0-9A-F]+\):\n(  \S.*\n)+\n)+", text), text
     threads = {}
     for block in text.strip().split("\n\n"):
         heading, state, *frames = block.splitlines()
         assert state in ("  [Native Frames]", "  CPU_TIME")
         assert all(re.fullmatch(r"  [\w.]+!.+\(.*\)", frame) for frame in frames), block
-        threads[heading] = [frame.split("(")[0] for frame in frames if "<" not in frame and "`" not in frame]
+        threads[heading] = [re.sub("(value )?class ", "", frame) for frame in frames if not re.search("[<`]", frame)]
     return threads
 
 
@@ -423,7 +436,7 @@ def test_stack_report_needs_no_help_from_the_process(heapwhy, start, runtime):
     target = start_blocked(start, runtime, "starve", env={"DOTNET_EnableDiagnostics": "0"})
     os.kill(target.pid, signal.SIGSTOP)
     stacks = parse_stack_report(heapwhy.run("stack", "report", "--process-id", target.pid).stdout)
-    assert sum("  blocked!Blocked.Starvation.Connect" in frames for frames in stacks.values()) == 3
+    assert sum("  blocked!Blocked.Starvation.Connect()" in frames for frames in stacks.values()) == 3
     assert f"Thread (0x{target.pid:X}):" in stacks
     assert heapwhy.json("threads", target.pid)["thread_pool"]["starved"]
 

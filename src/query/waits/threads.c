@@ -203,6 +203,41 @@ static void summarise(struct wait_story *story)
 	answer_line(story->answer, STYLE_PLAIN, ".");
 }
 
+/** A lambda in the initial value of a static has the constructor's name, but the framework calls it. */
+static const struct frame *find_static_constructor(const struct wait_graph *graph, uint32_t thread)
+{
+	const struct frame *frames = wait_graph_frames(graph, thread);
+	uint32_t count = wait_graph_thread(graph, thread)->frame_count;
+	for (uint32_t i = 0; i < count; i++)
+		if (strstr(frames[i].function, "..cctor") &&
+		    (i + 1 == count || known_frame_may_initialize(&frames[i + 1])))
+			return &frames[i];
+	return NULL;
+}
+
+/** The runtime holds a lock of its own while a type is initialized. A thread that waits at it looks like any in native
+ * code. */
+static void warn_of_static_constructors(struct wait_story *story)
+{
+	const struct wait_graph *graph = &story->graph;
+	uint32_t suspects = 0;
+	for (uint32_t thread = 0; thread < graph->thread_count; thread++) {
+		const struct frame *innermost = wait_graph_frames(graph, thread);
+		suspects += graph->threads[thread].how.activity == ACTIVITY_NATIVE && innermost &&
+			    known_frame_may_initialize(innermost);
+	}
+	for (uint32_t thread = 0; suspects && thread < graph->thread_count; thread++) {
+		const struct frame *constructor = find_static_constructor(graph, thread);
+		if (constructor && activity_is_blocked(graph->threads[thread].how.activity))
+			answer_warn(story->answer,
+				    "%s is blocked within the static constructor %s, which %u thread%s in native code "
+				    "may be "
+				    "waiting for, so a deadlock could be missed",
+				    wait_story_thread(story, thread), wait_story_place(story, constructor), suspects,
+				    text_plural(suspects));
+	}
+}
+
 static void warn_of_doubts(struct wait_story *story)
 {
 	const struct wait_graph *graph = &story->graph;
@@ -218,6 +253,7 @@ static void warn_of_doubts(struct wait_story *story)
 			    "the lock, task or thread that is waited for is unknown for %u thread%s, so a deadlock "
 			    "could be missed",
 			    untied, text_plural(untied));
+	warn_of_static_constructors(story);
 	if (doubtful)
 		answer_warn(story->answer,
 			    "the object that is waited for is only the likeliest of several for %u thread%s", doubtful,
