@@ -24,6 +24,7 @@ struct trace_recorder {
 
 	struct method_log *methods; // or NULL
 	uint32_t own_kinds[OWN_EVENT_END];
+	uint32_t method_kind;
 	struct buffer payload;
 	int64_t latest_ticks; // of the events that we added
 
@@ -215,7 +216,14 @@ static void add_line(void *context, uint64_t address, const struct code_place *p
 	add_own_event(recorder, OWN_SOURCE_LINE, 0);
 }
 
-/** The PDBs may be in a container that is gone when the trace is read, or on another machine. */
+static void add_method(void *context, const struct buffer *payload)
+{
+	struct trace_recorder *recorder = context;
+	nettrace_writer_add(recorder->writer, recorder->method_kind, OWN_EVENT_THREAD, next_ticks(recorder, 0),
+			    payload->data, payload->size);
+}
+
+/** The PDBs and assemblies may be in a container that is gone when the trace is read, or on another machine. */
 static void add_source_lines(struct trace_recorder *recorder)
 {
 	AUTO(drop_trace_decoder)
@@ -223,8 +231,12 @@ static void add_source_lines(struct trace_recorder *recorder)
 							     recorder, recorder->request.symbols);
 	struct nettrace_sink sink = trace_decoder_sink(decoder);
 	AUTO(drop_nettrace) struct nettrace *trace = nettrace_create(recorder->request.path, &sink);
-	if (!error_discard(nettrace_read_file(trace, recorder->output.fd)))
-		trace_decoder_list_lines(decoder, add_line, recorder);
+	if (error_discard(nettrace_read_file(trace, recorder->output.fd)))
+		return;
+	trace_decoder_list_lines(decoder, add_line, recorder);
+	const struct nettrace_kind kind = { .provider = PROVIDER_RUNDOWN, .name = "", .id = RUNDOWN_METHOD_AT_END };
+	recorder->method_kind = nettrace_writer_define(recorder->writer, &kind);
+	trace_decoder_list_unlisted(decoder, add_method, recorder);
 }
 
 static struct error *complete_file(struct trace_recorder *recorder)

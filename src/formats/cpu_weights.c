@@ -8,7 +8,9 @@
 #define ROUNDS 20
 #define BLUR (4 * MILLISECOND)
 #define BLUR_WEIGHT 0.25
-#define MOST_BLURRED 4 // pieces on each side
+#define MOST_BLURRED 4        // pieces on each side
+#define LEAST_MISSED_RATE 0.1 // a wait does not keep a thread this busy by waking it
+#define LEAST_MISSED_TO_WARN (100 * MILLISECOND)
 // Without windows: a stay in native code this short is more likely work than a wait.
 #define BRIEF_STAY (3 * MILLISECOND)
 // Neighbouring pieces of a run are joined up to this length, which is how finely --from and --to can cut CPU time.
@@ -21,6 +23,7 @@ struct piece {
 	const struct cpu_window *window; // or NULL
 	uint32_t thread;
 	double cpu;
+	bool was_missed;
 };
 DEFINE_VEC(piece_vec, struct piece);
 
@@ -70,7 +73,7 @@ static void add_piece(struct scale *scale, uint32_t thread, const struct stack_r
 		      const struct cpu_window *window, int64_t start, int64_t end)
 {
 	if (start < end)
-		piece_vec_push(&scale->pieces, (struct piece){ start, end, run, window, thread, 0 });
+		piece_vec_push(&scale->pieces, (struct piece){ start, end, run, window, thread, 0, false });
 }
 
 static void cut_into_pieces(struct scale *scale, uint32_t thread, const struct thread_history *history)
@@ -201,9 +204,40 @@ static void estimate_last_moments(struct scale *scale)
 	}
 }
 
-static uint32_t stack_without_frames(struct profile *profile, const char *thread_name)
+static int64_t time_in_gaps(const struct sample_gap_vec *gaps, const struct piece *piece)
 {
-	AUTO(drop_memory) char *name = xasprintf("[native code%s%s]", *thread_name ? " of thread " : "", thread_name);
+	int64_t time = 0;
+	size_t end = count_at_or_below(gaps->items, gaps->count, sizeof(*gaps->items), (uint64_t)piece->end);
+	for (; end > 0 && gaps->items[end - 1].end > piece->start; end--)
+		time += MIN(gaps->items[end - 1].end, piece->end) - MAX(gaps->items[end - 1].start, piece->start);
+	return time;
+}
+
+static void find_missed_work(struct scale *scale, const struct thread_history *const *threads)
+{
+	double all = 0, missed = 0;
+	VEC_FOR_EACH (piece, &scale->pieces) {
+		const struct native_call *call = call_of(scale, piece);
+		piece->was_missed = call && call->waits && piece->cpu > LEAST_MISSED_RATE * length_of(piece) &&
+				    2 * (double)time_in_gaps(&threads[piece->thread]->gaps, piece) >=
+					    MIN(piece->cpu, length_of(piece));
+		all += piece->cpu;
+		missed += piece->was_missed ? piece->cpu : 0;
+	}
+	if (missed >= LEAST_MISSED_TO_WARN && missed >= all / 10)
+		profile_warn(
+			scale->profile,
+			"%.0f%% of the CPU time is in unsampled code: between two waits, the runtime took no sample of "
+			"a thread that ran",
+			100 * missed / all);
+}
+
+static uint32_t stack_without_frames(struct profile *profile, const struct piece *piece)
+{
+	const char *thread_name = profile->threads.items[piece->thread].name;
+	AUTO(drop_memory)
+	char *name = xasprintf("[%s code%s%s]", piece->was_missed ? "unsampled" : "native",
+			       *thread_name ? " of thread " : "", thread_name);
 	struct frame frame = { .function = name, .assembly = "" };
 	return profile_add_stack(profile, STACK_NONE, profile_add_frame(profile, &frame, ""));
 }
@@ -211,6 +245,7 @@ static uint32_t stack_without_frames(struct profile *profile, const char *thread
 static bool can_join(const struct piece *piece, const struct piece *next)
 {
 	return piece->thread == next->thread && piece->run == next->run && piece->end == next->start &&
+	       piece->was_missed == next->was_missed &&
 	       (next->end - piece->start <= LONGEST_JOINED || (piece->cpu < 1 && next->cpu < 1));
 }
 
@@ -226,8 +261,8 @@ static void add_samples(const struct scale *scale)
 		struct profile_sample sample = {
 			.time = piece.start,
 			.duration = piece.end - piece.start,
-			.stack = piece.run ? piece.run->stack
-					   : stack_without_frames(profile, profile->threads.items[piece.thread].name),
+			.stack = piece.run && !piece.was_missed ? piece.run->stack
+								: stack_without_frames(profile, &piece),
 			.thread = piece.thread,
 			.in_native_code = !piece.run || piece.run->in_native_code,
 		};
@@ -260,6 +295,7 @@ void cpu_weights_apply(struct profile *profile, const struct thread_history *con
 		for (int round = 0; round < ROUNDS; round++)
 			share_once(&scale);
 		estimate_last_moments(&scale);
+		find_missed_work(&scale, threads);
 	}
 	add_samples(&scale);
 }

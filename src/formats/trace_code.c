@@ -29,11 +29,13 @@ struct method {
 DEFINE_VEC(method_vec, struct method);
 
 struct module {
+	uint64_t id;
 	const char *path, *name;
 	struct pdb_reference pdb;
 	bool has_pdb, looked_up;
 	struct assembly_symbols *symbols;
-	uint64_t base; // of its precompiled code, or 0
+	struct assembly_symbols *image; // opened only once an address has no method
+	uint64_t base;                  // of its precompiled code, or 0
 };
 DEFINE_VEC(module_vec, struct module);
 
@@ -57,6 +59,8 @@ struct trace_code {
 
 	struct module_vec modules;
 	struct map module_by_id;
+	bool has_images;
+	struct method_vec unlisted; // found in the images
 	struct stored_line_vec lines;
 	struct map line_by_address;
 };
@@ -79,6 +83,7 @@ void trace_code_destroy(struct trace_code *code)
 	u32_vec_deinit(&code->offsets);
 	module_vec_deinit(&code->modules);
 	map_deinit(&code->module_by_id);
+	method_vec_deinit(&code->unlisted);
 	stored_line_vec_deinit(&code->lines);
 	map_deinit(&code->line_by_address);
 	free(code);
@@ -152,7 +157,7 @@ static void add_module(struct trace_code *code, const struct nettrace_event *eve
 {
 	uint64_t id = reader_u64(r);
 	reader_bytes(r, sizeof(uint64_t) + 2 * sizeof(uint32_t)); // its assembly, flags and a reserved word
-	struct module module = { .path = read_string(code, r) };
+	struct module module = { .id = id, .path = read_string(code, r) };
 	module.name = assembly_name(code, module.path);
 	if (event->version >= 2) {
 		nettrace_read_string(r, NULL); // the native image
@@ -275,6 +280,66 @@ static void look_up_module(struct trace_code *code, struct module *module, uint6
 	}
 }
 
+static void open_images(struct trace_code *code)
+{
+	code->has_images = true;
+	VEC_FOR_EACH (method, &code->methods) {
+		uint32_t index = method->is_jitted ? MAP_ABSENT : map_get(&code->module_by_id, method->module);
+		struct module *module = index == MAP_ABSENT ? NULL : &code->modules.items[index];
+		if (module && !module->image && module->has_pdb)
+			module->image = symbols_of_image(code->symbols, module->path, &module->pdb);
+		if (module && !module->base)
+			module->base = symbols_image_base(module->image, method->token, method->start);
+	}
+}
+
+/** The runtime never lists a precompiled P/Invoke stub, and other precompiled code only once it has been called. */
+static bool find_unlisted(struct trace_code *code, uint64_t address, struct method *ret)
+{
+	VEC_FOR_EACH (method, &code->unlisted) {
+		*ret = *method;
+		if (address >= method->start && address < method->end)
+			return true;
+	}
+	if (!code->has_images)
+		open_images(code);
+	struct precompiled_method found;
+	VEC_FOR_EACH (module, &code->modules) {
+		if (!module->base || !symbols_precompiled_method_at(module->image, address - module->base, &found))
+			continue;
+		uint64_t start = module->base + found.rva;
+		*ret = (struct method){ .start = start,
+					.end = start + found.size,
+					.id = start,
+					.module = module->id,
+					.token = found.token,
+					.type = found.type,
+					.name = found.name,
+					.signature = "" };
+		method_vec_push(&code->unlisted, *ret);
+		return true;
+	}
+	return false;
+}
+
+void trace_code_list_unlisted(const struct trace_code *code, trace_payload_visitor *visit, void *context)
+{
+	AUTO(buffer_deinit) struct buffer payload = { 0 };
+	VEC_FOR_EACH (method, &code->unlisted) {
+		payload.size = 0;
+		buffer_append_u64(&payload, method->id);
+		buffer_append_u64(&payload, method->module);
+		buffer_append_u64(&payload, method->start);
+		buffer_append_u32(&payload, (uint32_t)(method->end - method->start));
+		buffer_append_u32(&payload, method->token);
+		buffer_append_u32(&payload, 0); // its flags
+		own_event_append_string(&payload, method->type);
+		own_event_append_string(&payload, method->name);
+		own_event_append_string(&payload, method->signature);
+		visit(context, &payload);
+	}
+}
+
 static bool find_line(struct trace_code *code, struct module *module, const struct method *method, uint32_t offset,
 		      struct source_line *ret)
 {
@@ -292,7 +357,8 @@ bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, s
 		sort_methods(code);
 	// A stack has return addresses, which may lie on the next line, or just past a call that never returns.
 	struct method method;
-	if (!find_method(code, address, ticks, &method) && !find_method(code, address - 1, ticks, &method))
+	if (!find_method(code, address, ticks, &method) && !find_method(code, address - 1, ticks, &method) &&
+	    !find_unlisted(code, address - 1, &method))
 		return false;
 	uint32_t offset = (uint32_t)(address - method.start) - (address > method.start);
 

@@ -24,3 +24,8 @@ struct code_place {
 
 /** @address is from a stack that was taken at @ticks. The first call after an added method sorts them all. */
 bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, struct code_place *ret);
+
+typedef void trace_payload_visitor(void *context, const struct buffer *payload);
+
+/** Gives version 0 of a method's event for each method that look-ups had to find in the assemblies themselves. */
+void trace_code_list_unlisted(const struct trace_code *code, trace_payload_visitor *visit, void *context);

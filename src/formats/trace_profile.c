@@ -7,7 +7,8 @@
 
 #define SAMPLE_IN_MANAGED_CODE 2
 #define USUAL_PERIOD MILLISECOND
-#define DEEPEST_STACK 100 // the runtime keeps only the innermost frames
+#define SHORTEST_GAP (3 * MILLISECOND) // past the time when a sample was due
+#define DEEPEST_STACK 100              // the runtime keeps only the innermost frames
 #define LARGEST_FORGOTTEN (16 * KIB)
 // Times from a file are cut to this, some four years, so that sums of them cannot overflow.
 #define LATEST_TIME ((int64_t)1 << 57)
@@ -70,6 +71,7 @@ void trace_decoder_destroy(struct trace_decoder *decoder)
 	VEC_FOR_EACH (thread, &decoder->threads) {
 		stack_run_vec_deinit(&thread->history.runs);
 		cpu_window_vec_deinit(&thread->history.windows);
+		sample_gap_vec_deinit(&thread->history.gaps);
 	}
 	sampled_thread_vec_deinit(&decoder->threads);
 	map_deinit(&decoder->thread_ids);
@@ -137,6 +139,8 @@ static void add_sample(struct trace_decoder *decoder, const struct nettrace_even
 	struct stack_run run = { time, time + (period > 0 && period < SECOND ? period : USUAL_PERIOD),
 				 stack_of(decoder, event), in_native_code };
 	struct stack_run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
+	if (last && follows && last->in_native_code && time - last->end >= SHORTEST_GAP)
+		sample_gap_vec_push(&thread->history.gaps, (struct sample_gap){ last->end, time });
 	if (last && (follows || last->end > time))
 		last->end = time;
 	if (last && last->end == time && last->stack == run.stack && last->in_native_code == in_native_code)
@@ -230,6 +234,11 @@ void trace_decoder_list_lines(struct trace_decoder *decoder,
 	VEC_FOR_EACH (seen, &decoder->addresses)
 		if (trace_code_find(decoder->code, seen->address, seen->ticks, &place) && place.frame.file)
 			visit(context, seen->address, &place);
+}
+
+void trace_decoder_list_unlisted(const struct trace_decoder *decoder, trace_payload_visitor *visit, void *context)
+{
+	trace_code_list_unlisted(decoder->code, visit, context);
 }
 
 /** The first assembly on the command line, or else the program. */

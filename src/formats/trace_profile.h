@@ -26,3 +26,6 @@ NEVER_NULL struct profile *trace_decoder_finish(struct trace_decoder *decoder, c
 void trace_decoder_list_lines(struct trace_decoder *decoder,
 			      void (*visit)(void *context, uint64_t address, const struct code_place *place),
 			      void *context);
+
+/** After that: as trace_code_list_unlisted(). */
+void trace_decoder_list_unlisted(const struct trace_decoder *decoder, trace_payload_visitor *visit, void *context);

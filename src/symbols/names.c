@@ -137,7 +137,8 @@ static void append_source_name(struct buffer *text, const char *name, size_t len
 	char *source = copy;
 	for (char *close; (close = (char *)closing_bracket(source)) && close > source + 1;) {
 		// A local function has a name of its own: "<Outer>g__Inner|0_0".
-		bool is_local = strncmp(close, ">g__", 4) == 0;
+		// But the one that [LibraryImport] generates is in no source.
+		bool is_local = strncmp(close, ">g__", 4) == 0 && strncmp(close + 4, "__PInvoke|", 10) != 0;
 		source = is_local ? close + 4 : source + 1;
 		*(is_local ? strchrnul(source, '|') : close) = 0;
 	}

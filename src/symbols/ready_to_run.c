@@ -154,18 +154,27 @@ static bool find_function(const struct pe_file *pe, uint64_t rva, uint32_t *ret)
 	return false;
 }
 
+/** The index of the function of MethodDef @row, from the section of entry points. */
+static bool find_entry_point(struct reader r, uint32_t row, uint32_t *ret)
+{
+	if (!row || !seek_item(&r, row - 1))
+		return false;
+	uint32_t entry = read_unsigned(&r);
+	*ret = entry >> (entry & 1 ? 2 : 1);
+	return !r.failed;
+}
+
 uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t start)
 {
-	struct reader r = find_section(pe, SECTION_ENTRY_POINTS, NULL);
-	if (!row || !seek_item(&r, row - 1))
+	uint32_t function = 0;
+	if (!find_entry_point(find_section(pe, SECTION_ENTRY_POINTS, NULL), row, &function))
 		return 0;
-	uint32_t entry = read_unsigned(&r), function = entry >> (entry & 1 ? 2 : 1);
 	size_t entry_size = 0;
 	struct reader table = function_table(pe, &entry_size);
 	reader_seek(&table, function * entry_size);
 	uint64_t base = start - reader_u32(&table);
 	// An image is loaded at the start of a page, which tells the method's own code from a stub under its token.
-	return r.failed || table.failed || base & PAGE_BITS ? 0 : base;
+	return table.failed || base & PAGE_BITS ? 0 : base;
 }
 
 bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, uint32_t *ret)
@@ -182,4 +191,24 @@ bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t nat
 	bool has_bounds = read_nibbles(&sizes);
 	read_nibbles(&sizes); // of the variables
 	return has_bounds && search_bounds(&r, version_of(pe) >= PACKED_BOUNDS_VERSION, native_offset, ret);
+}
+
+bool ready_to_run_code_at(const struct pe_file *pe, uint32_t row_count, uint64_t rva, struct precompiled_code *ret)
+{
+	size_t entry_size = 0;
+	struct reader table = function_table(pe, &entry_size),
+		      entry_points = find_section(pe, SECTION_ENTRY_POINTS, NULL);
+	if (entry_size != 3 * sizeof(uint32_t) || pe_bytes_from(pe, (uint32_t)MIN(rva, UINT32_MAX)).failed)
+		return false;
+	for (uint32_t row = 1, function = 0; row <= row_count; row++) {
+		if (!find_entry_point(entry_points, row, &function))
+			continue;
+		reader_seek(&table, function * entry_size);
+		uint32_t start = reader_u32(&table), end = reader_u32(&table);
+		if (!table.failed && rva >= start && rva < end) {
+			*ret = (struct precompiled_code){ row, start, end - start };
+			return true;
+		}
+	}
+	return false;
 }

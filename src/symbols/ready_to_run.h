@@ -10,3 +10,11 @@ uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t star
 
 /** The IL offset at @native_offset in the method at @rva. Code that stands for no IL counts as the last that does. */
 bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, uint32_t *ret);
+
+struct precompiled_code {
+	uint32_t row; // of the MethodDef table
+	uint32_t rva, size;
+};
+
+/** The method whose main body holds @rva. Generic methods are not found. It tries every row, so it is slow. */
+bool ready_to_run_code_at(const struct pe_file *pe, uint32_t row_count, uint64_t rva, struct precompiled_code *ret);

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "symbols/awaits.h"
 #include "symbols/folder.h"
+#include "symbols/nesting.h"
 #include "symbols/ready_to_run.h"
 
 struct assembly_symbols {
@@ -223,8 +224,21 @@ static struct assembly_symbols *load(struct symbols *symbols, const char *path, 
 	return assembly;
 }
 
-struct assembly_symbols *symbols_of_assembly(struct symbols *symbols, const char *path,
-					     const struct pdb_reference *expected)
+static struct assembly_symbols *load_image(struct symbols *symbols, const char *path,
+					   const struct pdb_reference *expected)
+{
+	struct assembly_symbols *assembly = xcalloc(1, sizeof(*assembly));
+	assembly->owner = symbols;
+	struct search search = { .assembly = assembly, .path = path, .wanted = *expected, .knows_wanted = true };
+	find_assembly(&search);
+	free(search.problem);
+	if (!assembly->file.data)
+		destroy_assembly(TAKE(assembly));
+	return assembly;
+}
+
+static struct assembly_symbols *load_once(struct symbols *symbols, const char *path,
+					  const struct pdb_reference *expected, bool only_image)
 {
 	// A trace has zeros for an assembly that was built without symbols.
 	static const uint8_t no_guid[PDB_GUID_SIZE];
@@ -232,11 +246,24 @@ struct assembly_symbols *symbols_of_assembly(struct symbols *symbols, const char
 		return NULL;
 
 	AUTO(buffer_deinit) struct buffer request = { 0 };
-	buffer_printf(&request, "%jx %s", (uintmax_t)(expected ? hash_bytes(expected->guid, PDB_GUID_SIZE) : 0), path);
+	buffer_printf(&request, "%d %jx %s", only_image,
+		      (uintmax_t)(expected ? hash_bytes(expected->guid, PDB_GUID_SIZE) : 0), path);
 	uint32_t id = string_pool_id(&symbols->requests, buffer_text(&request), request.size);
 	if (id == symbols->assemblies.count)
-		assembly_vec_push(&symbols->assemblies, load(symbols, path, expected));
+		assembly_vec_push(&symbols->assemblies, (only_image ? load_image : load)(symbols, path, expected));
 	return symbols->assemblies.items[id];
+}
+
+struct assembly_symbols *symbols_of_assembly(struct symbols *symbols, const char *path,
+					     const struct pdb_reference *expected)
+{
+	return load_once(symbols, path, expected, false);
+}
+
+struct assembly_symbols *symbols_of_image(struct symbols *symbols, const char *path,
+					  const struct pdb_reference *expected)
+{
+	return expected ? load_once(symbols, path, expected, true) : NULL;
 }
 
 static bool describe_point(struct assembly_symbols *assembly, struct sequence_point point, struct source_line *ret)
@@ -269,6 +296,21 @@ bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t met
 	uint32_t il_offset = 0;
 	return assembly && ready_to_run_il_offset(&assembly->pe, rva, offset, &il_offset) &&
 	       symbols_line_at(assembly, method_token, il_offset, ret);
+}
+
+bool symbols_precompiled_method_at(struct assembly_symbols *assembly, uint64_t rva, struct precompiled_method *ret)
+{
+	struct precompiled_code code;
+	if (!assembly ||
+	    !ready_to_run_code_at(&assembly->pe, assembly->metadata.tables[TABLE_METHOD_DEF].row_count, rva, &code))
+		return false;
+	AUTO(buffer_deinit) struct buffer type = { 0 };
+	*ret = (struct precompiled_method){ .token = TABLE_METHOD_DEF << 24 | code.row,
+					    .rva = code.rva,
+					    .size = code.size };
+	ret->name = nesting_append_type_of_method(&assembly->metadata, code.row, &type);
+	ret->type = string_pool_add(&assembly->owner->strings, buffer_text(&type));
+	return true;
 }
 
 bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint32_t il_offset,

@@ -41,6 +41,10 @@ struct pdb_reference {
 struct assembly_symbols *symbols_of_assembly(struct symbols *symbols, const char *path,
 					     const struct pdb_reference *expected);
 
+/** The same for the file alone, whether or not it has a PDB: it gives no lines. NULL unless it is that build. */
+struct assembly_symbols *symbols_of_image(struct symbols *symbols, const char *path,
+					  const struct pdb_reference *expected);
+
 struct source_line {
 	const char *file; // as the PDB has it
 	uint32_t line;
@@ -55,13 +59,21 @@ bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, u
 /** Where a method's body begins. */
 bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret);
 
-// For ReadyToRun code. These two need the assembly itself.
+// For ReadyToRun code. These need the assembly itself.
 
 /** Where the assembly was loaded, if this MethodDef's precompiled code lay at @start; or 0. */
 uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start);
 /** The statement at @offset in the code of a MethodDef that starts @rva after that base. */
 bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t rva,
 				 uint32_t offset, struct source_line *ret);
+
+struct precompiled_method {
+	uint32_t token, rva, size;
+	const char *type, *name; // as the runtime's events would have them
+};
+
+/** The method whose code is @rva after that base, unless it is generic. Slow. */
+bool symbols_precompiled_method_at(struct assembly_symbols *assembly, uint64_t rva, struct precompiled_method *ret);
 
 struct await_line {
 	int32_t state; // the value of <>1__state while the method is suspended here

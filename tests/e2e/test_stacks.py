@@ -79,6 +79,24 @@ def test_without_clocks_it_estimates_and_says_so(heapwhy, file_of):
     assert not heapwhy.json("stacks", file, "--wall")["estimated"]
 
 
+def test_work_that_the_sampler_missed_is_not_blamed_on_a_wait(heapwhy, file_of):
+    trace = built.ProfileTrace()
+    # The runtime cannot stop the thread in the 200 ms that it computes.
+    for start in 0, 210:
+        trace.run(built.BUSY, start, start + 10, built.MAIN, built.SLEEP, state=built.IN_NATIVE_CODE)
+    # With a sample each millisecond, the time is the wait's own: it spins.
+    trace.run(built.BUSY, 220, 270, built.MAIN, built.SLEEP, state=built.IN_NATIVE_CODE)
+    for start, end, used in (0, 10, 0), (10, 210, 200), (210, 240, 0), (240, 260, 20), (260, 270, 0):
+        trace.used(built.BUSY, start, end, used)
+    answer = heapwhy.json("stacks", file_of(trace.end(270)))
+    own = {name: own for name, (own, _) in times(answer["rows"]).items() if own}
+    assert own == {
+        "[unsampled code]": pytest.approx(200, abs=3),
+        "System.Threading.Thread.Sleep": pytest.approx(20, abs=3),
+    }
+    assert len(answer["warnings"]) == 1 and "of the CPU time is in unsampled code" in answer["warnings"][0]
+
+
 def test_views(heapwhy, shop):
     def rows(*options):
         return heapwhy.json("stacks", shop, *options)["rows"]

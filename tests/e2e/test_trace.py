@@ -292,6 +292,21 @@ def assert_high_cpu_is_found(heapwhy, start, runtime, file, duration):
     assert not re.search(r"`\d|>b__", "".join(row["function"] for row in answer["rows"]))
 
 
+def test_precompiled_calls_into_native_code_have_names(heapwhy, start, runtime, file, tmp_path):
+    # The socket engine waits in a P/Invoke whose stub is precompiled, and in no rundown.
+    collect(heapwhy, start("webapi", runtime), file)
+    moved = tmp_path / "moved.nettrace"
+    absent = "Microsoft.NETCore.Not"
+    moved.write_bytes(
+        file.read_bytes().replace(*(name.encode("utf-16-le") for name in ("Microsoft.NETCore.App", absent)))
+    )
+    for trace in file, moved:
+        stacks = heapwhy.json("stacks", trace, "--wall", "--top", "0")["stacks"]
+        names = [[frame["function"] for frame in stack["frames"]] for stack in stacks]
+        engines = [stack for stack in names if "System.Net.Sockets.SocketAsyncEngine.EventLoop" in stack]
+        assert {stack[0] for stack in engines} == {"Interop+Sys.WaitForSocketEvents"}
+
+
 def test_a_web_service_under_load(heapwhy, start, newest, file):
     assert_high_cpu_is_found(heapwhy, start, newest, file, "2s")
 

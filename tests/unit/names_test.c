@@ -67,6 +67,7 @@ static void methods_have_their_source_names(void **state)
 	assert_method("Shop.Cart", "IList<System.Byte[]>.Add(Byte[])", "Shop.Cart.IList<System.Byte[]>.Add");
 	assert_method("Program", "<Main>$(System.String[])", "Program.Main");
 	assert_method("Program", "<<Main>$>g__Helper|0_0()", "Program.Helper");
+	assert_method("Interop+Sys", "<Receive>g____PInvoke|92_0(IntPtr)", "Interop+Sys.Receive");
 	assert_method("Box`1[[Shop.Cart+<Pay>d__3, Shop]]", "Run()", "Box<Shop.Cart+<Pay>d__3>.Run");
 }
 
