@@ -18,11 +18,10 @@ static void remove_finding(struct finding_vec *findings, struct finding *finding
 	memmove(finding, finding + 1, (size_t)(findings->items + findings->count - finding) * sizeof(*finding));
 }
 
-static void drop_findings(struct finding_vec *findings, const struct profile *stacks,
-			  bool (*is_dropped)(const struct finding *finding, const struct profile *stacks))
+static void drop_those_of_assemblies(struct finding_vec *findings, const struct profile *stacks)
 {
 	for (size_t i = findings->count; i-- > 0;) {
-		if (!findings->items[i].holders.count || !is_dropped(&findings->items[i], stacks))
+		if (!finding_is_of_assemblies(&findings->items[i], stacks))
 			continue;
 		finding_deinit(&findings->items[i]);
 		remove_finding(findings, &findings->items[i]);
@@ -42,8 +41,8 @@ static void add_assemblies(struct joining *joining)
 		leak->native_growth = MAX(trend_growth(&found.trend), 0);
 		return;
 	}
-	drop_findings(&joining->leaks, joining->diagnosis->stacks, finding_is_of_assemblies);
-	drop_findings(&joining->diagnosis->other_growth, joining->diagnosis->stacks, finding_is_of_assemblies);
+	drop_those_of_assemblies(&joining->leaks, joining->diagnosis->stacks);
+	drop_those_of_assemblies(&joining->diagnosis->other_growth, joining->diagnosis->stacks);
 	finding_vec_push(&joining->leaks, found);
 }
 
@@ -60,23 +59,6 @@ static void promote(struct joining *joining, struct finding *unproved)
 	remove_finding(&joining->unproved, unproved);
 }
 
-static void add_sockets(struct joining *joining)
-{
-	struct finding found;
-	if (!find_unowned_sockets(&joining->evidence, &found))
-		return;
-	uint64_t owned = 0;
-	for (size_t i = joining->unproved.count; joining->snapshot_count > 1 && i-- > 0;)
-		if (sockets_gained(&joining->unproved.items[i]))
-			promote(joining, &joining->unproved.items[i]);
-	VEC_FOR_EACH (leak, &joining->leaks)
-		owned += sockets_gained(leak);
-	// The snapshots may span less time than the ticks.
-	double share = (double)joining->diagnosis->window / (double)found.window;
-	if (!owned || 2.0 * (double)owned < MIN(share, 1) * (double)sockets_gained(&found))
-		finding_vec_push(&joining->leaks, found);
-}
-
 /** Whether the memory of @found is allocated for the objects of @owner, as by their constructor. */
 static bool belongs_to(const struct profile *stacks, const struct finding *found, const struct finding *owner)
 {
@@ -88,11 +70,12 @@ static bool belongs_to(const struct profile *stacks, const struct finding *found
 	if (owner->stack_is_guessed)
 		return false;
 	uint32_t line = stack_own_line(stacks, owner->stack);
-	if (found->account != ACCOUNT_MANAGED)
-		return line != FRAME_NONE && line == stack_own_line(stacks, found->stack);
+	if (line != FRAME_NONE && line == stack_own_line(stacks, found->stack))
+		return true;
+	if (!found->type)
+		return false;
 	AUTO(drop_memory) char *own_constructor = xasprintf("%s..ctor", found->type);
-	return (line != FRAME_NONE && line == stack_own_line(stacks, found->stack)) ||
-	       stack_has_function(stacks, owner->stack, (const char *[]){ own_constructor, NULL });
+	return stack_has_function(stacks, owner->stack, (const char *[]){ own_constructor, NULL });
 }
 
 static struct finding *find_owner(const struct joining *joining, const struct finding_vec *findings,
@@ -129,9 +112,10 @@ static bool name_holder(struct joining *joining, const struct site_grower *growe
 
 static void add_grower(struct joining *joining, const struct site_grower *grower)
 {
-	if (grower->is_runtimes && joining->has_assemblies)
-		return;
 	struct finding found = explain_site_grower(&joining->evidence, grower);
+	if (joining->has_assemblies &&
+	    (grower->is_runtimes || finding_is_of_assemblies(&found, joining->diagnosis->stacks)))
+		return;
 	struct finding *owner = find_owner(joining, &joining->leaks, &found);
 	if (owner && found.account != ACCOUNT_MANAGED && grower->verdict != SITE_NOT_RESIDENT) {
 		owner->native_growth += trend_growth(&found.trend);
@@ -156,6 +140,28 @@ static void add_growers(struct joining *joining)
 		VEC_FOR_EACH (grower, &growers)
 			if ((activity->sites.items[grower->site].account == ACCOUNT_MANAGED) == are_objects)
 				add_grower(joining, grower);
+}
+
+static void add_sockets(struct joining *joining)
+{
+	struct finding found;
+	if (!find_unowned_sockets(&joining->evidence, &found))
+		return;
+	uint64_t owned = 0;
+	for (size_t i = joining->unproved.count; joining->snapshot_count > 1 && i-- > 0;)
+		if (sockets_gained(&joining->unproved.items[i]))
+			promote(joining, &joining->unproved.items[i]);
+	VEC_FOR_EACH (leak, &joining->leaks)
+		owned += sockets_gained(leak);
+	// The snapshots may span less time than the ticks.
+	double share = (double)joining->diagnosis->window / (double)found.window;
+	if (owned && 2.0 * (double)owned >= MIN(share, 1) * (double)sockets_gained(&found))
+		return;
+	struct finding *owner = owned ? NULL : find_owner(joining, &joining->leaks, &found);
+	if (owner && !joining->evidence.has_snapshots)
+		owner->counted = found.counted;
+	else
+		finding_vec_push(&joining->leaks, found);
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -228,8 +234,8 @@ void diagnosis_add_activity(struct diagnosis *diagnosis, const struct history *h
 	*(diagnosis->verdict == VERDICT_LEAK ? &joining.leaks : &joining.unproved) = diagnosis->findings;
 
 	add_assemblies(&joining);
-	add_sockets(&joining);
 	add_growers(&joining);
+	add_sockets(&joining);
 	if (joining.leaks.count)
 		give_leaks(&joining);
 	if (!history->count) {

@@ -15,7 +15,7 @@ import time
 
 import pytest
 
-from harness import make_core, target_dll
+from harness import MAJORS, Runtime, make_core, target_dll
 
 LEAKING = {
     "classic": ["delay", "linked", "event"],
@@ -30,8 +30,17 @@ LEAKING = {
 HEALTHY = ["turnover", "warmup", "garbage"]
 
 
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(major, marks=[pytest.mark.slow] * (min(MAJORS) < major < max(MAJORS))) for major in MAJORS],
+    ids=lambda major: f"net{major}",
+)
+def watched_runtime(request):
+    return Runtime.get(request.param)
+
+
 @pytest.fixture(scope="module")
-def answers(runtime, start_shared, heapwhy):
+def answers(watched_runtime, start_shared, heapwhy):
     """The diagnoses of all targets on one runtime, which are watched at the same time."""
 
     # Built here, so that the threads do not all start to.
@@ -39,7 +48,7 @@ def answers(runtime, start_shared, heapwhy):
     target_dll("webapi")
 
     def watch(name, *args, duration):
-        target = start_shared(name, runtime, *args)
+        target = start_shared(name, watched_runtime, *args)
         try:
             return heapwhy.json("why", target.pid, "--duration", duration)
         finally:
@@ -105,12 +114,12 @@ def test_a_static_event_is_named_with_its_handler(answers):
     assert finding["bytes_per_second"] == pytest.approx(200 * 1112, rel=0.25)
 
 
-def test_a_finding_names_the_code_that_allocated_its_growth(answers, runtime):
+def test_a_finding_names_the_code_that_allocated_its_growth(answers, watched_runtime):
     finding = by_holder(answers["others"])["static Leaks.Journal.Last"]
     assert finding["own_frame"] in finding["stack"]
     assert finding["own_frame"]["function"] in ("Leaks.Journal..ctor", "Leaks.Journal.Append")
     # After an attach, .NET 6 does not tell which objects its samples are.
-    assert finding["stack_basis"] == ("type" if runtime.major == 6 else "growth")
+    assert finding["stack_basis"] == ("type" if watched_runtime.major == 6 else "growth")
 
 
 def test_other_shapes_of_leak(answers):

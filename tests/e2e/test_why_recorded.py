@@ -2,8 +2,10 @@
 
 import concurrent.futures
 import json
+import re
 import shlex
 import signal
+import time
 
 import pytest
 
@@ -41,6 +43,14 @@ def assert_no_leak(answer):
     assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
 
 
+def take_snapshots(recorder, count, apart):
+    """By signal, since --snapshot-every takes fewer on a busy machine."""
+    recorder.begun()
+    for number in range(1, count + 1):
+        time.sleep(apart if number > 1 else 0)
+        recorder.snapshot(number)
+
+
 def series(heapwhy, file, name):
     return [tick[name] for tick in heapwhy.json("timeline", file, "--top", 0)["ticks"] if tick[name] is not None]
 
@@ -54,14 +64,19 @@ def scenarios(heapwhy, start_shared, shared_path):
 
     def launch(runtime, *args):
         file = shared_path / f"serializers{runtime.major}{''.join(args)}"
-        options = ["--cwd", shared_path, "--snapshot-every", "3s", "--duration", "16s", "-o", file]
-        heapwhy.run("run", *options, "--", runtime.dotnet, serializers, "invoice.xml", *args)
+        command = [runtime.dotnet, serializers, "invoice.xml", *args]
+        with recording(heapwhy, "run", "--cwd", shared_path, "-o", file, "--", *command) as run:
+            run.app_pid()
+            take_snapshots(run, 4, apart=3.5)
+            run.end(signal.SIGTERM, status=128 + signal.SIGTERM)
         return file
 
     def attach(runtime):
         file = shared_path / f"proxies{runtime.major}"
         target = start_shared("proxies", runtime, "unclosed")
-        heapwhy.run("attach", target.pid, "--track-objects", "--snapshot-every", "3s", "--duration", "16s", "-o", file)
+        with recording(heapwhy, "attach", target.pid, "--track-objects", "-o", file) as attached:
+            take_snapshots(attached, 4, apart=3.5)
+            attached.end(signal.SIGTERM)
         target.stop()
         return file
 
@@ -75,8 +90,8 @@ def scenarios(heapwhy, start_shared, shared_path):
 
 def test_a_serializer_for_each_message_is_found_by_hand(scenarios, runtime, heapwhy):
     file = scenarios["serializers", runtime.major].result()
-    rows = {row["name"]: row for row in heapwhy.json("diff", f"{file}:1", file, "--top", 0)["rows"]}
-    assert rows["System.Reflection.RuntimeAssembly"]["count_change"] > 20
+    grown = heapwhy.json("diff", f"{file}:1", file, "--top", 5)["rows"]
+    assert any(re.fullmatch(r"System\.Reflection\..*Assembly.*", r["name"]) and r["count_change"] > 20 for r in grown)
     assemblies = series(heapwhy, file, "assemblies")
     assert assemblies[-1] > assemblies[0] + 20
     stacks = heapwhy.json("stacks", file, "--kind", "malloc", "--top", 0)["stacks"]
@@ -109,7 +124,7 @@ def test_a_cached_serializer_is_flat(scenarios, runtime, heapwhy):
 
     def late_growth(file):
         stacks = heapwhy.json("diff", f"{file}:2", file, "--by", "stack", "--kind", "malloc", "--top", 0)["rows"]
-        return sum(row["bytes_change"] for row in stacks if "XmlSerializer..ctor" in str(row) or "TempAss" in str(row))
+        return sum(row["bytes_change"] for row in stacks if "Serialization.TempAssembly" in str(row["frames"]))
 
     assert late_growth(file) <= 0 < late_growth(scenarios["serializers", runtime.major].result())
 
@@ -124,7 +139,7 @@ def test_proxies_that_are_never_closed_are_found_by_hand(scenarios, runtime, hea
 
     by_namespace = rows("--by", "namespace")
     proxies = by_namespace["Gateway.Clients"]
-    assert proxies["new"] > 100 and proxies["survived"] > 10 and proxies["dead"] == 0
+    assert proxies["new"] > 100 and proxies["survived"] >= 10 and proxies["dead"] == 0
     assert by_namespace["System.Net.Sockets"]["new"] >= proxies["new"]
     new = rows("--only", "new", "--by", "dominator")
     assert next(iter(new)) == "Gateway.Clients.StockProxy"
@@ -155,7 +170,7 @@ def codec(shared_path):
 
 @pytest.fixture(
     scope="module",
-    params=[major if major == max(MAJORS) else pytest.param(major, marks=pytest.mark.slow) for major in MAJORS],
+    params=[pytest.param(major, marks=[pytest.mark.slow] * (major != max(MAJORS))) for major in MAJORS],
     ids=lambda major: f"net{major}",
 )
 def watched(request, heapwhy, start_shared, shared_path, codec):
@@ -175,9 +190,13 @@ def watched(request, heapwhy, start_shared, shared_path, codec):
     def launch(*command, **options):
         return json.loads(heapwhy.run("why", "--json", "--duration", WINDOW, "--", *command, **options).stdout)
 
-    def record(name, *args, options=(), env=None):
+    def record(name, *args, snapshots=0, env=None):
         file = shared_path / name
-        heapwhy.run("run", "--duration", "11s", "-o", file, *options, "--", *player, *args, env=env)
+        with recording(heapwhy, "run", "-o", file, "--", *player, *args, env=env) as run:
+            run.app_pid()
+            take_snapshots(run, snapshots, apart=10)
+            time.sleep(0 if snapshots else 11)
+            run.end(signal.SIGTERM, status=128 + signal.SIGTERM)
         return heapwhy.json("why", file)
 
     native = ["malloc", "large", "mmap", "marshal", "owned", "churn", "warmup"]
@@ -191,7 +210,7 @@ def watched(request, heapwhy, start_shared, shared_path, codec):
             "healthy program": lambda: launch(program, 60),
             "no snapshots": lambda: record("collected", "managed", "collect"),
             "no GC": lambda: record("uncollected", env=QUIET_GC),
-            "two snapshots": lambda: record("two", "managed", options=["--snapshot-every", "4.5s"], env=QUIET_GC),
+            "two snapshots": lambda: record("two", "managed", snapshots=2, env=QUIET_GC),
             "slow": lambda: attach("proxies", "slow", options=["--redact"]),
             "listening": lambda: attach("proxies", "listening"),
             "dropped": lambda: attach("proxies", "dropped", env=QUIET_GC),

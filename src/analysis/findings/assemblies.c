@@ -89,7 +89,8 @@ bool find_dynamic_assemblies(const struct site_evidence *evidence, struct findin
 
 bool finding_is_of_assemblies(const struct finding *finding, const struct profile *stacks)
 {
+	const char *type = finding->type ?: "";
 	return !finding->is_users_holder &&
-	       (maker_on(stacks, finding->stack) || strcmp(finding->type, "System.RuntimeType") == 0 ||
-		strncmp(finding->type, "System.Reflection.", strlen("System.Reflection.")) == 0);
+	       (maker_on(stacks, finding->stack) || strcmp(type, "System.RuntimeType") == 0 ||
+		strncmp(type, "System.Reflection.", strlen("System.Reflection.")) == 0);
 }

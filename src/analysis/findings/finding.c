@@ -90,7 +90,7 @@ static struct named_path describe_hold(const struct evidence *evidence, const st
 	return (struct named_path){ string_pool_add(evidence->strings, buffer_text(&name)), path };
 }
 
-static const char *describe_objects(const struct evidence *evidence, const char *type)
+const char *finding_describe_objects(const struct evidence *evidence, const char *type)
 {
 	AUTO(buffer_deinit) struct buffer method = { 0 };
 	if (known_describe_call(type, &method))
@@ -105,7 +105,7 @@ struct finding finding_explain(const struct evidence *evidence, const struct sus
 	struct finding finding = {
 		.handler = find_handler(evidence, lead),
 		.type = subject->name,
-		.objects = describe_objects(evidence, subject->name),
+		.objects = finding_describe_objects(evidence, subject->name),
 		.is_undecided = suspect->is_undecided,
 		.is_users_type = subject->rank == RANK_USER,
 		.is_users_holder = holder_is_users(evidence->growth->tree, lead->holder),

@@ -40,7 +40,8 @@ struct finding {
 	const char *title, *advice;
 	const char *doubt;   // why growth that has the shape of a leak is not called one, or NULL
 	const char *handler; // the method that the held delegates call, or NULL
-	const char *type;    // of the objects at the end of the first path, or NULL if it is not about objects
+	const char
+		*type; // of its objects, as a rule those at the end of the first path; NULL if it is not about objects
 	const char *objects; // the same in words: "Shop.Order objects" or "calls of Shop.Worker.Run"
 	bool is_users_type, is_users_holder, is_undecided;
 	struct named_path_vec holders; // the first leads. None, unless it comes from snapshots
@@ -84,6 +85,9 @@ finding_explainer explain_timer_queue, explain_token_registrations, explain_even
 
 /** The highest holder from @hold's holder down to its subject whose type is part of @mechanism, or HOLDER_NONE. */
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism);
+
+/** See `objects` in struct finding. */
+const char *finding_describe_objects(const struct evidence *evidence, const char *type);
 
 /** The open sockets of @trend, if they are clearly more than at its start. */
 struct counted count_sockets(const struct trend *trend);

@@ -25,7 +25,7 @@ struct finding explain_site_grower(const struct site_evidence *evidence, const s
 bool find_dynamic_assemblies(const struct site_evidence *evidence, struct finding *ret);
 bool find_unowned_sockets(const struct site_evidence *evidence, struct finding *ret);
 
-/** Whether @finding, which has a holder, is only what the runtime keeps for each assembly. */
+/** Whether @finding is only what the runtime keeps for each assembly. */
 bool finding_is_of_assemblies(const struct finding *finding, const struct profile *stacks);
 
 /** Gives a finding that has no stack that of the site which most likely allocated its objects, if there is one. */

@@ -3,6 +3,7 @@
 #include "analysis/stack_vote.h"
 
 #define LEAST_GAIN 4
+#define MOST_OBJECTS_PER_SOCKET 16
 
 struct counted count_sockets(const struct trend *trend)
 {
@@ -10,16 +11,44 @@ struct counted count_sockets(const struct trend *trend)
 	return counted.now >= counted.before + LEAST_GAIN ? counted : (struct counted){ 0 };
 }
 
+static int64_t gain_of(const struct evidence *evidence, uint32_t holder)
+{
+	return (int64_t)(census_count_of(evidence->last, holder) - census_count_of(evidence->first, holder));
+}
+
+/**
+ * A socket that waits to receive is held by the framework, and its owner through the call that awaits it. This gives
+ * the deepest of the user's types below @lead that multiplies as the sockets do, or NULL.
+ */
+static const char *find_owner(const struct evidence *evidence, const struct hold *lead, int64_t sockets_gained)
+{
+	const struct holder_tree *tree = evidence->growth->tree;
+	for (uint32_t holder = evidence->last->holder_count; holder-- > lead->holder;) {
+		int64_t gained = gain_of(evidence, holder);
+		if (2 * gained >= sockets_gained && gained <= 2 * sockets_gained && !holder_is_root(tree, holder) &&
+		    holder_type_of(tree, holder)->rank == RANK_USER && holder_is_under(tree, holder, lead->holder))
+			return holder_type_of(tree, holder)->name;
+	}
+	return NULL;
+}
+
 bool explain_sockets(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding)
 {
 	const struct hold *lead = &suspect->holds.items[0];
+	int64_t gained = (int64_t)(finding->counted.now - finding->counted.before);
 	// A few connections beside many objects that have none are not what the holder is filling with.
-	uint64_t gained = evidence->last->own[lead->subject].count - census_count_of(evidence->first, lead->subject);
-	if (!finding->counted.what || (int64_t)gained > 16 * (int64_t)(finding->counted.now - finding->counted.before))
+	if (!gained || gain_of(evidence, lead->subject) > MOST_OBJECTS_PER_SOCKET * gained)
 		return false;
+	const char *owner =
+		finding->is_users_type || finding->is_users_holder ? NULL : find_owner(evidence, lead, gained);
+	if (owner) {
+		finding->type = owner;
+		finding->objects = finding_describe_objects(evidence, owner);
+		finding->is_users_type = true;
+	}
 	const char *verb = evidence->test == GROWTH_STEADY ? "keeps filling with" : "has gained";
 	finding->kind = "sockets";
-	if (holder_type_of(evidence->growth->tree, lead->subject)->known->mechanism == MECHANISM_SOCKET)
+	if (strcmp(finding->type, KNOWN_SOCKET) == 0)
 		finding->title = string_pool_format(evidence->strings, "%s %s open sockets", finding->name, verb);
 	else if (finding->is_users_holder)
 		finding->title = string_pool_format(evidence->strings, "%s %s %s, whose sockets are open",

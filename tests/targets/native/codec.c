@@ -53,16 +53,21 @@ void codec_warm_up(void)
 		last = filled_alloc(BLOCK);
 }
 
-/** Frees through a pointer from its first call, which hooks that come later do not see. */
+/** Frees through a pointer that its first call puts on the heap, where hooks that come later do not find it. */
 void codec_recycle(void)
 {
-	static void (*volatile release)(void *);
+	static void (*volatile * release)(void *);
 	static void *blocks[64];
-	static unsigned next;
-	if (!release)
-		release = free;
-	release(blocks[next % 64]);
-	blocks[next++ % 64] = filled_alloc(BLOCK);
+	static unsigned random;
+	if (!release) {
+		release = malloc(sizeof(*release));
+		*release = free;
+	}
+	// At ever new addresses, since an address that is handed out again shows that it was freed.
+	random = random * 1103515245 + 12345;
+	void **block = &blocks[(random >> 24) % 64];
+	(*release)(*block);
+	*block = filled_alloc(BLOCK / 2 + (random >> 8) % BLOCK);
 }
 
 #ifdef PROGRAM
