@@ -1,11 +1,14 @@
 #include "analysis/site_growth.h"
 
+#include <math.h>
+
 #include "analysis/stack_vote.h"
 
 #define LEAST_GROWTH (256 * (int64_t)KIB)
 #define LEAST_SAMPLES 5       // of a cause that was never seen to free; twice as many of one that was
 #define MOST_MISSED_SAMPLES 5 // a leak has none where this many are due less than once in a hundred times
 #define RUNTIME_ALLOWANCE (16 * (int64_t)MIB) // as code runs for the first time, the runtime loads its types
+#define LEAST_DEVIATIONS 2.5
 #define SMALLEST_LARGE_OBJECT 85000
 // The part of its growth that must be resident. A block of 128 KiB that is never written has one page.
 #define RESIDENT_FRACTION_FROM_START 32
@@ -168,11 +171,21 @@ static bool only_lacks_samples(const struct trend *trend, uint64_t interval)
 	       missed < (double)(MOST_MISSED_SAMPLES * interval);
 }
 
+/** Which of a cause's blocks are sampled is chance, so what it holds seems to wander if they come and go. */
+static bool may_be_turnover(const struct cause *cause, unsigned count, int64_t interval)
+{
+	const struct site_state *middle = &cause->states[(count - 1) / 2], *last = &cause->states[count - 1];
+	int64_t growth = last->held - middle->held, allocated = last->allocated - middle->allocated;
+	double replaced = (double)MIN(2 * allocated - growth, middle->held + last->held);
+	return interval && allocated > growth &&
+	       (double)growth < LEAST_DEVIATIONS * sqrt(fmax(replaced, 0) * (double)interval);
+}
+
 /** Whether a good part of what @cause has gained was there before the GC at @time, and is there still. */
 static bool has_survived(const struct survey *survey, const struct cause *cause, int64_t time)
 {
 	const struct checkpoint *before = site_history_before(survey->history, time);
-	if (!time || !before || time >= survey->history->latest.time)
+	if (!time || !before)
 		return false;
 	const struct site_state *first = cause->states, *last = &cause->states[survey->chosen.count - 1];
 	int64_t growth = last->held - first->held, allocated_since = last->allocated;
@@ -187,8 +200,8 @@ static bool is_alive(const struct survey *survey, const struct cause *cause)
 	const struct site_state *first = cause->states, *last = &cause->states[survey->chosen.count - 1];
 	int64_t growth = last->held - first->held, freed = last->allocated - first->allocated - growth;
 	bool are_small = last->held / MAX(last->count / COUNT_ONE, 1) < SMALLEST_LARGE_OBJECT;
-	return has_survived(survey, cause, survey->history->last_full_gc) ||
-	       (are_small && freed <= growth / 8 && has_survived(survey, cause, survey->history->last_gc));
+	return has_survived(survey, cause, survey->history->gcs.full) ||
+	       (are_small && freed <= growth / 8 && has_survived(survey, cause, survey->history->gcs.any));
 }
 
 /** False if there is nothing to say of it. */
@@ -201,6 +214,8 @@ static bool judge(const struct survey *survey, const struct cause *cause, struct
 	if (growth < (cause->owner == OWNER_RUNTIME ? RUNTIME_ALLOWANCE : least))
 		return false;
 	enum trend_shape shape = trend_shape_of(trend);
+	if (may_be_turnover(cause, trend->count, interval))
+		shape = MIN(shape, TREND_UNDECIDED);
 	bool leaks = shape >= TREND_STEPS || only_lacks_samples(trend, (uint64_t)interval);
 	if (cause->account == ACCOUNT_MANAGED) {
 		grower->verdict = !is_alive(survey, cause) ? SITE_MAY_BE_GARBAGE : leaks ? SITE_LEAKS : SITE_UNDECIDED;

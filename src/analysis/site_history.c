@@ -46,10 +46,23 @@ static void apply_changes(struct checkpoint *latest, const struct activity *acti
 	}
 }
 
+static void note_gcs(struct site_history *history, const struct tick *tick)
+{
+	history->gcs = history->latest_gcs;
+	VEC_FOR_EACH (mark, &tick->marks) {
+		if (mark->kind != MARK_GC && mark->kind != MARK_BACKGROUND_GC)
+			continue;
+		history->latest_gcs.any = MAX(history->latest_gcs.any, mark->time);
+		if (mark->value >= GENERATION_2)
+			history->latest_gcs.full = MAX(history->latest_gcs.full, mark->time);
+	}
+}
+
 static void apply(struct site_history *history, const struct activity *activity, const struct tick *tick)
 {
 	struct checkpoint *latest = &history->latest;
 	apply_changes(latest, activity, tick);
+	note_gcs(history, tick);
 	VEC_FOR_EACH (reading, &tick->readings)
 		for (enum level level = 0; level < LEVEL_COUNT; level++)
 			if (reading->value >= 0 && reading->value < (double)INT64_MAX &&
@@ -69,7 +82,9 @@ static void keep_waiting(struct site_history *history, const struct tick *tick)
 	struct tick *copy = &history->waiting;
 	copy->time = tick->time;
 	copy->is_catch_up = tick->is_catch_up;
-	copy->readings.count = copy->changes.count = 0;
+	copy->readings.count = copy->changes.count = copy->marks.count = 0;
+	VEC_FOR_EACH (mark, &tick->marks)
+		mark_vec_push(&copy->marks, *mark);
 	VEC_FOR_EACH (reading, &tick->readings)
 		reading_vec_push(&copy->readings, *reading);
 	VEC_FOR_EACH (change, &tick->changes)
@@ -85,14 +100,8 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 		history->started_at = activity->started_at;
 	}
 	bool has_exited = false;
-	VEC_FOR_EACH (mark, &tick->marks) {
+	VEC_FOR_EACH (mark, &tick->marks)
 		has_exited |= mark->kind == MARK_EXIT;
-		if (mark->kind != MARK_GC && mark->kind != MARK_BACKGROUND_GC)
-			continue;
-		history->last_gc = MAX(history->last_gc, mark->time);
-		if (mark->value >= GENERATION_2)
-			history->last_full_gc = MAX(history->last_full_gc, mark->time);
-	}
 	if (history->is_waiting && !has_exited)
 		apply(history, activity, &history->waiting);
 	history->is_waiting = !tick->lacks_changes && !has_exited;

@@ -33,16 +33,22 @@ static inline struct site_state checkpoint_state(const struct checkpoint *checkp
 	return site < checkpoint->sites.count ? checkpoint->sites.items[site] : (struct site_state){ 0 };
 }
 
+/** When they began, or 0. */
+struct last_gcs {
+	int64_t any, full;
+};
+
 /** Its sink starts afresh with each new activity. */
 struct site_history {
 	struct tick_sink sink;
 	struct checkpoint stored[MOST_CHECKPOINTS], latest;
 	unsigned stored_count;
-	int64_t start, end;            // of the time that ticks cover
-	int64_t last_gc, last_full_gc; // when they began, or 0
+	int64_t start, end;  // of the time that ticks cover
+	struct last_gcs gcs; // from a tick before the latest, so that what they freed is known
 
 	// Private:
 	int64_t started_at, spacing;
+	struct last_gcs latest_gcs;
 	// A tick waits for the next, since the last of a process that exits shows it freeing what it had leaked.
 	struct tick waiting;
 	bool is_waiting;

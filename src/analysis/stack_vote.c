@@ -2,10 +2,15 @@
 
 #define RANKS 4
 
+bool frame_is_generated(const struct frame *frame)
+{
+	return strncmp(frame->function, "DynamicClass.", strlen("DynamicClass.")) == 0;
+}
+
 static bool is_own(const struct frame *frame)
 {
 	bool stands_for_no_code = !*frame->assembly && strchr("<[", *frame->function);
-	return !frame->in_framework && !stands_for_no_code;
+	return !frame->in_framework && !stands_for_no_code && !frame_is_generated(frame);
 }
 
 uint32_t stack_from_own(const struct profile *profile, uint32_t stack)

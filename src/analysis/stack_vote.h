@@ -5,6 +5,9 @@
 
 #define FRAME_NONE UINT32_MAX
 
+/** Whether it is a dynamic method, such as a compiled expression. */
+bool frame_is_generated(const struct frame *frame);
+
 /** The part of @stack from its innermost frame in the user's code outwards, or STACK_NONE. Accepts STACK_NONE. */
 uint32_t stack_from_own(const struct profile *profile, uint32_t stack);
 

@@ -208,6 +208,9 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 	if (finding->stack_is_guessed)
 		answer_line(answer, STYLE_STRONG, "No sample is known to be one of them, but %s allocates %s.", line,
 			    finding->objects);
+	else if (own == STACK_NONE && frame_is_generated(&profile_innermost(stacks, finding->stack)->place))
+		answer_line(answer, STYLE_STRONG,
+			    "The memory is allocated by generated code (%s), which may have inlined yours.", line);
 	else
 		answer_line(answer, STYLE_STRONG, "The memory is allocated by %s.", line);
 }

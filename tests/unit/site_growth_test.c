@@ -177,10 +177,10 @@ static void objects_leak_only_if_they_have_survived_a_gc(void **state)
 	(void)state;
 	assert_objects(-1, 0, 0, "no-leak; doubt");
 	assert_objects(2, 2, 0, "no-leak; doubt");
-	assert_objects(18, 0, 0, "leak; growing-stack");
+	assert_objects(16, 0, 0, "leak; growing-stack");
 	// A cache that turns over leaves its dead in the oldest generation.
-	assert_objects(18, 1, MEGABYTE, "no-leak; doubt");
-	assert_objects(18, 2, MEGABYTE, "leak; growing-stack");
+	assert_objects(16, 1, MEGABYTE, "no-leak; doubt");
+	assert_objects(16, 2, MEGABYTE, "leak; growing-stack");
 }
 
 static void assert_series(const char *name, int64_t (*value_at)(int second), const char *expected)
@@ -240,6 +240,7 @@ static unsigned count_blamed(int64_t rate, int lifetime)
 			samples[second] = sample(&random, rate);
 			change(&recording, site,
 			       samples[second] - (second >= lifetime ? samples[second - lifetime] : 0));
+			recording.tick.changes.items->values[MEASURE_ALLOCATED_BYTES] = samples[second];
 			end_second(&recording, rate);
 		}
 		blamed += diagnose(&recording)->verdict == VERDICT_LEAK;
@@ -252,7 +253,7 @@ static unsigned count_blamed(int64_t rate, int lifetime)
 static void sampling_neither_hides_a_leak_nor_makes_one(void **state)
 {
 	(void)state;
-	assert_in_range(count_blamed(50 * (int64_t)KIB, 30), RUNS * 80 / 100, RUNS);
+	assert_in_range(count_blamed(50 * (int64_t)KIB, 30), RUNS * 90 / 100, RUNS);
 	assert_in_range(count_blamed(200 * (int64_t)KIB, 30), RUNS * 98 / 100, RUNS);
 	assert_in_range(count_blamed(200 * (int64_t)KIB, 2), 0, RUNS / 100);
 	assert_in_range(count_blamed(2 * MEGABYTE, 2), 0, RUNS / 100);

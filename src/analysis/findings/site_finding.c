@@ -21,7 +21,7 @@ const char *describe_frame(struct string_pool *strings, const struct profile *pr
 			name--;
 		return string_pool_format(strings, "%s (%s:%u)", frame->function, name, frame->line);
 	}
-	if (!*frame->assembly)
+	if (!*frame->assembly || frame_is_generated(frame))
 		return string_pool_add(strings, frame->function);
 	if (strcmp(frame->function, FRAME_UNRESOLVED) == 0)
 		return string_pool_format(strings, "code in %s", frame->assembly);
@@ -114,7 +114,7 @@ struct finding explain_site_grower(const struct site_evidence *evidence, const s
 	finding.title = string_pool_format(evidence->strings, "%s allocates %s objects that are not collected",
 					   finding.name, site->type);
 	finding.advice =
-		evidence->history->last_full_gc
+		evidence->history->gcs.full
 			? "It takes snapshots to name the field that holds them."
 			: "It takes snapshots to name the field that holds them. No full GC ran, so they may also be "
 			  "dead in the oldest generation.";
