@@ -29,7 +29,7 @@ DEFINE_VEC(piece_vec, struct piece);
 
 /** A function as the innermost managed frame over native code. */
 struct native_call {
-	bool waits;
+	bool waits, may_block;
 	double rate; // the share of its time in which the thread runs
 	double wall, busy;
 };
@@ -53,6 +53,16 @@ static bool is_known_wait(const struct frame *frame)
 					     "Sys.Poll", "Sys.Select", "Sys.Accept", "ReadStdin" };
 	for (size_t i = 0; frame->in_framework && i < ARRAY_LENGTH(marks); i++)
 		if (strstr(frame->function, marks[i]) && !strstr(frame->function, "Spin"))
+			return true;
+	return false;
+}
+
+static bool is_call_to_system(const struct frame *frame)
+{
+	static const char *const marks[] = { "Interop+",      "ILStubClass.", "ConsolePal",
+					     "RandomAccess.", "SocketPal.",   "<unresolved>" };
+	for (size_t i = 0; i < ARRAY_LENGTH(marks); i++)
+		if (strstr(frame->function, marks[i]))
 			return true;
 	return false;
 }
@@ -183,10 +193,23 @@ static void share_once(struct scale *scale)
 	}
 }
 
-static void estimate(const struct scale *scale, struct piece *piece)
+/** .NET 9 and early builds of 10 mark nearly every sample as in native code, whatever the thread was doing. */
+static bool calls_everything_native(const struct scale *scale, unsigned runtime_major)
+{
+	double managed = 0, doubtful = 0;
+	VEC_FOR_EACH (piece, &scale->pieces) {
+		const struct native_call *call = call_of(scale, piece);
+		managed += call ? 0 : length_of(piece);
+		doubtful += call && !call->may_block ? length_of(piece) : 0;
+	}
+	return runtime_major >= 9 && managed < doubtful / 10;
+}
+
+static void estimate(const struct scale *scale, struct piece *piece, bool goes_by_names)
 {
 	const struct native_call *call = call_of(scale, piece);
-	if (!call || (!call->waits && piece->run->end - piece->run->start <= BRIEF_STAY))
+	if (!call || (goes_by_names && !call->may_block) ||
+	    (!call->waits && piece->run->end - piece->run->start <= BRIEF_STAY))
 		piece->cpu = length_of(piece);
 }
 
@@ -261,24 +284,32 @@ static void add_samples(const struct scale *scale)
 		struct profile_sample sample = {
 			.time = piece.start,
 			.duration = piece.end - piece.start,
-			.stack = piece.run && !piece.was_missed ? piece.run->stack
-								: stack_without_frames(profile, &piece),
+			.stack = piece.run ? piece.run->stack : stack_without_frames(profile, &piece),
 			.thread = piece.thread,
 			.in_native_code = !piece.run || piece.run->in_native_code,
 		};
+		uint64_t cpu = (uint64_t)MIN(piece.cpu, 0x1p62);
 		profile_add_sample(profile, &sample,
-				   (uint64_t[]){ (uint64_t)MIN(piece.cpu, 0x1p62), piece.run ? sample.duration : 0 });
+				   (uint64_t[]){ piece.was_missed ? 0 : cpu, piece.run ? sample.duration : 0 });
+		if (!piece.was_missed)
+			continue;
+		// Wall time stays where the samples put it, as in dotnet-trace.
+		sample.stack = stack_without_frames(profile, &piece);
+		profile_add_sample(profile, &sample, (uint64_t[]){ cpu, 0 });
 	}
 }
 
-void cpu_weights_apply(struct profile *profile, const struct thread_history *const *threads, size_t count)
+void cpu_weights_apply(struct profile *profile, const struct thread_history *const *threads, size_t count,
+		       unsigned runtime_major)
 {
 	AUTO(scale_deinit) struct scale scale = { .profile = profile };
 	scale.calls = xcalloc(profile->function_count + 1, sizeof(*scale.calls));
 	VEC_FOR_EACH (frame, &profile->frames) {
 		bool waits = is_known_wait(&frame->place);
 		scale.calls[frame->function] =
-			(struct native_call){ .waits = waits, .rate = waits ? WAITING_RATE : FIRST_NATIVE_RATE };
+			(struct native_call){ .waits = waits,
+					      .may_block = waits || is_call_to_system(&frame->place),
+					      .rate = waits ? WAITING_RATE : FIRST_NATIVE_RATE };
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		profile_thread_vec_push(
@@ -288,8 +319,12 @@ void cpu_weights_apply(struct profile *profile, const struct thread_history *con
 		cut_into_pieces(&scale, i, threads[i]);
 	}
 	if (profile->cpu_is_estimated) {
+		bool goes_by_names = calls_everything_native(&scale, runtime_major);
+		if (goes_by_names)
+			profile_warn(profile, "this runtime seems to mark managed code as native, so all but the "
+					      "framework's waits count as CPU time, even a P/Invoke that blocks");
 		VEC_FOR_EACH (piece, &scale.pieces)
-			estimate(&scale, piece);
+			estimate(&scale, piece, goes_by_names);
 	} else {
 		measure_managed_rate(&scale);
 		for (int round = 0; round < ROUNDS; round++)

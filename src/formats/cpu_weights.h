@@ -37,4 +37,5 @@ struct thread_history {
 };
 
 /** Adds the threads, and samples of CPU time and wall time. Windows are used unless `cpu_is_estimated`. */
-void cpu_weights_apply(struct profile *profile, const struct thread_history *const *threads, size_t count);
+void cpu_weights_apply(struct profile *profile, const struct thread_history *const *threads, size_t count,
+		       unsigned runtime_major);

@@ -43,6 +43,7 @@ struct trace_decoder {
 	int64_t first_time, last_time;
 	uint64_t samples, cut_samples, short_events;
 	bool has_windows;
+	unsigned runtime_major; // 0 if unknown
 };
 
 struct trace_decoder *trace_decoder_create(symbols_opener *open, void *context, const char *folder)
@@ -211,6 +212,10 @@ static struct error *take_event(void *context, const struct nettrace_event *even
 	case TRACE_PROCESS:
 		decoder->command_line = read_string(decoder, &r);
 		break;
+	case TRACE_RUNTIME_VERSION:
+		reader_bytes(&r, 6 * sizeof(uint16_t)); // its instance and kind, and the version of its library
+		decoder->runtime_major = reader_u16(&r);
+		break;
 	case TRACE_METHOD_GONE:
 		forget_addresses(decoder, &r);
 		__attribute__((fallthrough));
@@ -326,7 +331,7 @@ static void weigh_threads(struct trace_decoder *decoder, struct profile *profile
 		}
 	}
 	profile->overhead = (int64_t)MIN(overhead, LATEST_TIME);
-	cpu_weights_apply(profile, shown, count);
+	cpu_weights_apply(profile, shown, count, decoder->runtime_major);
 }
 
 static void add_warnings(const struct trace_decoder *decoder, const struct nettrace_summary *trace,

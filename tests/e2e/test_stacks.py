@@ -88,13 +88,27 @@ def test_work_that_the_sampler_missed_is_not_blamed_on_a_wait(heapwhy, file_of):
     trace.run(built.BUSY, 220, 270, built.MAIN, built.SLEEP, state=built.IN_NATIVE_CODE)
     for start, end, used in (0, 10, 0), (10, 210, 200), (210, 240, 0), (240, 260, 20), (260, 270, 0):
         trace.used(built.BUSY, start, end, used)
-    answer = heapwhy.json("stacks", file_of(trace.end(270)))
+    file = file_of(trace.end(270))
+    assert times(heapwhy.json("stacks", file, "--wall")["rows"])["System.Threading.Thread.Sleep"] == (270, 270)
+    answer = heapwhy.json("stacks", file)
     own = {name: own for name, (own, _) in times(answer["rows"]).items() if own}
     assert own == {
         "[unsampled code]": pytest.approx(200, abs=3),
         "System.Threading.Thread.Sleep": pytest.approx(20, abs=3),
     }
     assert len(answer["warnings"]) == 1 and "of the CPU time is in unsampled code" in answer["warnings"][0]
+
+
+@pytest.mark.parametrize(("major", "counted"), [(8, {}), (9, {PAY: 100})])
+def test_the_estimate_knows_that_dotnet_9_calls_everything_native(heapwhy, file_of, major, counted):
+    trace = built.ProfileTrace()
+    trace.describe(20, "Microsoft-Windows-DotNETRuntimeRundown", 187, "")
+    trace.run(built.BUSY, 0, 100, built.MAIN, built.PAY, state=built.IN_NATIVE_CODE)
+    trace.run(built.ASLEEP, 0, 100, built.MAIN, built.SLEEP, state=built.IN_NATIVE_CODE)
+    trace.add(20, 100, built.pack("7H", 0, 2, 0, 0, 0, 0, major))
+    answer = heapwhy.json("stacks", file_of(trace.end(100)))
+    assert {name: own for name, (own, _) in times(answer["rows"]).items() if own} == counted
+    assert any("mark managed code as native" in warning for warning in answer["warnings"]) == bool(counted)
 
 
 def test_views(heapwhy, shop):

@@ -258,7 +258,8 @@ def test_the_same_line_as_dotnet_trace(heapwhy, start, newest, tmp_path, kind):
     assert shape(documents[0]) == shape(documents[1])
     for whose, document in zip(said, documents, strict=True):
         (busy,) = (calls for calls in read(document).values() if f"cpu!{COMPUTE}(int32)" in calls)
-        assert {"Threads", "CPU_TIME", "UNMANAGED_CODE_TIME", "cpu!Cpu.Work.Alternate()"} <= busy.keys()
+        assert {"Threads", "UNMANAGED_CODE_TIME", "cpu!Cpu.Work.Alternate()"} <= busy.keys()
+        assert "CPU_TIME" in busy or newest.major == 9  # which marks managed code as native
         found = counts(heapwhy, tmp_path / f"{whose}.nettrace")
         assert {(SAMPLER, 0), (RUNTIME, 9), (f"{RUNTIME}Rundown", 144), (f"{RUNTIME}Rundown", 154)} <= found.keys()
 
@@ -268,7 +269,8 @@ def test_the_same_line_as_dotnet_trace(heapwhy, start, newest, tmp_path, kind):
     ours = tools.top_functions(heapwhy.run("trace", *report, "--wall").stdout)
     assert ours["Work.Compute(int32)"][0] == pytest.approx(theirs["Work.Compute(int32)"][0], abs=2)
     answer = heapwhy.json("stacks", tmp_path / "theirs.nettrace", "--function", "Alternate")
-    assert answer["estimated"] and answer["rows"][2]["function"] == COMPUTE
+    costliest = "Cpu.Work.SleepInC" if newest.major == 9 else COMPUTE  # there, a P/Invoke looks like managed code
+    assert answer["estimated"] and answer["rows"][2]["function"] == costliest
 
 
 def assert_high_cpu_is_found(heapwhy, start, runtime, file, duration):
