@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import processes
-from harness import REPO, SERVER_GC, wait_until
+from harness import REPO, SERVER_GC, Runtime, wait_until
 from isolation import MemoryGroup
 from recordings import PATIENCE, await_ticks, recording
 
@@ -172,6 +173,15 @@ def test_heap_events_name_their_types_during_a_recording(heapwhy, start, newest,
         await_reading(heapwhy, file, "assemblies")
         for _ in range(2):
             assert heapwhy.rows(target.pid, "--mode", "events")["Movers.Owned"]["count"] == 1000
+
+
+@pytest.mark.slow
+def test_dotnet_6_gets_its_counters_only_once_it_is_old_enough(heapwhy, start, tmp_path):
+    before, file = time.monotonic(), tmp_path / "file"
+    target = start("movers", Runtime.get(6))
+    with attached(heapwhy, target, file):
+        await_reading(heapwhy, file, "assemblies")
+        assert time.monotonic() - before > 9
 
 
 def line_of(word):

@@ -14,6 +14,8 @@
 #define COUNTERS "EventCounters\\" RUNTIME_COUNTERS ",EventCounters\\Microsoft.AspNetCore.Hosting"
 // Each thread that writes takes 100 KB or more of it until the next flush, and server GC has one for each processor.
 #define BUFFER_MB 16
+#define FIRST_WITH_SAFE_COUNTERS 8
+#define LEAST_AGE_FOR_COUNTERS (10 * SECOND)
 #define MOST_COUNTERS 256
 #define COUNTER_LIFE (3 * SECOND)
 #define TIME_TO_START SECOND
@@ -55,9 +57,10 @@ struct vitals {
 	size_t descriptors, sockets; // 0 and 0 if unknown
 	int64_t count_descriptors_at;
 
-	struct event_feed *feed; // NULL until there is a runtime
+	struct event_feed *feed;          // NULL until there is a runtime
+	struct event_feed *late_counters; // NULL if they are in the first feed
 	int64_t feed_began;
-	bool is_stopped;
+	bool has_counters, is_stopped;
 	struct counter_selection selection;
 
 	pthread_mutex_t lock; // of what follows, which the feed's thread fills
@@ -157,6 +160,7 @@ void vitals_destroy(struct vitals *vitals)
 {
 	if (!vitals)
 		return;
+	event_feed_destroy(vitals->late_counters);
 	event_feed_destroy(vitals->feed);
 	cgroup_meter_destroy(vitals->container);
 	counter_reader_deinit(&vitals->counters);
@@ -168,19 +172,28 @@ void vitals_destroy(struct vitals *vitals)
 	free(vitals);
 }
 
-void vitals_poll(struct vitals *vitals, bool has_runtime)
+/** .NET 6 can crash if it exits while its counters make their first write, which a short run is likely to do. */
+static bool may_start_counters(const struct vitals *vitals)
 {
-	if (!has_runtime || vitals->feed || vitals->is_stopped)
-		return;
-	struct session_options session = counter_reader_request(&vitals->counters);
-	struct session_provider_vec *providers = &vitals->counters.providers;
-	session_provider_vec_push(
-		providers, (struct session_provider){ PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL });
-	session.providers = providers->items;
-	session.provider_count = providers->count;
-	session.buffer_mb = event_feed_buffer_mb(vitals->process, BUFFER_MB);
-	vitals->feed_began = clock_now();
-	vitals->feed = event_feed_start(&(struct event_feed_options){
+	return strtoul(vitals->activity->process.runtime, NULL, 10) >= FIRST_WITH_SAFE_COUNTERS ||
+	       clock_wall() - vitals->process->started_at >= LEAST_AGE_FOR_COUNTERS;
+}
+
+static struct event_feed *start_feed(struct vitals *vitals, bool with_gcs, bool with_counters)
+{
+	static const struct session_provider gcs = { PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL };
+	struct session_options session = { &gcs, 1, event_feed_buffer_mb(vitals->process, BUFFER_MB),
+					   .no_stacks = true };
+	if (with_counters) {
+		struct session_provider_vec *providers = &vitals->counters.providers;
+		counter_reader_request(&vitals->counters);
+		if (with_gcs)
+			session_provider_vec_push(providers, gcs);
+		session.providers = providers->items;
+		session.provider_count = providers->count;
+		vitals->has_counters = true;
+	}
+	return event_feed_start(&(struct event_feed_options){
 		.process = vitals->process,
 		.session = session,
 		.sink = { .context = vitals, .kind = tag_kind, .event = take_event, .in_time_order = true },
@@ -189,9 +202,22 @@ void vitals_poll(struct vitals *vitals, bool has_runtime)
 	});
 }
 
+void vitals_poll(struct vitals *vitals, bool has_runtime)
+{
+	if (!has_runtime || vitals->has_counters || vitals->is_stopped)
+		return;
+	if (!vitals->feed) {
+		vitals->feed_began = clock_now();
+		vitals->feed = start_feed(vitals, true, may_start_counters(vitals));
+	} else if (may_start_counters(vitals)) {
+		vitals->late_counters = start_feed(vitals, false, true);
+	}
+}
+
 void vitals_stop(struct vitals *vitals)
 {
 	vitals->is_stopped = true;
+	event_feed_stop(vitals->late_counters);
 	event_feed_stop(vitals->feed);
 }
 
