@@ -12,6 +12,11 @@ int command_exit_code;
 struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
 {
 	TRY(source_open(argument, &arguments->capture, &input->source));
+	return input_load_snapshot(input, arguments, parts);
+}
+
+struct error *input_load_snapshot(struct input *input, const struct arguments *arguments, unsigned parts)
+{
 	terminal_progress(source_is_live(input->source) ? "Taking a snapshot of %s" : "Reading %s",
 			  source_argument(input->source));
 	TRY(source_load(input->source, SOURCE_LAST, parts, &input->snapshot));

@@ -116,6 +116,8 @@ struct input {
 /** Opens the SOURCE @argument, which may be NULL, and loads its last snapshot with the graph_parts in @parts. */
 MUST_USE struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument,
 				  unsigned parts);
+/** The second half of that, for an input whose `source` is open. */
+MUST_USE struct error *input_load_snapshot(struct input *input, const struct arguments *arguments, unsigned parts);
 void input_deinit(struct input *input);
 
 /** For --only. It suggests the question that counts alone can answer; @after and @type may be NULL. */

@@ -16,6 +16,7 @@
 	X(threads_command) \
 	X(stacks_command) \
 	X(timeline_command) \
+	X(sql_command) \
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \

@@ -5,8 +5,11 @@
 void answer_deinit(struct answer *answer)
 {
 	VEC_FOR_EACH (passage, &answer->passages) {
-		if (passage->table)
-			big_array_destroy(passage->table->cells);
+		if (!passage->table)
+			continue;
+		big_array_destroy(passage->table->cells);
+		big_array_destroy(passage->table->kinds);
+		big_array_destroy(passage->table->texts);
 		free(passage->table);
 	}
 	passage_vec_deinit(&answer->passages);
@@ -56,7 +59,7 @@ struct error *answer_add_table(struct answer *answer, const struct table_layout 
 	TRY(BIG_ARRAY_CREATE(&cells, shown * layout->column_count));
 	size_t columns_size = layout->column_count * sizeof(*layout->columns);
 	*ret = xcalloc(1, sizeof(**ret) + columns_size);
-	**ret = (struct table){ *layout, shown, row_count - shown, cells };
+	**ret = (struct table){ .layout = *layout, .row_count = shown, .omitted = row_count - shown, .cells = cells };
 	(*ret)->layout.columns = memcpy(*ret + 1, layout->columns, columns_size);
 	passage_vec_push(&answer->passages, (struct passage){ .table = *ret });
 	return NULL;

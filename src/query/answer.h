@@ -55,6 +55,7 @@ struct table_layout {
 	const struct column *columns; // a table has its own copy
 	size_t column_count;
 	bool not_in_text, not_in_csv;
+	bool keeps_order; // of the columns, in text too
 };
 /** For a layout's initialiser: { .key = "rows", TABLE_COLUMNS(columns) }. */
 #define TABLE_COLUMNS(array) .columns = (array), .column_count = ARRAY_LENGTH(array)
@@ -64,6 +65,10 @@ struct table {
 	size_t row_count;
 	size_t omitted; // rows that --top cut off
 	union cell *cells;
+
+	// Big arrays that the answer owns, or NULL.
+	uint8_t *kinds; // a column_kind for each cell. That of its column then only aligns it
+	char *texts;    // for cells to point into
 };
 
 static inline union cell *table_row(const struct table *table, size_t row)

@@ -38,6 +38,11 @@ static bool is_unknown(enum column_kind kind, union cell cell)
 				     : cell.number == CELL_UNKNOWN;
 }
 
+static enum column_kind kind_at(const struct table *table, const union cell *row, size_t index)
+{
+	return table->kinds ? table->kinds[row + index - table->cells] : table->layout.columns[index].kind;
+}
+
 static void set_style(struct writer *writer, enum text_style style, bool on)
 {
 	static const char *const codes[] = {
@@ -114,7 +119,8 @@ static size_t measure_column(struct writer *writer, const struct table *table, s
 	const struct column *column = &table->layout.columns[index];
 	size_t width = strlen(column->heading);
 	for (size_t row = 0; row < table->row_count; row++) {
-		size_t needed = text_width(cell_for_people(writer, column->kind, table_row(table, row)[index]));
+		const union cell *cells = table_row(table, row);
+		size_t needed = text_width(cell_for_people(writer, kind_at(table, cells, index), cells[index]));
 		width = MAX(width, MIN(needed, WIDEST_PADDED));
 	}
 	return width;
@@ -126,7 +132,7 @@ static struct shown_column_vec arrange_columns(struct writer *writer, const stru
 	for (int text = 0; text <= 1; text++) {
 		for (size_t i = 0; i < table->layout.column_count; i++) {
 			const struct column *column = &table->layout.columns[i];
-			if (column->heading && (column->kind == COLUMN_TEXT) == text)
+			if (column->heading && (column->kind == COLUMN_TEXT || table->layout.keeps_order) == text)
 				shown_column_vec_push(&shown,
 						      (struct shown_column){ i, measure_column(writer, table, i) });
 		}
@@ -149,7 +155,8 @@ static void write_text_row(struct writer *writer, const struct table *table, con
 	size_t owed = 0;
 	VEC_FOR_EACH (place, shown) {
 		const struct column *column = &table->layout.columns[place->index];
-		const char *text = row ? cell_for_people(writer, column->kind, row[place->index]) : column->heading;
+		const char *text = row ? cell_for_people(writer, kind_at(table, row, place->index), row[place->index])
+				       : column->heading;
 		size_t padding = place->width - MIN(text_width(text), place->width);
 		if (place == &shown->items[shown->count - 1])
 			owed += INDENT * depth_of(table, row);
@@ -223,12 +230,13 @@ static json_t *row_as_json(const struct table *table, const union cell *row)
 		const struct column *column = &table->layout.columns[i];
 		if (!column->key)
 			continue;
-		json_t *value = is_unknown(column->kind, row[i]) ? json_null()
-				: column->kind == COLUMN_TEXT    ? json_text(row[i].text)
-				: column->kind == COLUMN_REAL    ? json_number(row[i].real)
-				: column->kind == COLUMN_SECONDS ? json_real((double)row[i].number / 1e9)
-				: column->kind == COLUMN_ADDRESS ? json_text(text_address(row[i].number).text)
-								 : json_integer(row[i].number);
+		enum column_kind kind = kind_at(table, row, i);
+		json_t *value = is_unknown(kind, row[i]) ? json_null()
+				: kind == COLUMN_TEXT    ? json_text(row[i].text)
+				: kind == COLUMN_REAL    ? json_number(row[i].real)
+				: kind == COLUMN_SECONDS ? json_real((double)row[i].number / 1e9)
+				: kind == COLUMN_ADDRESS ? json_text(text_address(row[i].number).text)
+							 : json_integer(row[i].number);
 		json_object_set_new_nocheck(object, column->key, value);
 	}
 	return object;
@@ -298,7 +306,7 @@ static void write_csv_row(struct writer *writer, const struct table *table, cons
 		buffer_append_text(&writer->out, separator);
 		separator = ",";
 		if (row)
-			write_csv_cell(writer, column->kind, row[i]);
+			write_csv_cell(writer, kind_at(table, row, i), row[i]);
 		else
 			text_append_csv_cell(&writer->out, column->key);
 	}
