@@ -145,7 +145,9 @@ static struct hold join(struct inquiry *inquiry, const struct co_holder *other, 
 static void lead_with_users(const struct holder_tree *tree, struct hold_vec *holds)
 {
 	VEC_FOR_EACH (hold, holds) {
-		if (holder_is_users(tree, hold->holder)) {
+		// A word on a running thread's stack may be stale, and so is no place to mend.
+		if (holder_is_users(tree, hold->holder) &&
+		    tree->holders[holder_root_of(tree, hold->holder)].root_kind != ROOT_CONSERVATIVE) {
 			struct hold users = *hold;
 			memmove(holds->items + 1, holds->items, (size_t)(hold - holds->items) * sizeof(*hold));
 			holds->items[0] = users;

@@ -9,7 +9,6 @@ import time
 
 import pytest
 
-import processes
 from harness import MAJORS, REPO, Runtime, target_dll
 from native_programs import SOURCES, line_of, tool
 from recordings import await_end, recording
@@ -88,8 +87,14 @@ def scenarios(heapwhy, start_shared, shared_path):
     return side_by_side(jobs)
 
 
-def test_a_serializer_for_each_message_is_found_by_hand(scenarios, runtime, heapwhy):
-    file = scenarios["serializers", runtime.major].result()
+@pytest.fixture(params=MAJORS, ids=lambda major: f"net{major}")
+def major(request):
+    """In place of `runtime`, by which pytest would order tests across modules and so record the scenarios again."""
+    return request.param
+
+
+def test_a_serializer_for_each_message_is_found_by_hand(scenarios, major, heapwhy):
+    file = scenarios["serializers", major].result()
     grown = heapwhy.json("diff", f"{file}:1", file, "--top", 5)["rows"]
     assert any(re.fullmatch(r"System\.Reflection\..*Assembly.*", r["name"]) and r["count_change"] > 20 for r in grown)
     assemblies = series(heapwhy, file, "assemblies")
@@ -104,8 +109,8 @@ def test_a_serializer_for_each_message_is_found_by_hand(scenarios, runtime, heap
     assert (constructor, "Billing.Inbox.Parse", line_in("serializers", "serializer")) in calls
 
 
-def test_a_serializer_for_each_message_leaks_assemblies(scenarios, runtime, heapwhy):
-    finding = only_finding(heapwhy.json("why", scenarios["serializers", runtime.major].result()))
+def test_a_serializer_for_each_message_leaks_assemblies(scenarios, major, heapwhy):
+    finding = only_finding(heapwhy.json("why", scenarios["serializers", major].result()))
     line = line_in("serializers", "serializer")
     assert (finding["kind"], place(finding["own_frame"])) == ("dynamic-assemblies", ("Billing.Inbox.Parse", line))
     assert finding["title"] == (
@@ -117,8 +122,8 @@ def test_a_serializer_for_each_message_leaks_assemblies(scenarios, runtime, heap
     assert finding["bytes_change"] > 0 and finding["estimated"]
 
 
-def test_a_cached_serializer_is_flat(scenarios, runtime, heapwhy):
-    file = scenarios["fixed", runtime.major].result()
+def test_a_cached_serializer_is_flat(scenarios, major, heapwhy):
+    file = scenarios["fixed", major].result()
     assert_no_leak(heapwhy.json("why", file))
     assert len(set(series(heapwhy, file, "assemblies")[-5:])) == 1
 
@@ -126,11 +131,11 @@ def test_a_cached_serializer_is_flat(scenarios, runtime, heapwhy):
         stacks = heapwhy.json("diff", f"{file}:2", file, "--by", "stack", "--kind", "malloc", "--top", 0)["rows"]
         return sum(row["bytes_change"] for row in stacks if "Serialization.TempAssembly" in str(row["frames"]))
 
-    assert late_growth(file) <= 0 < late_growth(scenarios["serializers", runtime.major].result())
+    assert late_growth(file) <= 0 < late_growth(scenarios["serializers", major].result())
 
 
-def test_proxies_that_are_never_closed_are_found_by_hand(scenarios, runtime, heapwhy):
-    file = scenarios["proxies", runtime.major].result()
+def test_proxies_that_are_never_closed_are_found_by_hand(scenarios, major, heapwhy):
+    file = scenarios["proxies", major].result()
     sockets = series(heapwhy, file, "sockets")
     assert sockets[-1] > sockets[0] + 100
 
@@ -149,11 +154,12 @@ def test_proxies_that_are_never_closed_are_found_by_hand(scenarios, runtime, hea
     assert rows("--only", "new")["System.Net.Sockets.Socket"]["new"] == pytest.approx(proxies["new"], abs=2)
 
 
-def test_proxies_that_are_never_closed_own_the_sockets(scenarios, runtime, heapwhy):
-    finding = only_finding(heapwhy.json("why", scenarios["proxies", runtime.major].result()))
+def test_proxies_that_are_never_closed_own_the_sockets(scenarios, major, heapwhy):
+    finding = only_finding(heapwhy.json("why", scenarios["proxies", major].result()))
     assert (finding["kind"], finding["path"]["root"]) == ("sockets", "static Gateway.Program.Factory")
     assert finding["title"] == (
-        "Gateway.Clients.ProxyFactory._open keeps filling with Gateway.Clients.StockProxy objects, whose sockets are open"
+        "Gateway.Clients.ProxyFactory._open keeps filling with Gateway.Clients.StockProxy objects, "
+        "whose sockets are open"
     )
     assert finding["sockets"]["now"] == pytest.approx(finding["path"]["count"], abs=1)
     assert ("Gateway.Clients.ProxyFactory.Create", line_in("proxies", "proxy")) in map(place, finding["stack"])
@@ -322,7 +328,7 @@ def test_the_first_lines_give_the_field_and_the_line_and_the_command_is_ended(he
         f"The memory is allocated by Media.Player.Remember (Program.cs:{line_in('player', 'managed')}).",
     ]
     (ready,) = [line for line in result.stderr.splitlines() if line.startswith("ready ")]
-    assert processes.has_ended(int(ready.split()[1]))
+    await_end(int(ready.split()[1]))
     assert result.stdout.splitlines()[-1].startswith("Next: heapwhy run --snapshot-every 10s -- sh -c ")
 
 

@@ -112,11 +112,11 @@ struct finding finding_explain(const struct evidence *evidence, const struct sus
 		.trend = suspect->trend,
 		.stack = STACK_NONE,
 	};
-	VEC_FOR_EACH (hold, &suspect->holds)
-		named_path_vec_push(&finding.holders, describe_hold(evidence, hold));
+	finding.name = named_path_vec_push(&finding.holders, describe_hold(evidence, lead))->holder;
+	for (size_t i = 1; i < suspect->holds.count; i++)
+		named_path_vec_push(&finding.holders, describe_hold(evidence, &suspect->holds.items[i]));
 	if (evidence->test != GROWTH_SIZE)
 		finding.counted = count_sockets(&suspect->trend);
-	finding.name = finding.holders.items[0].holder;
 	for (size_t i = 0; i < ARRAY_LENGTH(explainers); i++)
 		if (explainers[i](evidence, suspect, &finding))
 			break;
