@@ -102,6 +102,8 @@ static const struct known_type table[] = {
 	PART(THREADING "CancellationTokenSource+CallbackNode", .mechanism = MECHANISM_TOKEN_SOURCE, .inner = "Next",
 	     .incidental = "Registrations Prev"),
 
+	// No pool, but it settles like one: the JIT's records on .NET 6, which grow while code warms up.
+	{ COMPILER "GCHeapHash", .mechanism = MECHANISM_POOL },
 	{ "System.Buffers.SharedArrayPool", .mechanism = MECHANISM_POOL },
 	{ "System.Buffers.TlsOverPerCoreLockedStacksArrayPool", .mechanism = MECHANISM_POOL },
 	{ "System.Buffers.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL },

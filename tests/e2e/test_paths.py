@@ -149,7 +149,8 @@ def test_every_known_field_is_in_the_runtime(library):
     renamed = {f"System.Buffers.{'Shared' if target.runtime.major < 8 else 'TlsOverPerCoreLockedStacks'}ArrayPool"}
     # The target does not load ASP.NET Core. These rows name no fields.
     kestrels = {name for name in rows if re.search("MemoryPool|SenderPool|Pipelines", name)}
-    assert missing - kestrels == too_new | renamed
+    gone = {"System.Runtime.CompilerServices.GCHeapHash"} if target.runtime.major > 6 else set()
+    assert missing - kestrels == too_new | renamed | gone
 
 
 def test_every_known_collection_is_one_step(library, heapwhy):
