@@ -95,7 +95,7 @@ def major(request):
 
 def test_a_serializer_for_each_message_is_found_by_hand(scenarios, major, heapwhy):
     file = scenarios["serializers", major].result()
-    grown = heapwhy.json("diff", f"{file}:1", file, "--top", 5)["rows"]
+    grown = heapwhy.json("diff", f"{file}:1", file)["rows"]
     assert any(re.fullmatch(r"System\.Reflection\..*Assembly.*", r["name"]) and r["count_change"] > 20 for r in grown)
     assemblies = series(heapwhy, file, "assemblies")
     assert assemblies[-1] > assemblies[0] + 20
