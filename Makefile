@@ -38,7 +38,9 @@ demo:
 	@scripts/demo
 
 test: deps
-	@$(MAKE) runtimes targets all sanitize
+	@$(MAKE) runtimes
+	@$(MAKE) -j$(JOBS) targets
+	@$(MAKE) all sanitize
 	@scripts/test
 
 test-slow: deps

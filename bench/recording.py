@@ -13,7 +13,8 @@ from pathlib import Path
 
 from measure import REPO, BenchError, Command, Setting, built, run
 
-WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
+JSON_WARM_SECONDS = 6
+WEB_WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
 SECONDS = 10
 MALLOC_CALLS = 10_000_000
 SIDES: dict[str, list[str] | None] = {"none": None, "control": None, "default": [], "exact": ["--exact"]}
@@ -66,8 +67,8 @@ def ask(process: Process, line: str) -> str:
     return process.stdout.readline()
 
 
-def microseconds_per_request(process: Process, work_for: Callable[[int], int]) -> float:
-    work_for(WARM_SECONDS)
+def microseconds_per_request(process: Process, warm_seconds: int, work_for: Callable[[int], int]) -> float:
+    work_for(warm_seconds)
     before = cpu_seconds(process.pid)
     requests = work_for(SECONDS)
     return (cpu_seconds(process.pid) - before) * 1e6 / requests
@@ -75,7 +76,9 @@ def microseconds_per_request(process: Process, work_for: Callable[[int], int]) -
 
 def json_work(setting: Setting, options: list[str] | None) -> float:
     with started(setting, options, "allocator") as (process, _):
-        return microseconds_per_request(process, lambda seconds: int(ask(process, f"json-for {seconds}")))
+        return microseconds_per_request(
+            process, JSON_WARM_SECONDS, lambda seconds: int(ask(process, f"json-for {seconds}"))
+        )
 
 
 def web_work(setting: Setting, options: list[str] | None) -> float:
@@ -89,7 +92,7 @@ def web_work(setting: Setting, options: list[str] | None) -> float:
                 raise BenchError(f"wrk failed: {output}")
             return int(count[1])
 
-        return microseconds_per_request(process, load)
+        return microseconds_per_request(process, WEB_WARM_SECONDS, load)
 
 
 def spread(values: list[float], form: str) -> str:

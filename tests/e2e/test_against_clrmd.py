@@ -73,7 +73,9 @@ def compiler_core(start, folder):
     references = [f"-reference:{library}" for library in Runtime.get(10).framework.glob("System*.dll")]
     sources = [folder / "Held.cs", *(REPO / "tests/targets/roots").glob("*.cs")]
     options = ["-nologo", "-unsafe", "-warn:0", f"-doc:{folder}/out.xml", f"-out:{folder}/out.dll"]
-    target = start.command([sdk / "dotnet", compiler, *options, *references, *sources], ready=None)
+    # With fewer heaps than processors, the DAC hides handles from ClrMD: see src/dac_host/handle_tables.c.
+    all_heaps = {"DOTNET_GCDynamicAdaptationMode": "0"}
+    target = start.command([sdk / "dotnet", compiler, *options, *references, *sources], env=all_heaps, ready=None)
     with open_once_read(folder / "held.xml", target):
         return core_of_program(target, folder / "core")
 
