@@ -1,6 +1,7 @@
 """`sql`: the manual's queries against the other commands, indexes against scans, and what a query may not do."""
 
 import collections
+import contextlib
 import csv
 import io
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import REPO, target_dll, wait_until
+from isolation import MemoryGroup
 from recordings import await_ticks, recording
 
 pytestmark = pytest.mark.sanitized
@@ -355,6 +357,19 @@ def test_large_sort_comes_back_from_its_file_and_a_full_one_is_an_error(heapwhy)
 
     query = LARGE_SORT.format(40_000)
     heapwhy.fails("sql", STORED, query, preexec_fn=limit_files, says="temporary file", advises="TMPDIR")
+
+
+@pytest.mark.slow
+def test_keeps_within_a_memory_limit(heapwhy):
+    with contextlib.closing(MemoryGroup()) as group:
+        group.leave_room(96 << 20)
+        answer = heapwhy.json("sql", STORED, LARGE_SORT.format(200_000), "--top", 1, wrap=group.wrap)
+        assert (answer["rows"], answer["rows_omitted"]) == ([{"i": 200_000}], 199_999)
+        distinct = NUMBERS.format(40_000) + " SELECT count(DISTINCT printf('%4000d', i)) AS n FROM n"
+        assert heapwhy.json("sql", STORED, distinct, wrap=group.wrap)["rows"] == [{"n": 40_000}]
+        one_value = NUMBERS.format(200_000) + " SELECT length(group_concat(printf('%1000d', i))) FROM n"
+        heapwhy.fails("sql", STORED, one_value, wrap=group.wrap, says="more memory than is left")
+        assert group.kills() == 0
 
 
 def test_endless_sort_keeps_off_tmpfs_and_ends_on_ctrl_c(heapwhy):
