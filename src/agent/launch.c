@@ -60,6 +60,9 @@ static bool greet(enum agent_greeting greeting)
 	const char *setting = getenv(AGENT_VARIABLE);
 	if (!setting || *setting < '0' || *setting > '9')
 		return false;
+	// A forked child has its parent's state, but neither its thread nor its tables.
+	if (shared && !switches.is_original)
+		return false;
 	bool has_socket = setting[1] == '@';
 	bool is_app = has_socket ? recorder_accepts(setting + 2, greeting) : greeting == AGENT_GREETING_RUNTIME;
 	if (!is_app || has_started)

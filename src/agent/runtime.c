@@ -102,6 +102,13 @@ static hresult start_events(void)
 	return CALL(info, START_SESSION, 1L, &provider, 0L, &event_session);
 }
 
+/** A runtime that chose its slow allocator at the start refuses a mask that says otherwise. */
+static hresult set_event_mask(unsigned long low, unsigned long high)
+{
+	hresult result = CALL(info, SET_EVENT_MASK_2, low, high);
+	return result && CALL(info, SET_EVENT_MASK_2, low | ENABLE_OBJECT_ALLOCATED, high) ? result : 0;
+}
+
 void runtime_begin(void)
 {
 	uses_handles = has_handles && !session.exact;
@@ -115,7 +122,7 @@ void runtime_begin(void)
 	if (session.exact)
 		low |= ENABLE_OBJECT_ALLOCATED | MONITOR_OBJECT_ALLOCATED;
 	switches.managed = result == 0;
-	result = result ? result : CALL(info, SET_EVENT_MASK_2, low, high);
+	result = result ? result : set_event_mask(low, high);
 	result = result ? result : start_events();
 	if (result) {
 		tally.refusal = (uint32_t)result;
@@ -135,9 +142,7 @@ void runtime_silence(void)
 	if (event_session)
 		CALL(info, STOP_SESSION, event_session);
 	event_session = 0;
-	// The runtime chose its slow allocator at the start, and refuses a mask that says otherwise.
-	if (CALL(info, SET_EVENT_MASK_2, 0L, 0L) != 0)
-		CALL(info, SET_EVENT_MASK_2, (long)ENABLE_OBJECT_ALLOCATED, 0L);
+	set_event_mask(0, 0);
 }
 
 void runtime_end(void)

@@ -33,13 +33,24 @@ static void set_state(enum agent_state state)
 	futex_wake(&shared->state);
 }
 
+/** The runtime may run managed code on this thread, and stops such code with a signal. Other programs wait for it. */
+static void admit_runtime_signal(void)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGRTMIN);
+	pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
 static void end_session(void)
 {
 	if (!lock_take(&changing))
 		return;
 	bool had_hooks = atomic_exchange(&switches.native, false);
-	if (has_runtime)
+	if (has_runtime) {
+		admit_runtime_signal();
 		runtime_silence();
+	}
 	if (had_hooks)
 		patches_remove();
 	walkers_await_return();
@@ -70,8 +81,10 @@ static bool begin_session(uint32_t flags, bool from_start)
 		if (has_runtime || operators_exist())
 			patches_apply();
 	}
-	if (is_in_session && has_runtime)
+	if (is_in_session && has_runtime) {
+		admit_runtime_signal();
 		runtime_begin();
+	}
 	lock_release(&changing);
 	if (!is_in_session)
 		end_session();
@@ -166,9 +179,8 @@ static bool create_shared_memory(void)
 
 static bool start_thread(void)
 {
-	// The runtime may run managed code on it, and needs these to stop that code or to turn its faults into
-	// exceptions.
-	const int needed[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGRTMIN };
+	// The runtime needs these to turn the faults of managed code into exceptions.
+	const int needed[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP };
 	sigset_t blocked, before;
 	sigfillset(&blocked);
 	for (size_t i = 0; i < LENGTH(needed); i++)

@@ -65,7 +65,7 @@ void sleep_a_millisecond(void)
 /** The word names its holder, so that taking a lock and saying who has it are one step. */
 bool lock_take(struct lock *lock)
 {
-	const uint32_t self = (uint32_t)(thread_pointer() >> 8) << 2 | 2;
+	const uint32_t self = (uint32_t)(thread_pointer() / PAGE) << 2 | 2;
 	uint32_t waiters = 0;
 	for (unsigned spins = 0;; spins++) {
 		uint32_t seen = atomic_load_explicit(&lock->word, memory_order_relaxed);

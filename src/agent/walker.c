@@ -35,6 +35,7 @@ struct recent_frame {
 struct walker {
 	uintptr_t thread;
 	uintptr_t top, readable_from; // of that thread's own stack
+	bool was_elsewhere;           // the last walk was not on that stack
 	uint32_t generation, walks;   // of code and of rules, when `recent` and `last` were begun
 	struct recent_frame recent[RECENT_FRAMES];
 
@@ -126,6 +127,10 @@ static uintptr_t find_top(struct walker *walker, uintptr_t stack_pointer)
 		walker->readable_from = top & ~(PAGE - 1);
 		walker->last_count = 0;
 	}
+	if (UNLIKELY(walker->was_elsewhere)) {
+		walker->was_elsewhere = false;
+		walker->last_count = 0;
+	}
 	while (UNLIKELY(stack_pointer < walker->readable_from) && top - stack_pointer < LARGEST_STACK &&
 	       is_readable(walker->readable_from - PAGE))
 		walker->readable_from -= PAGE;
@@ -134,7 +139,7 @@ static uintptr_t find_top(struct walker *walker, uintptr_t stack_pointer)
 
 	// A signal's stack, or a coroutine's.
 	walker->last_count = 0;
-	walker->thread = 0;
+	walker->was_elsewhere = true;
 	for (top = stack_pointer & ~(PAGE - 1); top < stack_pointer + FOREIGN_STACK_SPAN && is_readable(top);)
 		top += PAGE;
 	return top;

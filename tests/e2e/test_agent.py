@@ -9,7 +9,7 @@ import pytest
 
 import isolation
 from harness import REPO, SERVER_GC, Heapwhy, target_dll, wait_until
-from recordings import PATIENCE, recording
+from recordings import PATIENCE, await_ticks, recording
 
 SOURCE = (REPO / "tests/targets/allocator/Program.cs").read_text().splitlines()
 THREADS = 4
@@ -216,6 +216,53 @@ def compile_c(name, output, *options):
 def test_holding_up_an_exit_does_not_turn_it_into_a_crash(heapwhy, tmp_path):
     compile_c("late_fault.c", tmp_path / "late_fault", "-pthread")
     heapwhy.run("run", "-o", tmp_path / "late.heapwhy", "--", tmp_path / "late_fault", status=7)
+
+
+@pytest.fixture(scope="module")
+def odd_host(tmp_path_factory):
+    program = tmp_path_factory.mktemp("odd") / "odd_host"
+    compile_c("odd_host.c", program, "-pthread")
+    return program
+
+
+def hosting(runtime):
+    return [next(runtime.root.glob("host/fxr/*/libhostfxr.so")), runtime.dotnet, target_dll("allocator")]
+
+
+def test_the_agents_thread_takes_no_signal_of_the_programs(heapwhy, odd_host, tmp_path):
+    heapwhy.run("run", "-o", tmp_path / "signal.heapwhy", "--", odd_host, status=7)
+
+
+def test_a_runtime_that_starts_in_a_forked_child_does_without_the_agent(heapwhy, newest, odd_host, tmp_path):
+    with recording(heapwhy, "run", "-o", tmp_path / "fork.heapwhy", "--", odd_host, "fork", *hosting(newest)) as launch:
+        launch.err.expect("warning: the agent could not be used: the runtime did not load it")
+        launch.send("exit")
+        launch.end(status=7)
+
+
+def test_an_app_that_replaces_itself_gives_a_warning(heapwhy, newest, odd_host, tmp_path):
+    file = tmp_path / "exec.heapwhy"
+    with recording(heapwhy, "run", "-o", file, "--", odd_host, "exec", *hosting(newest)) as launch:
+        launch.app_pid()
+        await_ticks(file)
+        launch.send("exit")
+        launch.err.expect("warning: the process replaced itself")
+        launch.end(signal.SIGTERM, status=128 + signal.SIGTERM)
+
+
+def test_attach_after_an_exact_recording_has_ended(heapwhy, newest, tmp_path):
+    file = tmp_path / "after.heapwhy"
+    command = [newest.dotnet, target_dll("allocator")]
+    with recording(heapwhy, "run", "--exact", "-o", tmp_path / "exact.heapwhy", "--", *command) as launch:
+        pid = launch.app_pid()
+        launch.process.kill()
+        launch.process.wait()
+        with recording(heapwhy, "attach", pid, "-o", file) as attach:
+            attach.begun()
+            launch.send("leak 20")
+            launch.out.expect("leaked")
+            attach.end(signal.SIGINT)
+    assert places(stacks(heapwhy, file, "--type", "Leaked")["stacks"][0])[0] == ("LeakOne", line_of("leak"))
 
 
 def test_it_works_beside_another_profiler(heapwhy, start, runtime, tmp_path):

@@ -208,6 +208,16 @@ static bool keeps_waiting(const struct agent_feed *feed, int64_t deadline)
 	return !has_stopped(feed) && clock_now() < deadline && !process_has_exited(feed->process);
 }
 
+/** A program without .NET passes the agent on, and its successor greets. An app does not. */
+static void check_for_exec(struct agent_feed *feed)
+{
+	if (has_stopped(feed) || !(feed->report.facts & AGENT_HAS_RUNTIME) || !agent_link_is_gone_from(feed->process))
+		return;
+	activity_warn(feed->activity, "the process replaced itself with another program, so later allocations are "
+				      "missing, and what was live then is still shown as live");
+	feed->report.facts |= AGENT_HAS_STOPPED;
+}
+
 void agent_feed_catch_up(struct agent_feed *feed, int64_t limit)
 {
 	uint32_t bell = agent_link_ring(feed->link);
@@ -215,6 +225,8 @@ void agent_feed_catch_up(struct agent_feed *feed, int64_t limit)
 	do
 		read_messages(feed, MIN(limit, LONGEST_WAIT));
 	while ((int32_t)(feed->report.bell - bell) < 0 && keeps_waiting(feed, deadline));
+	if ((int32_t)(feed->report.bell - bell) < 0)
+		check_for_exec(feed);
 }
 
 void agent_feed_stop(struct agent_feed *feed, int64_t limit)
@@ -224,7 +236,7 @@ void agent_feed_stop(struct agent_feed *feed, int64_t limit)
 	// Names first: the order to stop also lets go of a process that has just begun to exit.
 	agent_feed_catch_up(feed, limit);
 	site_names_resolve(feed->names, feed->report.code_generation);
-	if (feed->report.facts & AGENT_IS_EXITING)
+	if (feed->report.facts & (AGENT_IS_EXITING | AGENT_HAS_STOPPED))
 		return;
 	agent_link_stop(feed->link);
 	int64_t deadline = clock_now() + limit;

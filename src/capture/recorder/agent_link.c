@@ -83,6 +83,13 @@ bool agent_link_is_awaited(const struct process *process)
 	return link && link->shared->state == AGENT_AWAITING;
 }
 
+bool agent_link_is_gone_from(const struct process *process)
+{
+	AUTO(buffer_deinit) struct buffer maps = { 0 };
+	return !error_discard(process_read_file(process, "maps", &maps)) && !strstr(buffer_text(&maps), MEMFD_PATH) &&
+	       !process_has_exited(process);
+}
+
 uint32_t agent_link_ring(struct agent_link *link)
 {
 	uint32_t bell = ++link->shared->bell;

@@ -9,6 +9,9 @@ struct agent_link;
 /** Whether @process has an agent that has been counting since its start, and waits for a recorder. */
 bool agent_link_is_awaited(const struct process *process);
 
+/** Whether @process runs on without an agent, as after an exec(). */
+bool agent_link_is_gone_from(const struct process *process);
+
 /**
  * Starts a session with @flags, or takes over the one that awaits a recorder. ERROR_NOT_FOUND if the process has no
  * agent of this version, and os_code EWOULDBLOCK if that has a recorder.

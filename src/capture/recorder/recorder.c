@@ -153,7 +153,7 @@ static void search_for_app(struct recorder *recorder)
 			    recorder->options.no_agent
 				    ? NULL
 				    : error_unsupported("the runtime did not load it, as happens with "
-							"DOTNET_EnableDiagnostics=0 or a cleared environment"));
+							"DOTNET_EnableDiagnostics=0, a cleared environment or a fork"));
 }
 
 static void publish_status(struct recorder *recorder)
