@@ -184,7 +184,7 @@ static hresult list_frame(uintptr_t function, uintptr_t address, uintptr_t frame
 {
 	(void)frame_info;
 	uintptr_t stack_pointer = payload_number(context, context_size, CONTEXT_STACK_POINTER_AT, sizeof(uintptr_t));
-	listing->frames[listing->count++] = (struct listed_frame){ address, stack_pointer, function != 0 };
+	listing->frames[listing->count++] = (struct listed_frame){ address, function != 0, stack_pointer };
 	return listing->count < MOST_FRAMES ? 0 : S_FALSE;
 }
 

@@ -10,6 +10,7 @@ static struct store {
 	struct agent_object slots[MOST_SAMPLES];
 	uint32_t free[MOST_SAMPLES], newest[MOST_SAMPLES];
 	uint32_t free_count, newest_count;
+	uint8_t is_new[MOST_SAMPLES / 8]; // no GC has ended since; the agent's thread may be the first to see it dead
 } * store;
 static struct agent_object_list list;
 
@@ -35,6 +36,12 @@ void samples_end(void)
 	store = NULL;
 }
 
+static void set_new(uint32_t index, bool is_new)
+{
+	uint8_t *bits = &store->is_new[index / 8];
+	*bits = (uint8_t)((*bits & ~(1u << index % 8)) | (unsigned)is_new << index % 8);
+}
+
 static bool put(struct agent_object sample)
 {
 	if (!store->free_count && list.count == MOST_SAMPLES)
@@ -45,7 +52,9 @@ static bool put(struct agent_object sample)
 	memcpy(words, &sample, sizeof(words));
 	slot[1] = words[1];
 	slot[0] = words[0];
-	if (store->newest_count < MOST_SAMPLES)
+	bool is_listed = store->newest_count < MOST_SAMPLES;
+	set_new(index, is_listed);
+	if (is_listed)
 		store->newest[store->newest_count++] = index;
 	return true;
 }
@@ -66,7 +75,7 @@ void samples_add(uintptr_t object, uint32_t site, struct agent_amount weight)
 		runtime_destroy_handle(handle);
 }
 
-static void sweep(uint32_t index, bool is_temporary)
+static void sweep(uint32_t index)
 {
 	struct agent_object sample = store->slots[index];
 	if (!sample.word || *(const volatile uintptr_t *)object_address(sample))
@@ -74,20 +83,23 @@ static void sweep(uint32_t index, bool is_temporary)
 	*(volatile uint64_t *)&store->slots[index] = 0;
 	runtime_destroy_handle(object_address(sample));
 	store->free[store->free_count++] = index;
-	ledger_free(&managed_ledger, sample.site, object_weight(sample), is_temporary);
+	ledger_free(&managed_ledger, sample.site, object_weight(sample), store->is_new[index / 8] >> index % 8 & 1);
 }
 
 void samples_sweep(bool only_newest)
 {
 	if (only_newest && lock_take(&managed_ledger.lock)) {
-		for (; store->newest_count; store->newest_count--)
-			sweep(store->newest[store->newest_count - 1], true);
+		while (store->newest_count) {
+			uint32_t index = store->newest[--store->newest_count];
+			sweep(index);
+			set_new(index, false);
+		}
 		lock_release(&managed_ledger.lock);
 	}
 	// A little at a time, so that no allocation waits long.
 	for (uint32_t index = 0; !only_newest && index < list.count && lock_take(&managed_ledger.lock);) {
 		for (uint32_t end = (uint32_t)MIN(index + SLOTS_PER_SWEEP, list.count); index < end; index++)
-			sweep(index, false);
+			sweep(index);
 		lock_release(&managed_ledger.lock);
 	}
 }

@@ -30,8 +30,8 @@ uint32_t walker_find_site(struct walker *walker, const void *hook_frame, enum ag
 
 /** A frame as the runtime sees it. */
 struct listed_frame {
-	uintptr_t address, stack_pointer;
-	bool is_managed;
+	uintptr_t address : 63, is_managed : 1;
+	uintptr_t stack_pointer;
 };
 
 // runtime.c: lists this thread's frames, innermost first. It gives 0 if the runtime cannot.
