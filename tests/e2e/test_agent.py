@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import isolation
-from harness import REPO, SERVER_GC, Heapwhy, target_dll, wait_until
+from harness import REPO, SERVER_GC, Heapwhy, fetch, target_dll, wait_until
 from recordings import PATIENCE, await_ticks, recording
 
 SOURCE = (REPO / "tests/targets/allocator/Program.cs").read_text().splitlines()
@@ -263,6 +263,26 @@ def test_attach_after_an_exact_recording_has_ended(heapwhy, newest, tmp_path):
             launch.out.expect("leaked")
             attach.end(signal.SIGINT)
     assert places(stacks(heapwhy, file, "--type", "Leaked")["stacks"][0])[0] == ("LeakOne", line_of("leak"))
+
+
+def test_a_second_app_is_named_as_not_recorded(heapwhy, newest, tmp_path):
+    both = ["sh", "-c", 'exec 3<&0; "$@" <&3 & "$@"; wait', "sh", newest.dotnet, target_dll("allocator")]
+    with recording(heapwhy, "run", "-o", tmp_path / "two.heapwhy", "--", *both) as launch:
+        other = launch.err.expect(r"warning: the command also started allocator \(pid (\d+)\)")[1]
+        wait_until(lambda: len(launch.out.lines("ready")) == 2, "both have started", PATIENCE)
+        launch.process.stdin.close()
+        launch.end()
+    assert launch.err.expect(r"Wrote .* \(pid (\d+)\)")[1] != other
+
+
+@pytest.mark.slow
+def test_powershell_is_recorded_and_not_the_tool_that_starts_it(heapwhy, tmp_path):
+    file, quiet = tmp_path / "pwsh.heapwhy", {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    script = '$kept = 1..20000 | % { "x$_" * 50 }; [GC]::GetTotalAllocatedBytes()'
+    command = [fetch("powershell") / "pwsh", "-NoProfile", "-Command", script]
+    own_bytes = int(heapwhy.run("run", "-o", file, "--", *command, env=quiet).stdout)
+    found = stacks(heapwhy, file, "--cost", "allocated")["stacks"]
+    assert total(found, "allocated_bytes") == pytest.approx(own_bytes, rel=0.2)
 
 
 def test_it_works_beside_another_profiler(heapwhy, start, runtime, tmp_path):

@@ -111,6 +111,13 @@ static bool is_sdk_tool(const struct process *process, const char *program)
 	return true;
 }
 
+/** As a .NET tool, `pwsh` is a small .NET program that starts the real one. */
+static bool is_powershell_shim(const struct process *process, const char *program)
+{
+	AUTO(drop_memory) char *assembly = xasprintf("root%s.dll", program);
+	return strcmp(path_file_name(program), "pwsh") == 0 && faccessat(process->folder, assembly, F_OK, 0) < 0;
+}
+
 static bool could_be_app(const struct process *process, bool runs_dotnet)
 {
 	static const char launchers[] =
@@ -120,7 +127,7 @@ static bool could_be_app(const struct process *process, bool runs_dotnet)
 	char program[PATH_MAX] = "";
 	unsigned generation = generation_of(process->pid);
 	if (!generation || readlinkat(process->folder, "exe", program, sizeof(program) - 1) < 0 ||
-	    is_sdk_tool(process, program))
+	    is_sdk_tool(process, program) || is_powershell_shim(process, program))
 		return false;
 	AUTO(drop_memory) char *folder = path_folder(program);
 	return runs_dotnet || (!is_among(path_file_name(program), launchers) &&
@@ -170,5 +177,25 @@ struct process *launch_find_app(void)
 	VEC_FOR_EACH (target, &list.targets)
 		if (could_be_app(target->process, true))
 			return TAKE(target->process);
+	return NULL;
+}
+
+struct process *launch_find_child_app(const struct process *parent)
+{
+	AUTO(u32_vec_deinit) struct u32_vec threads = { 0 };
+	AUTO(buffer_deinit) struct buffer children = { 0 };
+	proc_list_ids(parent->folder, "task", &threads);
+	VEC_FOR_EACH (thread, &threads) {
+		AUTO(drop_memory) char *name = xasprintf("task/%u/children", *thread);
+		if (error_discard(file_read_all_at(parent->folder, name, &children)))
+			continue;
+		char *rest = NULL;
+		for (long pid = strtol(buffer_text(&children), &rest, 10); pid > 0; pid = strtol(rest, &rest, 10)) {
+			AUTO(drop_process) struct process *child = NULL;
+			if (!error_discard(process_open((pid_t)pid, &child)) && target_has_started(child) &&
+			    could_be_app(child, true))
+				return TAKE(child);
+		}
+	}
 	return NULL;
 }

@@ -37,3 +37,6 @@ void greeting_deinit(struct greeting *greeting);
 
 /** A descendant of ours that runs .NET and is not part of the SDK, or NULL. */
 struct process *launch_find_app(void);
+
+/** The same among the children of @parent, once its runtime has started. It does not search the whole machine. */
+struct process *launch_find_child_app(const struct process *parent);

@@ -12,6 +12,7 @@ struct recorded {
 	struct activity *activity;
 	int64_t began, next_tick; // by clock_now()
 	bool runs_dotnet;         // though its runtime may still be starting
+	bool has_rival;           // a warning has named another .NET program of the command
 	struct mark_vec marks;    // for the next tick
 
 	struct vitals *vitals;

@@ -113,6 +113,17 @@ static void meet_agent(struct recorder *recorder, struct greeting *greeting)
 		activity_warn(recorder->recorded->activity, "the agent could not be used: %s", error->message);
 }
 
+static void warn_of_rival(struct recorded *recorded, const struct process *other)
+{
+	if (!other || recorded->has_rival || other->pid == recorded->process->pid)
+		return;
+	recorded->has_rival = true;
+	activity_warn(recorded->activity,
+		      "the command also started %s (pid %d), which is not recorded; if that is the app, "
+		      "run it directly or attach to it",
+		      other->name, other->pid);
+}
+
 static void answer_greetings(struct recorder *recorder)
 {
 	AUTO(greeting_deinit) struct greeting greeting = GREETING_NONE;
@@ -122,6 +133,8 @@ static void answer_greetings(struct recorder *recorder)
 		// A program that greets again has replaced itself.
 		bool is_better = greeting.is_runtime ? !recorder->is_open || !had_dotnet
 						     : is_same || (!recorder->is_open && !had_dotnet);
+		if (greeting.is_runtime && !is_better)
+			warn_of_rival(recorder->recorded, greeting.process);
 		if (greeting.is_runtime && has_agent(recorder, greeting.process))
 			greeting_accept(&greeting);
 		else if (is_better && !recorder->is_in_capture)
@@ -137,9 +150,16 @@ static void answer_greetings(struct recorder *recorder)
 static void search_for_app(struct recorder *recorder)
 {
 	int64_t now = clock_now();
-	if ((recorder->recorded && recorder->recorded->runs_dotnet) || now < recorder->next_search)
+	if (now < recorder->next_search)
 		return;
 	recorder->next_search = now + (now - recorder->began) / 4;
+	if (recorder->recorded && recorder->recorded->runs_dotnet) {
+		// What was taken for the app may be a launcher that is written in .NET.
+		AUTO(drop_process)
+		struct process *child = recorder->is_open ? launch_find_child_app(recorder->recorded->process) : NULL;
+		warn_of_rival(recorder->recorded, child);
+		return;
+	}
 	AUTO(drop_process) struct process *app = launch_find_app();
 	if (!app || !target_has_started(app))
 		return;
