@@ -243,9 +243,9 @@ def test_each_native_leak_is_one_finding_with_its_function_and_line(watched):
         f"{c('codec_decode_large', 'large')}, called from {sharp('Zoom', 'large')}, {unfreed}",
         f"{c('codec_map_frame', 'map')}, called from {sharp('Capture', 'map')}, maps memory that is not unmapped",
     }
-    # Both of its callers together: 100 blocks of 32 KiB a second.
-    (decode,) = [finding for title, finding in titles.items() if title.startswith("codec_decode ")]
-    assert decode["bytes_per_second"] == pytest.approx(100 * 32768, rel=decode["error"] + 0.2)
+    # With both of its callers, the one takes as much as the other, whose blocks are nearly all sampled.
+    small, large = (titles[title] for title in sorted(titles) if title.startswith("codec_decode"))
+    assert small["bytes_change"] == pytest.approx(large["bytes_change"], rel=2 * (small["error"] + large["error"]))
 
 
 def test_native_memory_of_leaked_objects_is_part_of_their_finding(watched):
