@@ -10,6 +10,11 @@
 
 static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGABRT };
 
+// Several threads may wait at once, and only the first sees the program's own handlers.
+static struct lock catching;
+static unsigned catcher_count;
+static struct sigaction before[LENGTH(faults)];
+
 static void wait_while(enum agent_state state)
 {
 	for (unsigned waited = 0; waited < MOST_MILLISECONDS && shared->state == state; waited += SLICE_MILLISECONDS)
@@ -32,17 +37,15 @@ static void park(int signal)
  * While an exit is held up, other threads run on into what has been torn down, where they would have been gone by then.
  * A thread that faults meanwhile just stops, so that the process still ends as it meant to.
  */
-static void catch_faults(struct sigaction before[LENGTH(faults)])
+static void catch_faults(bool begins)
 {
 	const struct sigaction parking = { .sa_handler = park, .sa_flags = SA_ONSTACK };
-	for (size_t i = 0; i < LENGTH(faults); i++)
-		sigaction(faults[i], &parking, &before[i]);
-}
-
-static void release_faults(const struct sigaction before[LENGTH(faults)])
-{
-	for (size_t i = 0; i < LENGTH(faults); i++)
-		sigaction(faults[i], &before[i], NULL);
+	if (!lock_take(&catching))
+		return;
+	if (begins ? catcher_count++ == 0 : --catcher_count == 0)
+		for (size_t i = 0; i < LENGTH(faults); i++)
+			sigaction(faults[i], begins ? &parking : &before[i], begins ? &before[i] : NULL);
+	lock_release(&catching);
 }
 
 void agent_await_names(void)
@@ -50,27 +53,25 @@ void agent_await_names(void)
 	uint32_t frame = atomic_exchange(&tally.newest_native_frame, FRAME_UNKNOWN);
 	if (frame == FRAME_UNKNOWN || shared->state != AGENT_RECORDING || shared->named > frame)
 		return;
-	struct sigaction before[LENGTH(faults)];
 	bool is_ending = runtime_has_shut_down();
 	if (is_ending)
-		catch_faults(before);
+		catch_faults(true);
 	agent_ring_bell();
 	for (unsigned waited = 0, named; waited < MOST_NAMING_MILLISECONDS && (named = shared->named) <= frame;
 	     waited += SLICE_MILLISECONDS)
 		futex_wait(&shared->named, named, SLICE_MILLISECONDS);
 	if (is_ending)
-		release_faults(before);
+		catch_faults(false);
 }
 
 void agent_say_farewell(void)
 {
 	if (!switches.is_original || shared->state != AGENT_RECORDING)
 		return;
-	struct sigaction before[LENGTH(faults)];
-	catch_faults(before);
+	catch_faults(true);
 	process_is_exiting = true;
 	runtime_disconnect();
 	agent_ring_bell();
 	wait_while(AGENT_RECORDING);
-	release_faults(before);
+	catch_faults(false);
 }

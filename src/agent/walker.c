@@ -13,6 +13,7 @@
 #define WALKS_PER_CHECK 64
 #define EXACT_WALKS_PER_CHECK 2048
 #define BORROW_ROUNDS 1000
+#define MOST_STALLED_MILLISECONDS 1000
 
 struct registers {
 	uintptr_t address, stack_pointer, frame_pointer;
@@ -63,6 +64,7 @@ struct walk {
 
 static struct {
 	_Alignas(64) _Atomic bool is_lent;
+	_Atomic uint32_t returns;
 } loans[WALKER_COUNT];
 static struct walker *walkers;
 static uintptr_t main_stack_top;
@@ -88,21 +90,52 @@ void walkers_end(void)
 	walkers = NULL;
 }
 
-struct walker *walker_borrow(const _Atomic bool *is_on, enum agent_account account)
+/** The number of a walker that is now lent, or WALKER_COUNT. */
+ALWAYS_INLINE unsigned take_loan(void)
 {
 	unsigned first = hash_to_bits(thread_pointer(), 16);
-	for (unsigned i = 0; i < BORROW_ROUNDS * WALKER_COUNT; i++) {
+	for (unsigned i = 0; i < WALKER_COUNT; i++) {
 		unsigned number = (first + i) % WALKER_COUNT;
-		if (!LOAD(loans[number].is_lent) && !atomic_exchange(&loans[number].is_lent, true)) {
-			if (*is_on)
-				return &walkers[number];
-			STORE(loans[number].is_lent, false);
-			return NULL;
-		}
-		if (i % WALKER_COUNT == WALKER_COUNT - 1)
-			SYSTEM_CALL(SYS_sched_yield);
+		if (!LOAD(loans[number].is_lent) && !atomic_exchange(&loans[number].is_lent, true))
+			return number;
 	}
-	tally.dropped[account]++;
+	return WALKER_COUNT;
+}
+
+/** An exact count waits for as long as walkers come back. If none does, their threads may be waiting for this one. */
+static unsigned await_loan(const _Atomic bool *is_on)
+{
+	unsigned number = WALKER_COUNT;
+	for (unsigned round = 0; number == WALKER_COUNT && round < (session.exact ? 1 : BORROW_ROUNDS); round++) {
+		SYSTEM_CALL(SYS_sched_yield);
+		number = take_loan();
+	}
+	uint32_t before = 0;
+	for (unsigned stalled = 0;
+	     number == WALKER_COUNT && session.exact && *is_on && stalled < MOST_STALLED_MILLISECONDS;) {
+		uint32_t returns = 0;
+		for (unsigned i = 0; i < WALKER_COUNT; i++)
+			returns += LOAD(loans[i].returns);
+		stalled = returns == before ? stalled + 1 : 0;
+		before = returns;
+		sleep_a_millisecond();
+		number = take_loan();
+	}
+	return number;
+}
+
+struct walker *walker_borrow(const _Atomic bool *is_on, enum agent_account account)
+{
+	unsigned number = take_loan();
+	if (UNLIKELY(number == WALKER_COUNT))
+		number = await_loan(is_on);
+	if (UNLIKELY(number == WALKER_COUNT)) {
+		tally.dropped[account]++;
+		return NULL;
+	}
+	if (*is_on)
+		return &walkers[number];
+	STORE(loans[number].is_lent, false);
 	return NULL;
 }
 
@@ -113,7 +146,9 @@ unsigned walker_number(const struct walker *walker)
 
 void walker_return(struct walker *walker)
 {
-	STORE(loans[walker_number(walker)].is_lent, false);
+	unsigned number = walker_number(walker);
+	STORE(loans[number].returns, LOAD(loans[number].returns) + 1);
+	STORE(loans[number].is_lent, false);
 }
 
 /** How far up from @stack_pointer memory can be read. The C library is not asked: it would lock and allocate. */

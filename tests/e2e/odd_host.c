@@ -1,4 +1,5 @@
-// A native program that does what few do.: it awaits a signal, or hosts .NET after a fork or before an exec.
+// A native program that does what few do.: it awaits a signal, allocates on hundreds of threads, or hosts .NET after a
+// fork or before an exec.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
@@ -8,6 +9,33 @@
 #include <unistd.h>
 
 #define WELL 7
+#define THREADS 500
+#define ROUNDS 10000
+
+static pthread_barrier_t together;
+
+static void *allocate_in_crowd(void *unused)
+{
+	pthread_barrier_wait(&together);
+	for (int i = 0; i < ROUNDS; i++) {
+		void *volatile block = malloc(1);
+		void *grown = realloc(block, 100);
+		free(grown ? grown : block);
+	}
+	return unused;
+}
+
+static int crowd(void)
+{
+	pthread_t threads[THREADS];
+	pthread_barrier_init(&together, NULL, THREADS);
+	for (int i = 0; i < THREADS; i++)
+		if (pthread_create(&threads[i], NULL, allocate_in_crowd, NULL) != 0)
+			return 1;
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	return WELL;
+}
 
 /** The kernel gives the signal to any thread that does not block it. */
 static int await_signal(void)
@@ -40,6 +68,8 @@ int main(int count, char **words)
 {
 	if (count == 1)
 		return await_signal();
+	if (strcmp(words[1], "crowd") == 0)
+		return crowd();
 	if (strcmp(words[1], "fork") == 0)
 		return run_dotnet_in_a_child(words + 2);
 	run_dotnet(words + 2);

@@ -233,6 +233,15 @@ def test_the_agents_thread_takes_no_signal_of_the_programs(heapwhy, odd_host, tm
     heapwhy.run("run", "-o", tmp_path / "signal.heapwhy", "--", odd_host, status=7)
 
 
+@pytest.mark.slow
+def test_exact_counts_hold_with_more_threads_than_walkers(heapwhy, odd_host, tmp_path):
+    file = tmp_path / "crowd.heapwhy"
+    heapwhy.run("run", "--exact", "-o", file, "--", odd_host, "crowd", status=7)
+    found = heapwhy.json("stacks", file, "--kind", "malloc", "--cost", "allocated", "--top", 0)["stacks"]
+    own = [stack for stack in found if stack["frames"][0]["function"] == "allocate_in_crowd"]
+    assert (total(own, "allocated_count"), total(own, "live_bytes")) == (500 * 10000 * 2, 0)
+
+
 def test_a_runtime_that_starts_in_a_forked_child_does_without_the_agent(heapwhy, newest, odd_host, tmp_path):
     with recording(heapwhy, "run", "-o", tmp_path / "fork.heapwhy", "--", odd_host, "fork", *hosting(newest)) as launch:
         launch.err.expect("warning: the agent could not be used: the runtime did not load it")
