@@ -1,9 +1,10 @@
 #include "capture/capture.h"
+#include "capture/capture_memory.h"
 #include "capture/dump_capture.h"
 #include "capture/events_heap.h"
 #include "capture/freeze.h"
 #include "clr/heap_reader.h"
-#include "process/cgroup.h"
+#include "process/container.h"
 
 #define MOST_TAKES 5
 #define LEAST_MEMORY (24 * MIB)
@@ -24,10 +25,9 @@ static struct error *check_room(void)
 			  "Run heapwhy from the host or from another container, such as one of `kubectl debug`.");
 }
 
-static struct snapshot *describe(const struct freeze *freeze, const struct runtime *runtime)
+static void describe(const struct freeze *freeze, const struct runtime *runtime, struct snapshot *snapshot)
 {
 	const struct process *process = freeze->process;
-	struct snapshot *snapshot = snapshot_create();
 	snapshot->process = (struct process_identity){ (uint32_t)process->pid, process->started_at,
 						       string_pool_add(&snapshot->strings, process->name),
 						       string_pool_add(&snapshot->strings, runtime->version) };
@@ -43,7 +43,6 @@ static struct snapshot *describe(const struct freeze *freeze, const struct runti
 			snapshot,
 			"%zu threads were handling a signal, so objects that only their locals hold may look dead",
 			freeze->threads_off_stack);
-	return snapshot;
 }
 
 static struct error *take(struct process *process, const struct capture_options *options, struct block_sink *sink,
@@ -68,9 +67,16 @@ static struct error *take(struct process *process, const struct capture_options 
 	freeze.state.threads_only = options->threads_only;
 	const struct heap_input input = { &runtime, &freeze.state,    dac,          &freeze.image,
 					  files,    options->symbols, options->tags };
+	bool wants_memory = sink->parts & PART_MEMORY && !options->threads_only;
 	for (unsigned takes = 1;; takes++) {
+		AUTO(drop_snapshot) struct snapshot *snapshot = snapshot_create();
+		// Before the copy of the heap, which the container is charged for if we run inside it.
+		if (wants_memory)
+			snapshot->memory.container = container_memory_of(process, &snapshot->strings);
 		TRY(freeze_take(&freeze));
-		AUTO(drop_snapshot) struct snapshot *snapshot = describe(&freeze, &runtime);
+		describe(&freeze, &runtime, snapshot);
+		if (wants_memory)
+			capture_memory(&freeze, snapshot);
 		TRY(heap_read(&input, sink, snapshot));
 		if (!snapshot->dangling_references || takes == MOST_TAKES) {
 			*ret = TAKE(snapshot);

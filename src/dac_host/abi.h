@@ -47,6 +47,7 @@ enum slot {
 
 	SOS_THREAD_STORE = 3,
 	SOS_DOMAIN_LIST = 5,
+	SOS_DOMAIN_DATA = 6,
 	SOS_ASSEMBLY_LIST = 9,
 	SOS_MODULE = 12,
 	SOS_MODULE_DATA = 13,
@@ -72,6 +73,8 @@ enum slot {
 	SOS_SYNC_BLOCK = 59,
 	SOS_HANDLES = 61,
 	SOS_HANDLES_OF_TYPES = 62,
+	SOS_TRAVERSE_LOADER_HEAP = 67,
+	SOS_TRAVERSE_STUB_HEAP = 69,
 	SOS_GLOBALS = 70,
 	SOS_STACK_REFERENCES = 79,
 	SOS6_COLLECTIBLE_DATA = 3,
@@ -80,6 +83,11 @@ enum slot {
 	SOS8_SERVER_GENERATIONS = 6,
 	SOS8_SERVER_FILL_POINTERS = 7,
 	SOS12_GLOBAL_ALLOCATION = 3,
+	SOS13_TRAVERSE_LOADER_HEAP = 3,
+	SOS13_DOMAIN_ALLOCATOR = 4,
+	SOS13_ALLOCATOR_HEAPS = 6,
+	SOS13_HANDLE_TABLES = 7,
+	SOS13_BOOKKEEPING = 8,
 	SOS14_STATICS = 3,
 	SOS14_THREAD_STATICS = 4,
 };
@@ -96,7 +104,15 @@ struct generation_data {
 struct heap_details {
 	uint64_t address, allocated, unused[7];
 	struct generation_data generations[4];
-	uint64_t ephemeral_segment, unused_too[10];
+	uint64_t ephemeral_segment, unused_too[7], lowest, highest, card_table;
+};
+
+struct memory_region_data {
+	uint64_t start, size, unused[2];
+};
+
+struct domain_data {
+	uint64_t unused[2], loader_heaps[3], unused_too[4];
 };
 
 #define SEGMENT_READ_ONLY 1

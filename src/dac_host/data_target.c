@@ -148,6 +148,7 @@ static const struct guid sos_id = { 0x436f00f2, 0xb42a, 0x4b9f, "\x87\x0c\xe7\x3
 static const struct guid sos6_id = { 0x11206399, 0x4b66, 0x4edb, "\x98\xea\x85\x65\x4e\x59\xad\x45" };
 static const struct guid sos8_id = { 0xc12f35a9, 0xe55c, 0x4520, "\xa8\x94\xb3\xdc\x51\x65\xdf\xce" };
 static const struct guid sos12_id = { 0x1b93bacc, 0x8ca4, 0x432d, "\x94\x3a\x3e\x6e\x7e\xc0\xb0\xa3" };
+static const struct guid sos13_id = { 0x3176a8ed, 0x597b, 0x4f54, "\xa7\x1f\x83\x69\x5c\x6a\x8c\x5e" };
 static const struct guid sos14_id = { 0x9aa22aca, 0x6dc6, 0x4a0c, "\xb4\xe0\x70\xd2\x41\x6b\x98\x37" };
 
 static bool refuse(const char *reason)
@@ -174,6 +175,7 @@ bool answer_open(struct dac_question question)
 	dac.sos6 = com_query(dac.process, &sos6_id);
 	dac.sos8 = com_query(dac.process, &sos8_id);
 	dac.sos12 = com_query(dac.process, &sos12_id);
+	dac.sos13 = com_query(dac.process, &sos13_id);
 	dac.sos14 = com_query(dac.process, &sos14_id);
 	if (!dac.sos || !dac.sos6 || !dac.sos8)
 		return refuse("it lacks interfaces that .NET 6 and later have");

@@ -42,7 +42,7 @@ extern uint16_t name_buffer[DAC_MAX_NAME];
 
 // data_target.c
 struct interfaces {
-	void *process, *sos, *sos6, *sos8, *sos12, *sos14; // the last two may be NULL
+	void *process, *sos, *sos6, *sos8, *sos12, *sos13, *sos14; // the last three may be NULL
 };
 extern struct interfaces dac;
 void *com_query(void *object, const struct guid *id);
@@ -52,6 +52,13 @@ uint64_t target_u64(uint64_t address);
 /** Unless NULL, sees each whole read that the DAC makes, and may change what it gets. */
 typedef void read_watcher(uint64_t address, void *data, uint32_t size);
 extern read_watcher *target_watcher;
+
+// heap.c
+void emit_range(uint64_t start, uint64_t end, uint64_t kind);
+
+// own_memory.c
+/** @heap is any one of the GC's. */
+bool emit_bookkeeping(const struct heap_details *heap);
 
 // handle_tables.c
 /** Makes the DAC list the handles of every table. Until restored, its other answers about the GC are wrong. */
@@ -71,5 +78,6 @@ answer_function answer_gc_state, answer_layout, answer_handles;
 answer_function answer_threads, answer_monitors, answer_stack_references, answer_stack_frames, answer_method;
 answer_function answer_modules, answer_module_types, answer_type, answer_static_fields;
 answer_function answer_type_statics, answer_module_statics;
+answer_function answer_gc_memory, answer_loader_memory;
 
 int main(void);

@@ -20,6 +20,8 @@ static answer_function *const answers[DAC_OPERATION_COUNT] = {
 	[DAC_STATIC_FIELDS] = answer_static_fields,
 	[DAC_TYPE_STATICS] = answer_type_statics,
 	[DAC_MODULE_STATICS] = answer_module_statics,
+	[DAC_GC_MEMORY] = answer_gc_memory,
+	[DAC_LOADER_MEMORY] = answer_loader_memory,
 };
 
 /** The answers that were still buffered tell heapwhy which question the DAC died of. */

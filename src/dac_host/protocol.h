@@ -48,6 +48,10 @@ enum dac_operation {
 	DAC_TYPE_STATICS,
 	// Before that. Subject: a module, or its index if the detail is a thread. Gives dac_statics.
 	DAC_MODULE_STATICS,
+	// Gives dac_ranges: all that each segment has reserved, then the space for regions, then the GC's tables.
+	DAC_GC_MEMORY,
+	// Gives dac_ranges: the loader heaps of the assemblies that cannot be unloaded.
+	DAC_LOADER_MEMORY,
 	DAC_OPERATION_COUNT,
 };
 
@@ -89,6 +93,9 @@ enum dac_range_kind {
 	DAC_RANGE_FROZEN = 5,
 	DAC_RANGE_ALLOCATION,   // set aside for one allocator, and still empty
 	DAC_RANGE_FINALIZATION, // pointers to the objects that await their finalizer
+	DAC_RANGE_REGIONS,      // the address space from which the GC takes its regions
+	DAC_RANGE_BOOKKEEPING,
+	DAC_RANGE_LOADER,
 };
 
 struct dac_range {

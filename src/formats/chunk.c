@@ -29,6 +29,7 @@ const char *chunk_kind_name(enum chunk_kind kind)
 		[CHUNK_TICK] = "readings",
 		[CHUNK_ORIGINS] = "allocation stacks",
 		[CHUNK_IDENTITY] = "object identities",
+		[CHUNK_MEMORY] = "resident pages",
 	};
 	return names[kind];
 }

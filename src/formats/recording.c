@@ -10,6 +10,7 @@
 #include "formats/activity_reader.h"
 #include "formats/column.h"
 #include "formats/identity_table.h"
+#include "formats/memory_table.h"
 #include "formats/origins_table.h"
 #include "formats/recording_index.h"
 #include "formats/snapshot_tables.h"
@@ -248,6 +249,11 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 		TRY(load_record(&transfer, 0, CHUNK_IDENTITY, 0, &r));
 		TRY(identity_table_read(&r, &snapshot->identity));
 		sink->parts |= PART_ADDRESSES;
+	}
+	if (sink->parts & PART_MEMORY && chunk_group_find(group, CHUNK_MEMORY, 0)) {
+		struct reader r = { 0 };
+		TRY(load_record(&transfer, 0, CHUNK_MEMORY, 0, &r));
+		TRY(memory_table_read(&r, snapshot));
 	}
 	TRY(check_extent(group, sink->parts, &extent));
 	TRY(sink->begin(sink, snapshot, &extent));

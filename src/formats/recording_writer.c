@@ -6,6 +6,7 @@
 #include "formats/activity_writer.h"
 #include "formats/column.h"
 #include "formats/identity_table.h"
+#include "formats/memory_table.h"
 #include "formats/origins_table.h"
 #include "formats/snapshot_tables.h"
 #include "formats/threads_table.h"
@@ -186,6 +187,8 @@ struct error *recording_writer_commit(struct recording_writer *writer)
 		TRY(origins_table_write(writer->records, &writer->output, &writer->snapshot->origins));
 	if (writer->snapshot->identity.series)
 		TRY(identity_table_write(writer->records, &writer->output, &writer->snapshot->identity));
+	if (writer->snapshot->memory.known || writer->snapshot->memory.warnings.count)
+		TRY(memory_table_write(writer->records, &writer->output, &writer->snapshot->memory));
 
 	AUTO(buffer_deinit) struct buffer commit = { 0 };
 	buffer_append_varint(&commit, writer->output.required_chunks);

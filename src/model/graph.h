@@ -16,7 +16,9 @@ enum graph_part {
 	PART_THREADS = 1 << 3,  // not of the graph, but as costly: see threads.h
 	PART_ORIGINS = 1 << 4,  // nor these: see origins.h
 	PART_IDENTITY = 1 << 5, // see identity.h. A snapshot that has one then gets PART_ADDRESSES too
-	PART_ALL = PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS | PART_ORIGINS | PART_IDENTITY,
+	PART_MEMORY = 1 << 6,   // see memory_map.h
+	PART_ALL =
+		PART_SLOTS | PART_ADDRESSES | PART_VALUES | PART_THREADS | PART_ORIGINS | PART_IDENTITY | PART_MEMORY,
 };
 
 enum generation {

@@ -30,6 +30,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 	snapshot_threads_deinit(&snapshot->threads);
 	origins_deinit(&snapshot->origins);
 	identity_run_vec_deinit(&snapshot->identity.runs);
+	memory_map_deinit(&snapshot->memory);
 	graph_deinit(&snapshot->graph);
 	string_pool_deinit(&snapshot->strings);
 	free(snapshot);

@@ -6,6 +6,7 @@
 #include "base/string_pool.h"
 #include "model/graph.h"
 #include "model/identity.h"
+#include "model/memory_map.h"
 #include "model/origins.h"
 #include "model/threads.h"
 #include "model/type.h"
@@ -82,6 +83,7 @@ struct snapshot {
 	struct snapshot_threads threads;
 	struct origins origins;
 	struct identity identity;
+	struct memory_map memory;
 	struct graph graph;
 };
 

@@ -238,22 +238,44 @@ static uint64_t working_set(struct cgroup *group)
 	return less(used, idle_cache(group, cgroup_text(group, "memory.stat")));
 }
 
-struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter)
+/** The group with the tightest limit, or else the container's. It has no path if there is neither. */
+static struct cgroup charged_group(struct cgroup_meter *meter, uint64_t *limit)
 {
 	follow_process(meter);
-	struct cgroup_usage usage = { 0 };
+	struct cgroup charged = { .is_v1 = meter->group.is_v1 };
+	*limit = 0;
 	if (!meter->group.path)
-		return usage;
+		return charged;
 	AUTO(cgroup_deinit)
 	struct cgroup group = { xstrdup(meter->group.path), meter->group.mount_length, .is_v1 = meter->group.is_v1 };
 	for (; group.path; cgroup_step_up(&group)) {
-		uint64_t limit = memory_limit(&group);
-		if (limit != UNLIMITED && (!usage.limit || limit < usage.limit))
-			usage = (struct cgroup_usage){ working_set(&group), limit };
+		uint64_t own_limit = memory_limit(&group);
+		if (own_limit != UNLIMITED && (!*limit || own_limit < *limit)) {
+			*limit = own_limit;
+			free(charged.path);
+			charged.path = xstrdup(group.path);
+		}
 	}
-	if (!usage.limit && meter->in_container)
-		usage.bytes = working_set(&meter->group);
+	if (!charged.path && meter->in_container)
+		charged.path = xstrdup(meter->group.path);
+	return charged;
+}
+
+struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter)
+{
+	struct cgroup_usage usage = { 0 };
+	AUTO(cgroup_deinit) struct cgroup group = charged_group(meter, &usage.limit);
+	usage.bytes = group.path ? working_set(&group) : 0;
 	return usage;
+}
+
+char *cgroup_charged_folder(const struct process *process, bool *is_v1, uint64_t *limit)
+{
+	struct cgroup_meter *meter = cgroup_meter_create(process);
+	struct cgroup group = charged_group(meter, limit);
+	cgroup_meter_destroy(meter);
+	*is_v1 = group.is_v1;
+	return group.path;
 }
 
 static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)

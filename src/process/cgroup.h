@@ -27,6 +27,9 @@ NEVER_NULL struct cgroup_meter *cgroup_meter_create(const struct process *proces
 void cgroup_meter_destroy(struct cgroup_meter *meter);
 struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter);
 
+/** The folder of the group that cgroup_usage is about, to free(); or NULL. *@limit is 0 if there is none. */
+char *cgroup_charged_folder(const struct process *process, bool *is_v1, uint64_t *limit);
+
 struct memory_room {
 	uint64_t bytes;    // the least headroom over our cgroup, its ancestors and the machine, less a margin
 	uint64_t to_brink; // the same without a margin, and at the cost of page cache that is in use

@@ -34,6 +34,7 @@ struct pagemap {
 	uint64_t private_anonymous, doubtful; // counted so far
 	uint64_t window_start, window_end;    // the addresses that the entries are for
 	uint64_t entries[WINDOW_PAGES];
+	struct address_range_vec *certain_pages, *doubtful_pages; // set during pagemap_list()
 };
 
 static uint64_t anonymous_bytes(const struct process *process)
@@ -119,6 +120,20 @@ static bool is_written_or_in_memory(const struct mapping *mapping)
 	return mapping->is_shared && mapping->protection & PROT_WRITE;
 }
 
+static void list_entries(struct pagemap *pagemap, const uint64_t *entries, uint64_t start, uint64_t end,
+			 bool has_no_file)
+{
+	for (uint64_t address = start; address < end; address += pagemap->page_size, entries++) {
+		if (!(*entries & ENTRY_PRESENT))
+			continue;
+		bool is_certain = *entries & ENTRY_EXCLUSIVE || (*entries & ENTRY_OF_FILE && !has_no_file);
+		struct address_range_vec *runs = is_certain ? pagemap->certain_pages : pagemap->doubtful_pages;
+		if (!runs->count || runs->items[runs->count - 1].end != address)
+			address_range_vec_push(runs, (struct address_range){ address, address });
+		runs->items[runs->count - 1].end += pagemap->page_size;
+	}
+}
+
 /** For addresses in the window. */
 static bool count_entries(struct pagemap *pagemap, const struct mapping *mapping, uint64_t start, uint64_t end,
 			  struct residency *sum)
@@ -132,6 +147,8 @@ static bool count_entries(struct pagemap *pagemap, const struct mapping *mapping
 
 	// Some kernels call the huge zero page a file's.
 	bool has_no_file = !mapping->inode && !mapping->is_shared && strcmp(mapping->path, "[vdso]") != 0;
+	if (pagemap->certain_pages)
+		list_entries(pagemap, entries, start, end, has_no_file);
 	uint64_t doubtful = bytes[0][0] + (has_no_file ? bytes[1][0] : 0);
 	sum->doubtful += doubtful;
 	sum->shared += has_no_file ? 0 : bytes[1][0];
@@ -161,6 +178,18 @@ bool pagemap_count(struct pagemap *pagemap, const struct mapping *mapping, uint6
 		start = stop;
 	}
 	return any;
+}
+
+void pagemap_list(struct pagemap *pagemap, const struct mapping *mapping, struct address_range_vec *certain,
+		  struct address_range_vec *doubtful)
+{
+	uint64_t start = mapping->start;
+	if (mapping->protection ? pagemap_is_too_large(pagemap, mapping) : !skip_absent(pagemap, &start, mapping->end))
+		return;
+	pagemap->certain_pages = certain;
+	pagemap->doubtful_pages = doubtful;
+	pagemap_count(pagemap, mapping, start, mapping->end, &(struct residency){ 0 });
+	pagemap->certain_pages = pagemap->doubtful_pages = NULL;
 }
 
 double pagemap_share_of_real(const struct pagemap *pagemap)

@@ -9,6 +9,7 @@
 // - hugetlbfs pages count here, though not in the kernel's figure for the process.
 #pragma once
 
+#include "model/memory_map.h"
 #include "process/process.h"
 
 /** In bytes. */
@@ -37,6 +38,13 @@ bool pagemap_is_too_large(struct pagemap *pagemap, const struct mapping *mapping
 /** Adds the pages of @mapping from @start to @end to @sum, and tells whether there were any. */
 bool pagemap_count(struct pagemap *pagemap, const struct mapping *mapping, uint64_t start, uint64_t end,
 		   struct residency *sum);
+
+/**
+ * Counts all of @mapping, and appends its pages to @certain or @doubtful. Where empty address space is slow to read, it
+ * leaves out PROT_NONE mappings and those that are too large.
+ */
+void pagemap_list(struct pagemap *pagemap, const struct mapping *mapping, struct address_range_vec *certain,
+		  struct address_range_vec *doubtful);
 
 /** After the whole process has been counted: the part of the doubtful pages, from 0 to 1, that is no zero page. */
 double pagemap_share_of_real(const struct pagemap *pagemap);

@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include "analysis/allocations.h"
+#include "analysis/ledger.h"
 #include "analysis/timeline.h"
 #include "base/big_array.h"
 #include "base/fuzz.h"
@@ -63,6 +64,9 @@ static struct error *read_snapshot(const struct recording *recording, size_t ind
 	AUTO(allocations_deinit) struct allocations allocations = allocations_make(0, 0);
 	if (snapshot->origins.stacks)
 		TRY(allocations_use_origins(&allocations, snapshot, true));
+	AUTO(ledger_deinit) struct ledger ledger = { 0 };
+	if (snapshot->memory.known)
+		TRY(ledger_init(&ledger, snapshot));
 	return snapshot_mark_live(snapshot, &live);
 }
 
