@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "capture/diagnostics.h"
-#include "capture/recorder/gc_events.h"
 #include "clr/runtime.h"
 #include "eventpipe/session.h"
+#include "formats/gc_events.h"
 #include "formats/heap_walk.h"
 #include "process/cgroup.h"
 #include "process/file_root.h"

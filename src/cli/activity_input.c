@@ -40,6 +40,19 @@ struct error *activity_choose_account(const struct activity *activity, const cha
 			  account_name(first));
 }
 
+struct error *activity_check_trace(const struct source *source, const struct activity *activity, enum account account)
+{
+	account = account == ACCOUNT_COUNT ? ACCOUNT_MANAGED : account;
+	if (!source_is_trace(source) || activity->accounts[account].recorded)
+		return NULL;
+	repeat_warnings(activity);
+	return error_hint(
+		error_unsupported("%s has no stacks of %s allocations", source_argument(source), account_name(account)),
+		"%s`heapwhy run` and `heapwhy attach` record them. Try --kind %s.",
+		account == ACCOUNT_MANAGED ? "`heapwhy trace collect --profile gc-verbose`, " : "",
+		activity->accounts[ACCOUNT_MANAGED].recorded ? "managed" : "cpu with `heapwhy stacks`");
+}
+
 struct error *activity_need_lifetimes(const struct activity *activity, const char *source, enum account account)
 {
 	if (activity->accounts[account].has_lifetimes)
@@ -105,6 +118,7 @@ static struct error *read_ticks(struct allocations *allocations, struct source *
 		return error_hint(error_not_found("%s lacks the stacks before %s", name,
 						  text_moment(allocations->known_from).text),
 				  "That part was dropped or is damaged. Choose a later time.");
+	TRY(activity_check_trace(source, allocations->activity, *account));
 	return activity_choose_account(allocations->activity, name, account);
 }
 

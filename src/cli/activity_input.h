@@ -13,6 +13,10 @@ MUST_USE struct error *account_parse(const char *kind, bool of_types, enum accou
 MUST_USE struct error *activity_choose_account(const struct activity *activity, const char *source,
 					       enum account *account);
 
+/** Refuses a trace that lacks @account, which is as from account_parse(). Any other source passes. */
+MUST_USE struct error *activity_check_trace(const struct source *source, const struct activity *activity,
+					    enum account account);
+
 /** Refuses an account that never sees anything freed. */
 MUST_USE struct error *activity_need_lifetimes(const struct activity *activity, const char *source,
 					       enum account account);

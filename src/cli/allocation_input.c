@@ -42,14 +42,6 @@ struct error *allocation_options_parse(const struct allocation_options *options,
 	return is_of_allocations ? parse_allocations(options, &(enum account){ 0 }, &(enum cost){ 0 }) : NULL;
 }
 
-static struct error *refuse_trace(const char *name, enum account account)
-{
-	AUTO(drop_memory) char *command = text_command("stacks", name, "--kind", "cpu", NULL);
-	return error_hint(error_unsupported("%s has no stacks of %s allocations that heapwhy can read", name,
-					    account_name(account == ACCOUNT_COUNT ? ACCOUNT_MANAGED : account)),
-			  "`heapwhy run` and `heapwhy attach` record them. For what it does have, run: %s", command);
-}
-
 struct error *allocation_input_load(struct allocation_input *input, struct source *source,
 				    const struct allocation_options *options)
 {
@@ -58,8 +50,6 @@ struct error *allocation_input_load(struct allocation_input *input, struct sourc
 	TRY(time_options_parse(&options->time, &range));
 	struct allocations_request request = { .from = range.from, .to = range.to, .estimates_untracked = true };
 	TRY(parse_allocations(options, &request.account, &input->cost));
-	if (source_is_trace(source))
-		return refuse_trace(name, request.account);
 	bool is_of_live = !options->cost || input->cost == COST_LIVE_BYTES;
 	bool has_times = options->time.from || options->time.to;
 	request.uses_origins = is_of_live && (source_names_snapshot(source) || (options->type && !has_times));

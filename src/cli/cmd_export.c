@@ -7,6 +7,7 @@
 #include "query/activity_subject.h"
 #include "query/allocation_stacks.h"
 #include "query/stacks.h"
+#include "source/trace_source.h"
 
 enum format {
 	FORMAT_GCDUMP,
@@ -143,7 +144,8 @@ static struct error *export_profile(const struct arguments *arguments, enum form
 	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &source));
 	// FILE:N is a heap, like any snapshot.
 	bool is_of_activity =
-		kind == PROFILE_OF_SOURCE && source_has_activity(source) && !source_names_snapshot(source);
+		kind == PROFILE_OF_SOURCE && ((source_has_activity(source) && !source_names_snapshot(source)) ||
+					      source_traces_only_allocations(source));
 	if (kind == PROFILE_OF_ALLOCATIONS || is_of_activity)
 		return export_allocations(arguments, format, source, output);
 	AUTO(drop_profile) struct profile *profile = NULL;
@@ -187,7 +189,7 @@ const struct command export_command = {
 	.summary = "Write a snapshot, a recording or a trace in another tool's format",
 	.details = "gcdump is for PerfView and dotnet-gcdump: all live objects, with roots by name. The format has no\n"
 		   "place for field names or values.\n"
-		   "pprof, speedscope and folded hold a trace's CPU time or a recording's allocations by stack, as\n"
+		   "pprof, speedscope and folded hold CPU time or allocations by stack, as\n"
 		   "`heapwhy stacks` chooses them, or a snapshot's bytes by path from the root.\n"
 		   "chromium shows what each thread of a trace did when.\n",
 	.options = "format" OPTIONS_ANSWER OPTIONS_CAPTURE,

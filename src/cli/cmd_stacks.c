@@ -1,6 +1,7 @@
 #include "cli/allocation_input.h"
 #include "query/allocation_stacks.h"
 #include "query/stacks.h"
+#include "source/trace_source.h"
 
 struct stacks_options {
 	struct allocation_options allocations;
@@ -95,7 +96,8 @@ static struct error *run(const struct arguments *arguments)
 	TRY(allocation_options_parse(options, &range, &kind));
 	AUTO(drop_source) struct source *source = NULL;
 	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &source));
-	if (kind == PROFILE_OF_TIME || (kind == PROFILE_OF_SOURCE && source_is_trace(source)))
+	if (kind == PROFILE_OF_TIME ||
+	    (kind == PROFILE_OF_SOURCE && source_is_trace(source) && !source_traces_only_allocations(source)))
 		return answer_for_cpu(arguments, source, &range, question);
 	return answer_for_allocations(arguments, source, question);
 }
@@ -115,13 +117,13 @@ static const struct option_row options[] = {
 const struct command stacks_command = {
 	.name = "stacks",
 	.usage = "FILE [--kind managed|malloc|mmap|cpu] [--cost COST] [--view VIEW] [--type T]",
-	.summary = "Show which code allocated memory in a recording, or used the CPU in a trace",
+	.summary = "Show which code allocated memory, or used the CPU, in a recording or a trace",
 	.details = "COST is live, peak, allocated (bytes), peak-count, count or temporary (allocations), and for mmap "
 		   "also\n"
 		   "resident, private-dirty, private-clean or shared. FILE:N asks about the objects of snapshot N.\n"
 		   "Self is the cost of a function itself, and Total adds what it calls; recursion counts once.\n"
 		   "In a tree, --top counts branches. `heapwhy run` and `heapwhy attach` record allocations, and\n"
-		   "`heapwhy trace collect` CPU time.\n",
+		   "`heapwhy trace collect` CPU time or, with --profile gc-verbose, allocations without lifetimes.\n",
 	.options = "depth symbols sysroot" OPTIONS_TABLE,
 	.least_operands = 1,
 	.most_operands = 1,

@@ -24,11 +24,32 @@ static void list_snapshots(struct source *source, const struct timeline *timelin
 	}
 }
 
+static struct error *qualify_trace(const struct timeline *timeline, const char *name, struct answer *answer)
+{
+	if (!timeline->lines.count && !timeline->activity->series.count) {
+		VEC_FOR_EACH (warning, &timeline->activity->stacks->warnings)
+			terminal_warn("%s", *warning);
+		return error_hint(
+			error_not_found("%s has no GCs and no counters", name),
+			"`heapwhy trace collect --profile gc-collect` records GCs, and `heapwhy attach` both.");
+	}
+	if (!timeline_find(timeline, LINE_GCS))
+		answer_warn(answer, "the trace shows no GC: there was none, or their events were not recorded");
+	else if (!timeline->gc.count)
+		answer_warn(answer, "there was no GC in that time, and so the GC gave no heap sizes");
+	if (!timeline_find(timeline, SERIES_RESIDENT))
+		answer_warn(
+			answer,
+			"resident memory is missing: a trace has it only among the EventCounters of System.Runtime");
+	return NULL;
+}
+
 static struct error *read_groups(struct source *source, enum site_grouping by, struct timeline_question *question,
 				 struct timeline *timeline)
 {
 	AUTO(drop_activity) struct activity *details = NULL, *first_pass = NULL;
 	TRY(activity_load_details(source, &details));
+	TRY(activity_check_trace(source, details, question->account));
 	TRY(activity_choose_account(details, question->source, &question->account));
 	TRY(activity_need_lifetimes(details, question->source, question->account));
 	AUTO(site_timeline_deinit) struct site_timeline sites = site_timeline_make(timeline, question->account, by);
@@ -78,7 +99,10 @@ static struct error *run(const struct arguments *arguments)
 		return error_hint(error_not_found("%s has no reading in that time", question.source),
 				  "Readings are a second apart. Widen --from and --to, or leave them out.");
 	AUTO(answer_deinit) struct answer answer = { 0 };
-	list_snapshots(source, &timeline, &question.snapshots, &answer);
+	if (source_is_trace(source))
+		TRY(qualify_trace(&timeline, question.source, &answer));
+	else
+		list_snapshots(source, &timeline, &question.snapshots, &answer);
 	TRY(query_timeline(&timeline, &question, &answer));
 	return command_print(arguments, &answer);
 }
@@ -98,7 +122,7 @@ static const struct option_row options[] = {
 const struct command timeline_command = {
 	.name = "timeline",
 	.usage = "FILE [--by function|type] [--from D] [--to D]",
-	.summary = "Show memory, GCs and counters over the time of a recording",
+	.summary = "Show memory, GCs and counters over the time of a recording or a trace",
 	.details = "`heapwhy run` and `heapwhy attach` make the recording. JSON and CSV have a row for each second.\n",
 	.options = OPTIONS_TABLE,
 	.least_operands = 1,

@@ -95,7 +95,7 @@ static struct sampled_thread *thread_of(struct trace_decoder *decoder, uint64_t 
 	return &decoder->threads.items[*index];
 }
 
-static uint32_t stack_of(struct trace_decoder *decoder, const struct nettrace_event *event)
+uint32_t trace_decoder_add_stack(struct trace_decoder *decoder, const struct nettrace_event *event)
 {
 	uint32_t *known = map_entry(&decoder->stack_by_key, event->stack_key);
 	if (*known != MAP_ABSENT)
@@ -138,7 +138,7 @@ static void add_sample(struct trace_decoder *decoder, const struct nettrace_even
 
 	int64_t period = event->trace->sample_period;
 	struct stack_run run = { time, time + (period > 0 && period < SECOND ? period : USUAL_PERIOD),
-				 stack_of(decoder, event), in_native_code };
+				 trace_decoder_add_stack(decoder, event), in_native_code };
 	struct stack_run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
 	if (last && follows && last->in_native_code && time - last->end >= SHORTEST_GAP)
 		sample_gap_vec_push(&thread->history.gaps, (struct sample_gap){ last->end, time });
@@ -273,18 +273,25 @@ static uint32_t name_address(struct trace_decoder *decoder, struct profile *prof
 	return profile_add_frame(profile, &(struct frame){ .function = "<unresolved>", .assembly = "" }, "");
 }
 
-/** Turns the stacks of all runs into the profile's. */
-static void name_stacks(struct trace_decoder *decoder, struct profile *profile)
+/** The profile's stack for each of the decoder's. The caller frees them. */
+static uint32_t *name_stacks(struct trace_decoder *decoder, struct profile *profile)
 {
 	AUTO(u32_vec_deinit) struct u32_vec frames = { 0 };
 	VEC_FOR_EACH (seen, &decoder->addresses)
 		u32_vec_push(&frames, name_address(decoder, profile, seen));
-	AUTO(drop_memory) uint32_t *stacks = xcalloc(decoder->stacks.count + 1, sizeof(*stacks));
+	uint32_t *stacks = xcalloc(decoder->stacks.count + 1, sizeof(*stacks));
 	for (size_t i = 0; i < decoder->stacks.count && frames.count; i++) {
 		const struct profile_stack *raw = &decoder->stacks.items[i];
 		stacks[i] = profile_add_stack(profile, raw->caller == STACK_NONE ? STACK_NONE : stacks[raw->caller],
 					      frames.items[raw->frame]);
 	}
+	return stacks;
+}
+
+/** Turns the stacks of all runs into the profile's. */
+static void name_runs(struct trace_decoder *decoder, struct profile *profile)
+{
+	AUTO(drop_memory) uint32_t *stacks = name_stacks(decoder, profile);
 	VEC_FOR_EACH (thread, &decoder->threads) {
 		VEC_FOR_EACH (run, &thread->history.runs) {
 			run->stack = stacks[run->stack];
@@ -354,6 +361,15 @@ static void add_warnings(const struct trace_decoder *decoder, const struct nettr
 		profile_warn(profile, "%s", *warning);
 }
 
+uint32_t *trace_decoder_finish_stacks(struct trace_decoder *decoder, const struct nettrace_summary *trace,
+				      struct profile *profile)
+{
+	profile->process_name = process_name(profile, decoder->command_line);
+	uint32_t *stacks = name_stacks(decoder, profile);
+	add_warnings(decoder, trace, profile);
+	return stacks;
+}
+
 struct profile *trace_decoder_finish(struct trace_decoder *decoder, const struct nettrace_summary *trace)
 {
 	static const enum cost costs[] = { COST_CPU_TIME, COST_WALL_TIME };
@@ -364,7 +380,7 @@ struct profile *trace_decoder_finish(struct trace_decoder *decoder, const struct
 	profile->cpu_is_estimated = !decoder->has_windows;
 	profile->observations = decoder->samples;
 	profile->lost_events = trace->lost;
-	name_stacks(decoder, profile);
+	name_runs(decoder, profile);
 	weigh_threads(decoder, profile);
 	add_warnings(decoder, trace, profile);
 	return profile;

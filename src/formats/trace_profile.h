@@ -19,6 +19,16 @@ static inline void drop_trace_decoder(struct trace_decoder **decoder)
 
 struct nettrace_sink trace_decoder_sink(struct trace_decoder *decoder);
 
+/** Keeps the stack of another @event than a CPU sample, and gives its number. STACK_NONE if it has none. */
+uint32_t trace_decoder_add_stack(struct trace_decoder *decoder, const struct nettrace_event *event);
+
+/**
+ * In place of trace_decoder_finish(): adds the stacks, the process and the warnings to @profile, and no samples.
+ * Returns its stacks by the numbers from trace_decoder_add_stack(). The caller frees them.
+ */
+NEVER_NULL uint32_t *trace_decoder_finish_stacks(struct trace_decoder *decoder, const struct nettrace_summary *trace,
+						 struct profile *profile);
+
 /** Once, after the whole trace. Without samples the profile is empty. */
 NEVER_NULL struct profile *trace_decoder_finish(struct trace_decoder *decoder, const struct nettrace_summary *trace);
 

@@ -40,10 +40,12 @@ static int64_t count_change(const struct site_diff *diff)
 	return diff->after.count - diff->before.count;
 }
 
-static void add_holding(struct holding *holding, enum account account, const int64_t *values)
+static void add_holding(struct holding *holding, const struct stack_diff_question *question, const int64_t *values)
 {
-	holding->bytes += MAX(measures_held(account, values), 0);
-	holding->count += whole_count(values[MEASURE_LIVE_COUNT]);
+	int64_t bytes =
+		question->of_allocated ? values[MEASURE_ALLOCATED_BYTES] : measures_held(question->account, values);
+	holding->bytes += MAX(bytes, 0);
+	holding->count += whole_count(values[question->of_allocated ? MEASURE_ALLOCATED_COUNT : MEASURE_LIVE_COUNT]);
 }
 
 static struct site_diff *diff_at(struct site_diff_vec *sites, uint32_t site)
@@ -59,7 +61,7 @@ static void match_sites(struct comparison *comparison, struct allocations *befor
 	struct site_diff_vec *sites = &comparison->sites;
 	VEC_FOR_EACH (totals, &after->sites)
 		if (after->activity->sites.items[totals->site].account == account)
-			add_holding(&diff_at(sites, totals->site)->after, account, totals->values);
+			add_holding(&diff_at(sites, totals->site)->after, comparison->question, totals->values);
 	AUTO(stack_copier_deinit)
 	struct stack_copier copier = { .from = before->activity->stacks, .to = after->activity->stacks };
 	VEC_FOR_EACH (totals, &before->sites) {
@@ -68,7 +70,7 @@ static void match_sites(struct comparison *comparison, struct allocations *befor
 			continue;
 		uint32_t same = activity_add_site(after->activity, account, stack_copier_copy(&copier, site->stack),
 						  site->type);
-		add_holding(&diff_at(sites, same)->before, account, totals->values);
+		add_holding(&diff_at(sites, same)->before, comparison->question, totals->values);
 	}
 	size_t kept = 0;
 	struct site_diff *all = &comparison->all;
@@ -162,6 +164,10 @@ static void summarise(const struct comparison *comparison, struct answer *answer
 	const struct site_diff *all = &comparison->all;
 	bool is_estimated = comparison->before.sample_interval || comparison->after.sample_interval;
 	double error = error_of(comparison, all);
+	const char *cost = question->of_allocated              ? "allocated"
+			   : question->account == ACCOUNT_MMAP ? "resident"
+							       : "live";
+	answer_set(answer, "cost", json_text(cost));
 	answer_set(answer, "by", json_text("stack"));
 	answer_set(answer, "kind", json_text(account_name(question->account)));
 	answer_set(answer, "estimated", json_boolean(is_estimated));
@@ -171,8 +177,7 @@ static void summarise(const struct comparison *comparison, struct answer *answer
 		   text_bytes_change(bytes_change(all)).text);
 	if (!isnan(error))
 		answer_say(answer, STYLE_PLAIN, " (%s)", text_error(error).text);
-	answer_line(answer, STYLE_PLAIN, " of %s %s%s: from %s to %s.",
-		    question->account == ACCOUNT_MMAP ? "resident" : "live",
+	answer_line(answer, STYLE_PLAIN, " of %s %s%s: from %s to %s.", cost,
 		    question->type ?: account_name(question->account), question->type ? "" : " memory",
 		    text_bytes(all->before.bytes).text, text_bytes(all->after.bytes).text);
 }

@@ -9,6 +9,7 @@ struct stack_diff_question {
 	const char *type;  // the pattern that both sides were narrowed to, or NULL
 	bool of_snapshots; // both sides are from origins
 	size_t top;
+	bool of_allocated; // what was allocated until each moment instead, since a side has no lifetimes
 };
 
 /** Sites are matched by their frames, so the two may be of different processes. Those of @before are added to @after.

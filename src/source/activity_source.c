@@ -1,6 +1,7 @@
 #include "source/activity_source.h"
 
 #include "formats/recording.h"
+#include "source/trace_source.h"
 
 bool source_has_activity(const struct source *source)
 {
@@ -12,6 +13,8 @@ struct error *source_read_activity(struct source *source, bool with_changes, str
 {
 	if (source_has_activity(source))
 		return recording_read_activity(source_recording(source), with_changes, sink, ret);
+	if (source_is_trace(source))
+		return source_read_trace_activity(source, with_changes, sink, ret);
 	const char *name = source_argument(source);
 	if (source_is_live(source))
 		return error_hint(error_unsupported("%s is a running process, not a recording", name),

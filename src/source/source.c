@@ -262,6 +262,16 @@ bool source_is_trace(const struct source *source)
 	return source->trace >= 0;
 }
 
+bool source_is_core(const struct source *source)
+{
+	return source->core;
+}
+
+struct capture_options *source_options(struct source *source)
+{
+	return &source->options;
+}
+
 static struct error *no_events(const struct source *source)
 {
 	if (source->process)

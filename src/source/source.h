@@ -52,6 +52,9 @@ const struct recording *source_recording(const struct source *source);
 
 /** Whether it is a .nettrace. */
 bool source_is_trace(const struct source *source);
+bool source_is_core(const struct source *source);
+/** Those that it was opened with. A change counts from the next load on. */
+struct capture_options *source_options(struct source *source);
 
 /** Reads a .nettrace from its start, any number of times. Any other source fails, saying that it has no events. */
 MUST_USE struct error *source_read_trace(struct source *source, const struct nettrace_sink *sink,

@@ -1,6 +1,6 @@
 // Following objects through GCs, on orders of events that a real runtime gives only now and then.
-#include "capture/recorder/gc_log.h"
 #include "capture/recorder/serial_map.h"
+#include "formats/gc_log.h"
 #include "synthetic.h"
 
 #define APP_THREAD 1

@@ -1,28 +1,19 @@
 #include "capture/recorder/event_sampler.h"
 
-#include <math.h>
-
 #include "base/hash.h"
-#include "capture/recorder/gc_events.h"
 #include "capture/recorder/live_methods.h"
 #include "capture/recorder/live_types.h"
+#include "formats/allocation_events.h"
+#include "formats/gc_events.h"
 #include "formats/trace_events.h"
-#include "symbols/event_names.h"
 
 #define FIRST_WITH_FAIR_SAMPLING 10
 #define KEYWORD_ALLOCATION_SAMPLING 0x80000000000
-#define EVENT_ALLOCATION_TICK 10
-#define EVENT_ALLOCATION_SAMPLED 303
-#define SAMPLE_INTERVAL (100 * KIB)
 #define BUFFER_MB 32
-#define DEEPEST_STACK 100 // the runtime keeps no more
 // Past this many addresses, stacks no longer wait for their names.
 #define MOST_WAITING_ADDRESSES (1 << 20)
-#define LARGEST_WEIGHT ((uint64_t)1 << 40)
 
-// Beside those of trace_tag_kind():
-#define TAG_TICK (-1)
-#define TAG_SAMPLED (-2)
+#define TAG_ALLOCATION (-1) // beside those of trace_tag_kind()
 
 /** The samples of one type and stack that have not been reported. */
 struct tally {
@@ -79,45 +70,27 @@ static void tallies_add(struct tallies *tallies, struct tally tally, const uint6
 		u64_vec_push(&tallies->addresses, stack[i]);
 }
 
-/** The method table of a type that was unloaded can come back as another's, so the name counts too. */
-static uint32_t read_type(struct event_sampler *sampler, const struct nettrace_event *event, struct reader *r)
+static uint32_t type_of(struct event_sampler *sampler, const struct allocation_sample *sample)
 {
-	uint64_t table = nettrace_read_pointer(event, r);
-	struct reader name = *r;
-	nettrace_read_string(r, NULL);
-	if (r->failed)
-		return 0;
-	uint32_t *type = map_entry(&sampler->type_by_key, table ^ hash_bytes(r->data + name.pos, r->pos - name.pos));
+	uint32_t *type = map_entry(&sampler->type_by_key, sample->type_key);
 	if (*type == MAP_ABSENT) {
-		AUTO(buffer_deinit) struct buffer raw = { 0 }, text = { 0 };
-		nettrace_read_string(&name, &raw);
-		event_names_append_type(&text, buffer_text(&raw), "");
 		*type = (uint32_t)sampler->types.count;
-		text_vec_push(&sampler->types, string_pool_add(&sampler->strings, buffer_text(&text)));
-		u64_vec_push(&sampler->new_tables, table);
+		text_vec_push(&sampler->types, allocation_sample_type(sample, &sampler->strings));
+		u64_vec_push(&sampler->new_tables, sample->table);
 	}
 	return *type;
 }
 
 static void take_sample(struct event_sampler *sampler, const struct nettrace_event *event)
 {
-	struct reader r = nettrace_payload(event);
-	bool is_tick = event->kind->tag == TAG_TICK;
-	if (is_tick)
-		reader_u32(&r); // the amount, in too few bits
-	reader_u32(&r);         // which heap
-	reader_u16(&r);         // the runtime's instance
-	uint64_t since_last = is_tick ? reader_u64(&r) : 0;
-	struct tally tally = { .type = read_type(sampler, event, &r), .depth = event->depth, .ticks = event->ticks };
-	if (is_tick)
-		reader_u32(&r); // the heap's number
-	nettrace_read_pointer(event, &r);
-	uint64_t size = align_up(reader_u64(&r), WORD_SIZE);
-	if (r.failed || !size || MAX(size, since_last) > LARGEST_WEIGHT)
+	struct allocation_sample sample;
+	if (!allocation_sample_read(event, &sample))
 		return;
-	// Each byte has the same chance of being drawn, and an object is sampled if any of its bytes is.
-	tally.bytes = is_tick ? (double)since_last : (double)size / -expm1(-(double)size / SAMPLE_INTERVAL);
-	tally.count = tally.bytes / (double)size;
+	struct tally tally = { .type = type_of(sampler, &sample),
+			       .depth = event->depth,
+			       .ticks = event->ticks,
+			       .bytes = sample.bytes,
+			       .count = sample.count };
 	tally.key = hash_bytes(event->stack, event->depth * sizeof(*event->stack)) + tally.type;
 	tallies_add(&sampler->tallies, tally, event->stack);
 }
@@ -125,10 +98,8 @@ static void take_sample(struct event_sampler *sampler, const struct nettrace_eve
 static void tag_kind(void *context, struct nettrace_kind *kind)
 {
 	trace_tag_kind(context, kind);
-	if (gc_is_runtime_kind(kind) && kind->id == EVENT_ALLOCATION_TICK)
-		kind->tag = TAG_TICK;
-	else if (gc_is_runtime_kind(kind) && kind->id == EVENT_ALLOCATION_SAMPLED)
-		kind->tag = TAG_SAMPLED;
+	if (allocation_is_sample_kind(kind))
+		kind->tag = TAG_ALLOCATION;
 }
 
 static struct error *take_event(void *context, const struct nettrace_event *event)
@@ -165,8 +136,9 @@ struct error *event_sampler_start(const struct process *process, struct activity
 		return error_wrap(error, "sampling allocations");
 	}
 	live_methods_poll(sampler->methods);
-	activity->accounts[ACCOUNT_MANAGED] =
-		(struct account_facts){ .recorded = true, .is_biased = !is_fair, .sample_interval = SAMPLE_INTERVAL };
+	activity->accounts[ACCOUNT_MANAGED] = (struct account_facts){ .recorded = true,
+								      .is_biased = !is_fair,
+								      .sample_interval = ALLOCATION_SAMPLE_INTERVAL };
 	activity_warn(activity, "allocations were sampled from outside, without the agent: that shows what each stack "
 				"allocated, but not what is still live, which stack made an object of a snapshot, or "
 				"any native memory");
@@ -193,11 +165,6 @@ void event_sampler_poll(struct event_sampler *sampler)
 	live_methods_poll(sampler->methods);
 }
 
-static bool may_be_nested(const char *name)
-{
-	return name[strcspn(name, ".<[")] != '.';
-}
-
 static void name_new_types(struct event_sampler *sampler)
 {
 	if (!sampler->new_tables.count)
@@ -211,7 +178,7 @@ static void name_new_types(struct event_sampler *sampler)
 			sampler->new_tables.count = 0;
 	}
 	for (size_t i = 0; i < sampler->new_tables.count; i++)
-		if (may_be_nested(names[i]))
+		if (allocation_type_may_be_nested(names[i]))
 			activity_warn(sampler->activity, "some nested types are named without the types around them, "
 							 "since the process's memory could not be read");
 	sampler->new_tables.count = 0;
@@ -220,7 +187,7 @@ static void name_new_types(struct event_sampler *sampler)
 /** STACK_NONE if it has to wait. */
 static uint32_t name_stack(struct event_sampler *sampler, const struct tally *tally, bool may_wait)
 {
-	uint32_t frames[DEEPEST_STACK], depth = MIN(tally->depth, DEEPEST_STACK);
+	uint32_t frames[ALLOCATION_DEEPEST_STACK], depth = MIN(tally->depth, ALLOCATION_DEEPEST_STACK);
 	bool is_named = true;
 	for (uint32_t i = 0; i < depth; i++) {
 		uint64_t address = sampler->tallies.addresses.items[tally->first_address + i];
@@ -228,7 +195,7 @@ static uint32_t name_stack(struct event_sampler *sampler, const struct tally *ta
 		is_named &= frames[i] != MAP_ABSENT;
 	}
 	uint32_t stack = STACK_NONE;
-	if (is_named && (!depth || depth == DEEPEST_STACK))
+	if (is_named && (!depth || depth == ALLOCATION_DEEPEST_STACK))
 		stack = activity_add_named_frame(sampler->activity, stack, depth ? FRAME_TRUNCATED : FRAME_UNRESOLVED);
 	while (is_named && depth)
 		stack = profile_add_stack(sampler->activity->stacks, stack, frames[--depth]);
@@ -239,19 +206,6 @@ void event_sampler_stop(struct event_sampler *sampler)
 {
 	event_feed_stop(sampler->feed);
 	live_methods_stop(sampler->methods);
-}
-
-/** Stacks of different addresses can come to the same lines, and so to one site. */
-static void add_change(struct tick *tick, struct map *places, uint32_t site, const struct tally *tally)
-{
-	uint32_t *place = map_entry(places, site);
-	if (*place == MAP_ABSENT) {
-		*place = (uint32_t)tick->changes.count;
-		site_change_vec_push(&tick->changes, (struct site_change){ .site = site });
-	}
-	int64_t *values = tick->changes.items[*place].values;
-	values[MEASURE_ALLOCATED_BYTES] += llround(tally->bytes);
-	values[MEASURE_ALLOCATED_COUNT] += llround(tally->count * COUNT_ONE);
 }
 
 static void warn_of_gaps(struct event_sampler *sampler)
@@ -277,7 +231,8 @@ void event_sampler_report(struct event_sampler *sampler, struct tick *tick)
 			continue;
 		}
 		const char *type = sampler->types.items[tally->type];
-		add_change(tick, &places, activity_add_site(sampler->activity, ACCOUNT_MANAGED, stack, type), tally);
+		uint32_t site = activity_add_site(sampler->activity, ACCOUNT_MANAGED, stack, type);
+		allocation_add_change(tick, &places, site, tally->bytes, tally->count);
 	}
 	tallies_deinit(&sampler->tallies);
 	sampler->tallies = waiting;

@@ -6,7 +6,7 @@
 // that announces itself as a background one may also turn out to block, and compact.
 #pragma once
 
-#include "capture/recorder/gc_events.h"
+#include "formats/gc_events.h"
 
 struct gc_range {
 	uint64_t start, end;

@@ -1,16 +1,13 @@
 #include "capture/recorder/vitals.h"
 
 #include <fcntl.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "capture/recorder/event_feed.h"
-#include "capture/recorder/gc_log.h"
-#include "eventpipe/counters.h"
-#include "model/graph.h"
+#include "formats/gc_log.h"
+#include "formats/runtime_readings.h"
 #include "process/cgroup.h"
 
-#define RUNTIME_COUNTERS "System.Runtime"
 #define COUNTERS "EventCounters\\" RUNTIME_COUNTERS ",EventCounters\\Microsoft.AspNetCore.Hosting"
 // Each thread that writes takes 100 KB or more of it until the next flush, and server GC has one for each processor.
 #define BUFFER_MB 16
@@ -22,25 +19,6 @@
 #define PATIENCE_WITH_START (5 * SECOND)
 // Descriptors are counted less often if that would take more than this share of a processor.
 #define DESCRIPTOR_TIME_DIVISOR 1000
-#define MEGABYTE 1e6
-
-/** The counters that are readings of their own. Those without a series say what /proc says better. */
-static const struct named_counter {
-	const char *counter, *series, *unit;
-	double scale;
-} named_counters[] = {
-	// By enum generation:
-	{ "gen-0-size", SERIES_GEN0, "bytes", 1 },
-	{ "gen-1-size", SERIES_GEN1, "bytes", 1 },
-	{ "gen-2-size", SERIES_GEN2, "bytes", 1 },
-	{ "loh-size", SERIES_LARGE, "bytes", 1 },
-	{ "poh-size", SERIES_PINNED, "bytes", 1 },
-
-	{ "gc-heap-size", SERIES_HEAP, "bytes", MEGABYTE },
-	{ "gc-committed", SERIES_HEAP_COMMITTED, "bytes", MEGABYTE },
-	{ "assembly-count", SERIES_ASSEMBLIES, "", 1 },
-	{ "working-set", NULL, NULL, 0 },
-};
 
 struct latest_value {
 	const char *unit;
@@ -70,9 +48,10 @@ struct vitals {
 	struct latest_value_vec latest; // by the id of the name
 };
 
-static void note_value(struct vitals *vitals, const char *name, const char *unit, double value)
+static void note_value(void *context, const char *name, const char *unit, double value)
 {
-	if (!isfinite(value) || vitals->latest.count >= MOST_COUNTERS)
+	struct vitals *vitals = context;
+	if (vitals->latest.count >= MOST_COUNTERS || strcmp(name, SERIES_RESIDENT) == 0) // /proc says that better
 		return;
 	uint32_t id = string_pool_id(&vitals->names, name, strlen(name));
 	if (id == vitals->latest.count)
@@ -85,34 +64,8 @@ static void note_value(struct vitals *vitals, const char *name, const char *unit
 static struct error *take_counter(void *context, const struct counter_reading *reading)
 {
 	struct vitals *vitals = context;
-	for (size_t i = 0; i < ARRAY_LENGTH(named_counters); i++) {
-		const struct named_counter *named = &named_counters[i];
-		if (strcmp(reading->name, named->counter) != 0 || strcmp(reading->provider, RUNTIME_COUNTERS) != 0)
-			continue;
-		if (named->series && reading->value >= 0) // under server GC the heap's size can come out negative
-			note_value(vitals, named->series, named->unit, round(reading->value * named->scale));
-		return NULL;
-	}
-	AUTO(drop_memory) char *name = xasprintf("%s/%s", reading->provider, reading->name);
-	const char *own_unit = strcmp(reading->unit, "B") == 0 ? "bytes" : reading->unit;
-	AUTO(drop_memory) char *unit = xasprintf("%s%s", own_unit, reading->has_value ? "" : "/s");
-	// The interval that was asked for is not the one that passed, if the process was starved or stopped.
-	double interval = nettrace_number(&vitals->counters.values, "IntervalSec");
-	note_value(vitals, name, unit, reading->has_value ? reading->value : reading->change / interval);
+	runtime_read_counter(&(struct value_sink){ vitals, note_value }, &vitals->counters, reading);
 	return NULL;
-}
-
-/** The counters say the same, but only a second later. */
-static void take_heap_sizes(struct vitals *vitals, struct reader r)
-{
-	for (enum generation generation = GENERATION_0; generation <= GENERATION_PINNED; generation++) {
-		if (generation == GENERATION_PINNED) // added later, after the counts of finalizers and handles
-			reader_bytes(&r, 2 * sizeof(uint64_t) + 3 * sizeof(uint32_t) + sizeof(uint16_t));
-		uint64_t size = reader_u64(&r);
-		reader_u64(&r); // what was promoted
-		if (!r.failed)
-			note_value(vitals, named_counters[generation].series, "bytes", (double)size);
-	}
 }
 
 #define TAG_RUNTIME (-1) // the counter reader's tags are positive
@@ -135,7 +88,7 @@ static struct error *take_event(void *context, const struct nettrace_event *even
 		return counters.event(counters.context, event);
 	}
 	if (event->kind->id == GC_EVENT_HEAP_SIZES)
-		take_heap_sizes(vitals, nettrace_payload(event));
+		runtime_read_heap_sizes(&(struct value_sink){ vitals, note_value }, event);
 	else
 		gc_log_add(&vitals->gcs, event, event_feed_time(event));
 	return NULL;

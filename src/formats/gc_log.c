@@ -1,4 +1,4 @@
-#include "capture/recorder/gc_log.h"
+#include "formats/gc_log.h"
 
 #define MOST_REQUESTING_THREADS 4096
 

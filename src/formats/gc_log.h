@@ -4,7 +4,7 @@
 // first may also hold a young GC, which is charged the time that it ran.
 #pragma once
 
-#include "capture/recorder/gc_events.h"
+#include "formats/gc_events.h"
 #include "model/activity.h"
 
 struct logged_gc {
