@@ -1,5 +1,6 @@
 #include "query/diff.h"
 
+#include "analysis/nested_name.h"
 #include "analysis/type_name.h"
 
 struct change {
@@ -16,6 +17,15 @@ static enum fate only_of(const struct diff_question *question)
 	return question->survival ? question->only : FATE_ANY;
 }
 
+/** A nested type without those around it has no namespace either. */
+static bool has_short_names(const struct snapshot *snapshot)
+{
+	VEC_FOR_EACH (type, &snapshot->types)
+		if (snapshot->bare && !strpbrk(type->name, ".+ "))
+			return true;
+	return false;
+}
+
 struct error *diff_side_init(struct diff_side *side, const struct subject *subject,
 			     const struct diff_question *question, struct answer *answer)
 {
@@ -23,6 +33,8 @@ struct error *diff_side_init(struct diff_side *side, const struct subject *subje
 	*side = (struct diff_side){
 		.pid = snapshot->process.pid,
 		.taken_at = snapshot->taken_at,
+		.mode = snapshot->mode,
+		.has_short_names = has_short_names(snapshot),
 	};
 	answer_warn_of(answer, snapshot, subject->source);
 	answer_warn_of_missing(answer, snapshot, question->by == GROUP_BY_GENERATION ? MISSING_GENERATIONS : 0);
@@ -89,6 +101,55 @@ static int64_t weigh(const struct change *change, const struct diff_question *qu
 		return MAX(weight, change->bytes);
 	return question->survival ? MAX(weight, MAX(change->fate_bytes[FATE_NEW], change->fate_bytes[FATE_DEAD]))
 				  : weight;
+}
+
+static bool names_may_differ(const struct diff_side *before, const struct diff_side *after)
+{
+	return before->has_short_names != after->has_short_names ||
+	       (before->has_short_names && before->mode != after->mode);
+}
+
+static void warn_of_names(const struct diff_side *before, const struct diff_side *after, enum group_by by,
+			  struct answer *answer)
+{
+	if (!names_may_differ(before, after))
+		return;
+	answer_warn(answer, "one side may name nested types without the types around them, %s",
+		    by == GROUP_BY_TYPE ? "so they are matched by their own names, and those of one name share a row"
+					: "and so without a namespace, which can show as a change");
+	if ((before->mode == SNAPSHOT_GCDUMP) != (after->mode == SNAPSHOT_GCDUMP))
+		answer_warn(answer, "Microsoft's .gcdump gives sizes without padding, so strings and arrays can differ "
+				    "by up to 7 bytes each");
+}
+
+static uint32_t short_name_id(struct string_pool *names, const char *name)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	nested_name_append_short(&text, name);
+	return string_pool_id(names, buffer_text(&text), strlen(buffer_text(&text)));
+}
+
+/** Types with one short name get one name: the full one, unless there are several. */
+static void match_nested_names(struct groups *before, struct groups *after, struct answer *answer)
+{
+	struct groups *const sides[] = { before, after };
+	AUTO(string_pool_deinit) struct string_pool names = { 0 };
+	AUTO(map_deinit) struct map shown = { 0 };
+	for (size_t side = 0; side < ARRAY_LENGTH(sides); side++) {
+		VEC_FOR_EACH (group, &sides[side]->list) {
+			uint32_t own = string_pool_id(&names, group->name, strlen(group->name));
+			uint32_t key = short_name_id(&names, group->name), *name = map_entry(&shown, key);
+			if (own != key)
+				*name = *name == MAP_ABSENT || *name == own ? own : key;
+		}
+	}
+	for (size_t side = 0; side < ARRAY_LENGTH(sides); side++) {
+		VEC_FOR_EACH (group, &sides[side]->list) {
+			uint32_t name = map_get(&shown, short_name_id(&names, group->name));
+			if (name != MAP_ABSENT)
+				group->name = answer_keep(answer, names.strings.items[name]);
+		}
+	}
 }
 
 static struct change_vec list_changes(const struct groups *before, const struct groups *after,
@@ -205,6 +266,9 @@ struct error *query_diff(struct diff_side *before, struct diff_side *after, cons
 	if (before->no_match && after->no_match)
 		return TAKE(after->no_match);
 	answer_set(answer, "by", json_text(group_by_names[question->by]));
+	warn_of_names(before, after, question->by, answer);
+	if (question->by == GROUP_BY_TYPE && names_may_differ(before, after))
+		match_nested_names(&before->groups, &after->groups, answer);
 	struct change total = { 0 };
 	AUTO(change_vec_deinit)
 	struct change_vec changes = list_changes(&before->groups, &after->groups, question, &total);

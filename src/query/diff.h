@@ -20,6 +20,8 @@ struct diff_side {
 	struct error *no_match; // set if the pattern means no type here, which is fine if it does on the other side
 	uint32_t pid;
 	int64_t taken_at;
+	enum snapshot_mode mode;
+	bool has_short_names; // some nested types may be named without the types around them
 };
 
 /** The snapshot needs group_by_parts(). Its warnings go to @answer. Deinitialise @side whether or not this succeeds. */

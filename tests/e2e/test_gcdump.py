@@ -129,6 +129,17 @@ def test_microsofts_file_reads_as_heapwhys(heapwhy, theirs):
     assert roots["static Large"]["retained"] >= 160_024
 
 
+def test_diff_matches_microsofts_names_of_nested_types(heapwhy, target, theirs):
+    answer = heapwhy.json("diff", theirs[1], target.pid, "--top", "0")
+    assert any("matched by their own names" in warning for warning in answer["warnings"])
+    short = {name for name in heapwhy.rows(theirs[1]) if name.startswith(("Entry<", "<>c"))}
+    assert len(short) > 2
+    assert not [row for row in answer["rows"] if row["name"] in short and row["count"] == 0]
+    by_namespace = heapwhy.json("diff", theirs[1], target.pid, "--by", "namespace")
+    assert any("without a namespace" in warning for warning in by_namespace["warnings"])
+    assert not any("nested" in warning for warning in heapwhy.json("diff", theirs[1], theirs[1])["warnings"])
+
+
 def test_each_question_says_what_is_missing(heapwhy, theirs):
     file = theirs[1]
     address = heapwhy.json("objects", file, "--type", "Roots.InLargeHeap[]")["rows"][0]["address"]
