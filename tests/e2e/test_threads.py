@@ -457,3 +457,15 @@ def test_stack_commands_find_processes(heapwhy, start, newest):
     assert str(target.pid) in heapwhy.run("stack", "ps").stdout.split()
     assert "called absent-process" in heapwhy.run("stack", "report", "-n", "absent-process", status=255).stderr
     assert "only one of" in heapwhy.run("stack", "report", "app.core", "-p", target.pid, status=255).stderr
+
+
+@pytest.mark.parametrize("kind", ["Mini", "Triage"])
+def test_a_core_without_a_heap_gives_its_stacks(heapwhy, start, runtime, tmp_path, kind):
+    target, core = start("cpu", runtime, "sleepers"), tmp_path / "small.core"
+    heapwhy.run("dump", "collect", "-p", target.pid, "--type", kind, "-o", core)
+    answer = heapwhy.json("threads", core)
+    largest = max(answer["groups"], key=lambda group: group["count"])
+    assert largest["count"] >= 40 and largest["state"] == "sleep"
+    assert answer["stacks_only"] and any("only the stacks are known" in warning for warning in answer["warnings"])
+    assert "No deadlock" not in heapwhy.run("threads", core).stdout
+    heapwhy.fails("threads", core, "--async", says="heap", advises="--type Heap")

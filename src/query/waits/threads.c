@@ -291,11 +291,15 @@ struct error *query_threads(const struct subject *subject, const struct threads_
 
 	summarise(&story);
 	uint32_t stuck_calls = thread_findings_add(&story);
-	if (!json_array_size(story.findings))
+	answer_set(answer, "stacks_only", json_boolean(question->lacks_heap));
+	if (question->lacks_heap)
+		answer_line(answer, STYLE_PLAIN, "Without the heap, it cannot be told who waits for whom.");
+	else if (!json_array_size(story.findings))
 		answer_line(answer, STYLE_GOOD, "No deadlock, no thread at a lock, and no starved thread pool.");
 	wait_story_show_pool(&story);
 	TRY(show_groups(&story, question));
-	warn_of_doubts(&story);
+	if (!question->lacks_heap)
+		warn_of_doubts(&story);
 
 	json_t *threads = json_array();
 	for (uint32_t thread = 0; thread < story.graph.thread_count; thread++)

@@ -6,6 +6,7 @@
 struct threads_question {
 	size_t top;
 	bool all_frames, show_values;
+	bool lacks_heap; // the snapshot has only threads and frames
 };
 
 /** Fails if the source has none, as a .gcdump has not. */

@@ -27,7 +27,8 @@ struct error *wait_story_init(struct wait_story *story, const struct subject *su
 	bool has_fields = false;
 	VEC_FOR_EACH (type, &subject->snapshot->types)
 		has_fields |= type->fields.count != 0;
-	if ((subject->snapshot->graph.parts & needed) != needed || !has_fields)
+	bool has_only_stacks = subject->snapshot->threads.known && !subject->snapshot->graph.node_count;
+	if ((subject->snapshot->graph.parts & needed) != needed || (!has_fields && !has_only_stacks))
 		return error_hint(
 			error_unsupported("%s has no threads, and no fields to tell async calls by", subject->source),
 			"Ask the running process, a core of it, or a file from `heapwhy snapshot`.");
