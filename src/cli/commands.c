@@ -7,6 +7,7 @@
 	X(why_command) \
 	X(paths_command) \
 	/* questions */ \
+	X(memory_command) \
 	X(heap_command) \
 	X(refs_command) \
 	X(objects_command) \

@@ -1,0 +1,18 @@
+// `memory`: where every resident byte is.
+#pragma once
+
+#include "analysis/ledger.h"
+#include "query/subject.h"
+
+/** The snapshot needs LEDGER_PARTS. @top cuts the lists of details, and never the rows that have to add up. */
+MUST_USE struct error *query_memory(const struct subject *subject, size_t top, struct answer *answer);
+
+/** The part about the container, and the key `container`. */
+MUST_USE struct error *query_container_memory(const struct container_memory *container, size_t top,
+					      struct answer *answer);
+
+/** For a COLUMN_SHARE. */
+static inline int64_t memory_share(uint64_t part, uint64_t whole)
+{
+	return whole ? (int64_t)((double)part / (double)whole * WHOLE_SHARE) : 0;
+}
