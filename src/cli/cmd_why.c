@@ -1,5 +1,4 @@
 #include "cli/terminal.h"
-#include "cli/why_target.h"
 #include "cli/why_watch.h"
 #include "source/activity_source.h"
 
@@ -75,12 +74,9 @@ static struct error *investigate(struct investigation *why, struct source **firs
 				  "For example: heapwhy why --duration 1m -- dotnet app.dll");
 	if (arguments->launch)
 		return investigation_watch(why);
-	AUTO(drop_error) struct error *error = source_open(arguments_operand(arguments, 0), &arguments->capture, first);
-	// A program without .NET is no SOURCE, but it can be watched if the agent waits in it.
-	if (arguments->operands.count < 2 &&
-	    (error ? why_target_is_awaited(arguments_operand(arguments, 0)) : source_is_live(*first)))
+	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, first));
+	if (arguments->operands.count < 2 && source_is_live(*first))
 		return investigation_watch(why);
-	TRY(TAKE(error));
 	if (arguments_operand(arguments, 1))
 		TRY(source_open(arguments_operand(arguments, 1), &arguments->capture, second));
 	TRY(refuse_options_of_a_watch(arguments));

@@ -10,24 +10,13 @@
 
 #define TIME_TO_EXIT (5 * SECOND)
 
-bool why_target_is_awaited(const char *argument)
-{
-	AUTO(drop_process) struct process *process = NULL;
-	return !error_discard(target_look_for(argument, recorder_is_awaited_by, &process)) && process;
-}
-
 struct error *why_target_attach(struct why_target *target, const char *argument)
 {
-	AUTO(drop_error) struct error *error = target_find(argument, &target->process);
-	target->has_runtime = !error;
-	if (error &&
-	    (error_discard(target_look_for(argument, recorder_is_awaited_by, &target->process)) || !target->process))
-		return TAKE(error);
-	error_destroy(TAKE(error));
+	TRY(target_find(argument, &target->process));
+	target->has_runtime = true;
 	terminal_progress("Attaching to %s (pid %d)", target->process->name, target->process->pid);
-	error = recorder_attach(target->process, &target->options, target->ticks, &target->recorder);
-	if (error && !target->has_runtime)
-		return TAKE(error);
+	AUTO(drop_error)
+	struct error *error = recorder_attach(target->process, &target->options, target->ticks, &target->recorder);
 	if (error)
 		answer_warn(target->answer, "working from snapshots alone, so without stacks and native memory: %s",
 			    error->message);

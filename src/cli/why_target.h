@@ -19,10 +19,7 @@ struct why_target {
 	bool has_runtime;
 };
 
-/** Whether a TARGET means a process in which the agent waits for a recorder. */
-bool why_target_is_awaited(const char *argument);
-
-/** Finds the process that a TARGET means. One without .NET will do if the agent waits in it. */
+/** @argument is a TARGET. */
 MUST_USE struct error *why_target_attach(struct why_target *target, const char *argument);
 
 /** Its output goes to standard error. */
