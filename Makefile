@@ -22,7 +22,7 @@ build/sanitize/build.ninja:
 targets: $(foreach name,$(TARGETS),build/targets/$(name)/$(name).dll)
 
 .SECONDEXPANSION:
-build/targets/%.dll: tests/targets/Directory.Build.props $$(shell find tests/targets/$$(*D) -type f)
+build/targets/%.dll: tests/targets/Directory.Build.props tests/targets/Pace.cs $$(shell find tests/targets/$$(*D) -type f)
 	@scripts/build-target $(*D)
 
 runtimes:

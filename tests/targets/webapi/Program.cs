@@ -3,6 +3,7 @@
 // good; /products reads a large catalogue of constant size and makes garbage. With --demo it calls both by itself,
 // and with --healthy only /products.
 using System.Collections.Concurrent;
+using System.Runtime.CompilerServices;
 using WebApi;
 
 var builder = WebApplication.CreateBuilder();
@@ -39,6 +40,8 @@ namespace WebApi {
     class ReportService {
         readonly ConcurrentDictionary<Guid, object> _reports = new();
 
+        // Inlined into the route's generated code, it would be in no stack.
+        [MethodImpl(MethodImplOptions.NoInlining)]
         public Guid Create() {
             var id = Guid.NewGuid();
             _reports[id] = new Report { Title = $"report {id}", Content = new byte[10_000] };
