@@ -1,5 +1,6 @@
 #include "analysis/census.h"
 
+#include "analysis/gauges.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 #include "model/values.h"
@@ -7,12 +8,6 @@
 #define SMALLEST_MEASURED_ARRAY 256
 #define SMALLEST_MOVE (4 * KIB)
 #define MOST_ARRIVALS_COMPARED 64
-
-/** The fields that tell how full a collection is. */
-struct gauge {
-	const struct field *count, *count_less;
-	bool looked_up;
-};
 
 struct error *assigned_heap_init(struct assigned_heap *heap, const struct snapshot *snapshot)
 {
@@ -25,26 +20,6 @@ void assigned_heap_deinit(struct assigned_heap *heap)
 {
 	spanning_tree_deinit(&heap->spanning);
 	drop_big_array(&heap->holder_of);
-}
-
-static bool read_element_count(const struct snapshot *snapshot, uint32_t collection, struct gauge *gauges,
-			       uint32_t *ret)
-{
-	struct gauge *gauge = &gauges[snapshot->graph.type[collection]];
-	if (!gauge->looked_up) {
-		const struct type *type = snapshot_type_of(snapshot, collection);
-		const struct known_type *known = known_type_of(&snapshot->types, type);
-		*gauge = (struct gauge){ known_list_find(known->count, type), known_list_find(known->count_less, type),
-					 true };
-	}
-	uint64_t count = 0, less = 0;
-	if (!gauge->count || !values_read_field(snapshot, collection, gauge->count, 0, &count))
-		return false;
-	if (gauge->count_less && !values_read_field(snapshot, collection, gauge->count_less, 0, &less))
-		return false;
-	// The counters of a queue wrap around.
-	*ret = (uint32_t)MAX((int32_t)(count - less), 0);
-	return true;
 }
 
 static bool is_open_socket(const struct snapshot *snapshot, uint32_t socket)
@@ -67,7 +42,7 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 	ret->holder_count = tree->count;
 
 	bool has_fields = graph->parts & PART_VALUES && graph->parts & PART_SLOTS;
-	AUTO(drop_memory) struct gauge *gauges = xcalloc(snapshot->types.count + 1, sizeof(*gauges));
+	AUTO(gauges_deinit) struct gauges gauges = gauges_make(snapshot);
 	for (uint32_t node = 0; node < graph->node_count; node++) {
 		if (!bitset_has(heap->spanning.live, node) || (wanted && !bitset_has(wanted, node)))
 			continue;
@@ -76,8 +51,7 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 		uint32_t weight = snapshot_weight_of(snapshot, node);
 		struct tally object = { .count = weight, .bytes = size, .used = size, .items = weight };
 		if (size >= SMALLEST_MEASURED_ARRAY && graph->length[node] && graph->parts & PART_VALUES &&
-		    tree->holders[holder].inside &&
-		    read_element_count(snapshot, heap->spanning.parent[node], gauges, &elements)) {
+		    tree->holders[holder].inside && gauges_read(&gauges, heap->spanning.parent[node], &elements)) {
 			elements = MIN(elements, graph->length[node]);
 			object.used = type_object_size(snapshot_type_of(snapshot, node), elements);
 			object.items += elements;

@@ -3,6 +3,7 @@
 #include "model/graph.h"
 
 #define LEAST_SPACING (SECOND / 2)
+#define LONGEST_PAUSE (3600 * SECOND) // keeps the sums of a damaged file in range
 
 static const char *const level_names[LEVEL_COUNT] = {
 	SERIES_RESIDENT, SERIES_ANONYMOUS, SERIES_LIMIT, SERIES_SOCKETS, SERIES_ASSEMBLIES,
@@ -42,7 +43,23 @@ static void apply_changes(struct checkpoint *latest, const struct activity *acti
 		state->held += measures_held(activity->sites.items[change->site].account, change->values);
 		state->count += change->values[MEASURE_LIVE_COUNT];
 		state->allocated += change->values[MEASURE_ALLOCATED_BYTES];
+		state->allocated_count += change->values[MEASURE_ALLOCATED_COUNT];
 		state->dirty += change->values[MEASURE_PRIVATE_DIRTY];
+	}
+}
+
+static void count_gc(struct checkpoint *latest, const struct mark *gc, int64_t pause)
+{
+	const bool is_in[GC_CLASS_COUNT] = {
+		[GCS_ALL] = true,
+		[GCS_FULL] = gc->value >= GENERATION_2,
+		[GCS_INDUCED] = strcmp(gc->text, GC_REASON_INDUCED) == 0,
+		[GCS_FOR_LARGE] =
+			strcmp(gc->text, GC_REASON_LARGE) == 0 || strcmp(gc->text, GC_REASON_OUT_OF_LARGE) == 0,
+	};
+	for (enum gc_class i = 0; i < GC_CLASS_COUNT; i++) {
+		latest->gcs[i].count += is_in[i];
+		latest->gcs[i].pause += is_in[i] * pause;
 	}
 }
 
@@ -50,8 +67,12 @@ static void note_gcs(struct site_history *history, const struct tick *tick)
 {
 	history->gcs = history->latest_gcs;
 	VEC_FOR_EACH (mark, &tick->marks) {
+		int64_t pause = MIN(MAX(mark->duration, 0), LONGEST_PAUSE);
+		if (mark->kind == MARK_SNAPSHOT)
+			history->latest.snapshot_pause += pause;
 		if (mark->kind != MARK_GC && mark->kind != MARK_BACKGROUND_GC)
 			continue;
+		count_gc(&history->latest, mark, pause);
 		history->latest_gcs.any = MAX(history->latest_gcs.any, mark->time);
 		if (mark->value >= GENERATION_2)
 			history->latest_gcs.full = MAX(history->latest_gcs.full, mark->time);

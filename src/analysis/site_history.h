@@ -10,6 +10,7 @@ struct site_state {
 	int64_t held;  // as measures_held()
 	int64_t count; // of what is live, in units of COUNT_ONE
 	int64_t allocated, dirty;
+	int64_t allocated_count; // in the same units
 };
 DEFINE_VEC(site_state_vec, struct site_state);
 
@@ -22,9 +23,23 @@ enum level {
 	LEVEL_COUNT,
 };
 
+enum gc_class {
+	GCS_ALL,
+	GCS_FULL,
+	GCS_INDUCED,
+	GCS_FOR_LARGE, // a large object began them
+	GC_CLASS_COUNT,
+};
+
+struct gc_tally {
+	int64_t count, pause;
+};
+
 struct checkpoint {
 	int64_t time;
-	uint64_t levels[LEVEL_COUNT]; // the latest readings, or 0 before the first
+	struct gc_tally gcs[GC_CLASS_COUNT]; // so far
+	int64_t snapshot_pause;              // so far. A GC that was under way counts it as its own
+	uint64_t levels[LEVEL_COUNT];        // the latest readings, or 0 before the first
 	struct site_state_vec sites;
 };
 

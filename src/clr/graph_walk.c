@@ -12,6 +12,9 @@
 #define WINDOW_NODES (WINDOW / (3 * WORD_SIZE) + 1)
 _Static_assert(WINDOW_NODES <= BLOCK_MAX_NODES, "");
 
+/** BIT_SBLK_FINALIZER_RUN of the runtime's syncblk.h, in the 32 bits before an object: GC.SuppressFinalize sets it. */
+#define HEADER_SUPPRESSES_FINALIZER 0x40000000u
+
 /** All that the walk needs of one type, side by side. */
 struct type_plan {
 	const uint32_t *references;
@@ -19,6 +22,7 @@ struct type_plan {
 	uint32_t elements_per_block; // 0, unless it is an array with references
 	uint32_t loader;             // the node that its instances keep alive, or NODE_NONE
 	uint32_t code_pointers[2];   // their offsets in a delegate, or 0
+	bool is_finalizable;
 	struct values_plan values;
 };
 
@@ -35,6 +39,7 @@ struct worker {
 	struct u32_vec targets, slots; // of the same length
 	struct buffer values;
 	struct map code_pointers;
+	struct u32_vec unsuppressed;
 	bool dangling; // in the object at hand
 };
 
@@ -57,6 +62,7 @@ static void plan_type(struct walk *walk, const struct method_table *table)
 	if (type->shape == SHAPE_ARRAY && plan->reference_count)
 		plan->elements_per_block = (uint32_t)(WINDOW / type->component_size);
 	uint64_t loader = table->loader_handle ? memory_u64(&heap->image->memory, table->loader_handle) : 0;
+	plan->is_finalizable = table->is_finalizable;
 	plan->loader = object_index_node(&heap->index, loader);
 	size_t found = 0;
 	VEC_FOR_EACH (field, &type->fields)
@@ -185,6 +191,17 @@ static inline void walk_object(struct walk *walk, struct worker *worker, const u
 		values_extract(&plan->values, object, length, &worker->values);
 }
 
+static bool suppresses_finalizer(const struct heap *heap, const struct segment *segment, uint64_t offset)
+{
+	// The header of a segment's first object lies before the segment, and may not have been copied.
+	uint32_t header = HEADER_SUPPRESSES_FINALIZER;
+	if (offset)
+		header = load_u32(segment->data + offset - sizeof(header));
+	else
+		image_read_own(heap->image, segment->start - sizeof(header), &header, sizeof(header));
+	return header & HEADER_SUPPRESSES_FINALIZER;
+}
+
 static uint32_t walk_window(struct walk *walk, struct worker *worker, const struct job *job, uint32_t first_node)
 {
 	const struct edge_edit_vec *edits = &walk->heap->edits;
@@ -201,6 +218,9 @@ static uint32_t walk_window(struct walk *walk, struct worker *worker, const stru
 			size_t first_edge = worker->targets.count;
 			__builtin_prefetch(data + (size_t)word * WORD_SIZE + 1024);
 			walk_object(walk, worker, data + (size_t)word * WORD_SIZE, count);
+			if (UNLIKELY(walk->plans[worker->type[count]].is_finalizable) &&
+			    !suppresses_finalizer(walk->heap, job->segment, job->offset + (uint64_t)word * WORD_SIZE))
+				u32_vec_push(&worker->unsuppressed, first_node + count);
 			if (UNLIKELY(worker->dangling))
 				note_dangling(walk, worker, first_node + count);
 			if (UNLIKELY(edit->node == first_node + count))
@@ -288,6 +308,19 @@ static void collect_code_pointers(const struct walk *walk)
 	u64_vec_sort(&walk->result->code_pointers, compare_leading_u64);
 }
 
+static int compare_nodes(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static void collect_unsuppressed(const struct walk *walk)
+{
+	for (const struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++)
+		VEC_FOR_EACH (node, &worker->unsuppressed)
+			u32_vec_push(&walk->result->unsuppressed, *node);
+	u32_vec_sort(&walk->result->unsuppressed, compare_nodes);
+}
+
 static void walk_deinit(struct walk *walk)
 {
 	for (struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++) {
@@ -295,6 +328,7 @@ static void walk_deinit(struct walk *walk)
 		u32_vec_deinit(&worker->slots);
 		buffer_deinit(&worker->values);
 		map_deinit(&worker->code_pointers);
+		u32_vec_deinit(&worker->unsuppressed);
 	}
 	for (size_t i = 0; i < walk->heap->snapshot->types.count; i++)
 		values_plan_deinit(&walk->plans[i].values);
@@ -314,6 +348,7 @@ struct error *graph_walk(struct heap *heap, struct snapshot *snapshot, struct bl
 	TRY(sink->begin(sink, snapshot, &extent));
 	TRY(parallel_for(walk.jobs.count, run_job, &walk));
 	collect_code_pointers(&walk);
+	collect_unsuppressed(&walk);
 	return NULL;
 }
 
@@ -321,4 +356,5 @@ void graph_walk_result_deinit(struct graph_walk_result *result)
 {
 	drop_big_array(&result->dangling);
 	u64_vec_deinit(&result->code_pointers);
+	u32_vec_deinit(&result->unsuppressed);
 }

@@ -8,6 +8,7 @@ struct graph_walk_result {
 	uint64_t *dangling; // a bitset in a big array: the nodes with a reference to something that is no object
 	bool any_dangling;
 	struct u64_vec code_pointers; // of delegates, each once
+	struct u32_vec unsuppressed;  // as in struct snapshot
 };
 
 /** @snapshot is passed to the sink: the heap's own, or one with the same types. */

@@ -133,6 +133,9 @@ struct error *heap_read(const struct heap_input *input, struct block_sink *sink,
 	AUTO(graph_walk_result_deinit) struct graph_walk_result result = { 0 };
 	TRY(graph_walk(&heap, snapshot, sink, &result));
 	TRY(methods_name_code(&heap, &result.code_pointers));
+	snapshot->unsuppressed = result.unsuppressed;
+	result.unsuppressed = (struct u32_vec){ 0 };
+	snapshot->knows_unsuppressed = true;
 	snapshot->dangling_references = heap.dangling_roots;
 	if (result.any_dangling)
 		TRY(count_live_dangling(&heap, &snapshot->dangling_references));

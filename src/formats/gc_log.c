@@ -6,24 +6,10 @@
 static const char *reason_name(uint32_t reason)
 {
 	static const char *const names[] = {
-		"allocation",
-		"induced",
-		"low memory",
-		"empty",
-		"large allocation",
-		"out of space",
-		"out of large space",
-		"induced",
-		"stress",
-		"low memory",
-		"induced",
-		"low memory",
-		"high memory load",
-		"low memory",
-		"background tuning",
-		"background tuning",
-		"background tuning",
-		"induced",
+		"allocation",        GC_REASON_INDUCED,      "low memory",       "empty",      GC_REASON_LARGE,
+		"out of space",      GC_REASON_OUT_OF_LARGE, GC_REASON_INDUCED,  "stress",     "low memory",
+		GC_REASON_INDUCED,   "low memory",           "high memory load", "low memory", "background tuning",
+		"background tuning", "background tuning",    GC_REASON_INDUCED,
 	};
 	return reason < ARRAY_LENGTH(names) ? names[reason] : "unknown";
 }

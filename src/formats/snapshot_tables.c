@@ -148,6 +148,24 @@ static void read_types(struct reader *r, struct snapshot *snapshot)
 		read_type(r, snapshot);
 }
 
+static void write_unsuppressed(struct record_writer *writer, const struct u32_vec *nodes)
+{
+	uint32_t least = 0;
+	buffer_append_varint(&writer->bytes, nodes->count);
+	VEC_FOR_EACH (node, nodes) {
+		buffer_append_varint(&writer->bytes, *node - least);
+		least = *node + 1;
+		record_drain(writer);
+	}
+}
+
+static void read_unsuppressed(struct reader *r, struct u32_vec *nodes, uint32_t node_count)
+{
+	uint32_t least = 0;
+	for (size_t left = read_count(r); left && !r->failed; left--)
+		least = *u32_vec_push(nodes, least + read_below(r, node_count - least)) + 1;
+}
+
 static void write_roots(struct record_writer *writer, const struct snapshot *snapshot)
 {
 	struct buffer *bytes = &writer->bytes;
@@ -165,6 +183,8 @@ static void write_roots(struct record_writer *writer, const struct snapshot *sna
 		buffer_append_varint(bytes, root->node);
 		record_drain(writer);
 	}
+	if (snapshot->knows_unsuppressed)
+		write_unsuppressed(writer, &snapshot->unsuppressed);
 }
 
 static void read_roots(struct reader *r, struct snapshot *snapshot, uint32_t node_count)
@@ -180,6 +200,9 @@ static void read_roots(struct reader *r, struct snapshot *snapshot, uint32_t nod
 		root.node = read_below(r, node_count);
 		root_vec_push(&snapshot->roots, root);
 	}
+	snapshot->knows_unsuppressed = reader_left(r);
+	if (snapshot->knows_unsuppressed)
+		read_unsuppressed(r, &snapshot->unsuppressed, node_count);
 }
 
 static void write_names(struct record_writer *writer, const struct snapshot *snapshot)

@@ -125,6 +125,10 @@ enum mark_kind {
 	MARK_KIND_COUNT,
 };
 
+#define GC_REASON_INDUCED "induced"
+#define GC_REASON_LARGE "large allocation"
+#define GC_REASON_OUT_OF_LARGE "out of large space"
+
 /** Something that happened. */
 struct mark {
 	enum mark_kind kind;

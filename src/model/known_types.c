@@ -184,6 +184,30 @@ const struct field *known_list_find(const char *list, const struct type *type)
 	return NULL;
 }
 
+enum known_disposal known_disposal_of(const struct type_vec *types, const struct type *type)
+{
+	static const char handles[] = "System.Runtime.InteropServices.SafeHandle "
+				      "System.Runtime.InteropServices.CriticalHandle";
+	static const char others[] =
+		"System.IO.Stream System.ComponentModel.Component " KNOWN_SOCKET " " THREADING "TimerHolder";
+	if (!(type->flags & TYPE_FINALIZABLE))
+		return DISPOSAL_NONE;
+	for (const struct type *base = type;; base = &types->items[base->parent]) {
+		if (known_list_has(handles, base->name))
+			return DISPOSAL_HANDLE;
+		if (known_list_has(others, base->name))
+			return DISPOSAL_OBJECT;
+		if (base->parent >= types->count)
+			return type->flags & TYPE_FRAMEWORK ? DISPOSAL_NONE : DISPOSAL_OBJECT;
+	}
+}
+
+bool known_is_box(const struct type_vec *types, const struct type *type)
+{
+	return type->parent < types->count &&
+	       known_list_has("System.ValueType System.Enum", types->items[type->parent].name);
+}
+
 bool known_field_is_code_pointer(const struct type *type, const struct field *field)
 {
 	return type->flags & TYPE_DELEGATE &&

@@ -66,6 +66,18 @@ bool known_field_is_safe(const struct type_vec *types, const struct type *type, 
 #define KNOWN_HANDLE_STATE "_state"
 #define KNOWN_HANDLE_CLOSED 1
 
+enum known_disposal {
+	DISPOSAL_NONE,   // it has no finalizer, or the framework lets that run by design, as for a WeakReference
+	DISPOSAL_OBJECT, // Dispose() is meant to spare it its finalizer
+	DISPOSAL_HANDLE, // the same, and it keeps something of the system's open
+};
+
+/** Of @type, one of @types. */
+enum known_disposal known_disposal_of(const struct type_vec *types, const struct type *type);
+
+/** Whether the objects of @type, one of @types, are boxes of structs, numbers or enums. */
+bool known_is_box(const struct type_vec *types, const struct type *type);
+
 /** Whether @field of a delegate type holds a code pointer, which a capture should look up the method of. */
 bool known_field_is_code_pointer(const struct type *type, const struct field *field);
 

@@ -24,6 +24,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 		type_deinit(type);
 	type_vec_deinit(&snapshot->types);
 	root_vec_deinit(&snapshot->roots);
+	u32_vec_deinit(&snapshot->unsuppressed);
 	text_vec_deinit(&snapshot->labels);
 	text_vec_deinit(&snapshot->warnings);
 	code_name_vec_deinit(&snapshot->code_names);

@@ -85,6 +85,10 @@ struct snapshot {
 	struct identity identity;
 	struct memory_map memory;
 	struct graph graph;
+
+	// Rising: the objects with a finalizer that GC.SuppressFinalize was not called for, as Dispose() does.
+	struct u32_vec unsuppressed;
+	bool knows_unsuppressed;
 };
 
 struct snapshot *snapshot_create(void);

@@ -45,5 +45,13 @@ bool values_read_string(const struct snapshot *snapshot, uint32_t node, struct b
 
 bool values_read_hash(const struct snapshot *snapshot, uint32_t node, uint64_t *ret);
 
+/** The same without checks, for a loop over the strings of a snapshot that is not redacted. @span is that of @node. */
+static inline uint64_t values_string_hash(const struct graph *graph, const struct span *span, uint32_t node)
+{
+	uint64_t hash;
+	memcpy(&hash, graph->values + span->values_start + graph->value_offset[node], sizeof(hash));
+	return hash;
+}
+
 /** The object that a reference field of @node points to, or NODE_NONE. Needs PART_SLOTS instead. */
 uint32_t values_follow_field(const struct snapshot *snapshot, uint32_t node, const struct field *field);
