@@ -12,20 +12,11 @@ struct joining {
 	bool has_assemblies;
 };
 
-static void remove_finding(struct finding_vec *findings, struct finding *finding)
-{
-	findings->count--;
-	memmove(finding, finding + 1, (size_t)(findings->items + findings->count - finding) * sizeof(*finding));
-}
-
 static void drop_those_of_assemblies(struct finding_vec *findings, const struct profile *stacks)
 {
-	for (size_t i = findings->count; i-- > 0;) {
-		if (!finding_is_of_assemblies(&findings->items[i], stacks))
-			continue;
-		finding_deinit(&findings->items[i]);
-		remove_finding(findings, &findings->items[i]);
-	}
+	for (size_t i = findings->count; i-- > 0;)
+		if (finding_is_of_assemblies(&findings->items[i], stacks))
+			finding_vec_drop(findings, &findings->items[i]);
 }
 
 static void add_assemblies(struct joining *joining)
@@ -55,8 +46,7 @@ static uint64_t sockets_gained(const struct finding *finding)
 /** Snapshots that are too few for a verdict may still name the holder of what the ticks have proved. */
 static void promote(struct joining *joining, struct finding *unproved)
 {
-	finding_vec_push(&joining->leaks, *unproved)->is_undecided = false;
-	remove_finding(&joining->unproved, unproved);
+	finding_vec_push(&joining->leaks, finding_vec_take(&joining->unproved, unproved))->is_undecided = false;
 }
 
 /** Whether the memory of @found is allocated for the objects of @owner, as by their constructor. */
@@ -195,6 +185,8 @@ static void give_leaks(struct joining *joining)
 	diagnosis->verdict = VERDICT_LEAK;
 	diagnosis->test = GROWTH_STEADY;
 	diagnosis->findings = joining->leaks;
+	VEC_FOR_EACH (leak, &diagnosis->findings)
+		leak->class = CLASS_LEAK;
 }
 
 static void note_ticks(struct diagnosis *diagnosis, const struct site_history *sites, const struct activity *activity)

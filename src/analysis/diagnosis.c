@@ -2,6 +2,7 @@
 
 #include "analysis/allocations.h"
 #include "analysis/co_holders.h"
+#include "analysis/findings/inspection.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 
@@ -67,11 +68,15 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 	return NULL;
 }
 
-struct error *history_add(struct history *history, const struct snapshot *snapshot)
+static struct error *add_ledger(struct moment *moment, const struct snapshot *snapshot, struct ledger *ledger)
 {
-	AUTO(assigned_heap_deinit) struct assigned_heap heap = { 0 };
-	TRY(assigned_heap_init(&heap, snapshot));
-	return add_heap(history, &heap);
+	const struct memory_map *map = &snapshot->memory;
+	TRY(ledger_init(ledger, snapshot));
+	memcpy(moment->rows, ledger->rows, sizeof(moment->rows));
+	memcpy(moment->charges, map->container.charges, sizeof(moment->charges));
+	moment->container_used = map->container.used;
+	moment->gc_limit = map->gc_limit;
+	return NULL;
 }
 
 int64_t history_window(const struct history *history)
@@ -300,6 +305,7 @@ static struct error *explain(const struct report *report, const struct inquiry *
 				       .to = diagnosis_stacks(diagnosis) };
 	for (size_t i = 0; i < shown; i++) {
 		struct finding finding = finding_explain(&evidence, &suspects[i]);
+		finding.class = test == GROWTH_STEADY ? CLASS_LEAK : CLASS_SUSPECT;
 		finding.window = diagnosis->window;
 		finding.stack = stack_copier_copy(&copier, origin_stack_of(&evidence, &suspects[i]));
 		finding_vec_push(as_other_growth ? &diagnosis->other_growth : &diagnosis->findings, finding);
@@ -353,14 +359,32 @@ static struct error *diagnose(const struct report *report)
 	return explain(report, &net, GROWTH_NET, true);
 }
 
-struct error *history_add_and_diagnose(struct history *history, const struct snapshot *snapshot, size_t top,
-				       struct diagnosis *diagnosis)
+struct error *history_add(struct history *history, const struct snapshot *snapshot, enum snapshot_place place,
+			  const struct diagnosis_options *options, struct diagnosis *diagnosis)
 {
 	AUTO(assigned_heap_deinit) struct assigned_heap heap = { 0 };
+	AUTO(ledger_deinit) struct ledger ledger = { 0 };
 	TRY(assigned_heap_init(&heap, snapshot));
 	TRY(add_heap(history, &heap));
+	if (snapshot->memory.known)
+		TRY(add_ledger(&history->moments[history->count - 1], snapshot, &ledger));
+	AUTO(inspection_deinit)
+	struct inspection inspection = {
+		.history = history,
+		.diagnosis = diagnosis,
+		.shows_values = options->shows_values,
+		.snapshot = snapshot,
+		.heap = &heap,
+		.census = &history->samples[history->count - 1].census,
+		.ledger = snapshot->memory.known ? &ledger : NULL,
+	};
+	TRY(inspection_measure(&inspection));
+	if (place == PLACE_NOT_LAST)
+		return NULL;
 	diagnosis_deinit(diagnosis);
-	return diagnose(&(struct report){ history, &heap, top, diagnosis });
+	TRY(diagnose(&(struct report){ history, &heap, options->top, diagnosis }));
+	TRY(inspection_inspect(&inspection, place == PLACE_LAST));
+	return options->visit ? options->visit(options->context, &inspection) : NULL;
 }
 
 struct profile *diagnosis_stacks(struct diagnosis *diagnosis)
@@ -379,12 +403,13 @@ void history_deinit(struct history *history)
 
 void diagnosis_deinit(struct diagnosis *diagnosis)
 {
-	VEC_FOR_EACH (finding, &diagnosis->findings)
-		finding_deinit(finding);
-	finding_vec_deinit(&diagnosis->findings);
-	VEC_FOR_EACH (finding, &diagnosis->other_growth)
-		finding_deinit(finding);
-	finding_vec_deinit(&diagnosis->other_growth);
+	struct finding_vec *lists[] = { &diagnosis->findings, &diagnosis->other_growth, &diagnosis->observations };
+	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
+		VEC_FOR_EACH (finding, lists[i])
+			finding_deinit(finding);
+		finding_vec_deinit(lists[i]);
+	}
+	unavailable_vec_deinit(&diagnosis->unavailable);
 	profile_destroy(diagnosis->stacks);
 	string_pool_deinit(&diagnosis->strings);
 	*diagnosis = (struct diagnosis){ 0 };

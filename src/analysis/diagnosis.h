@@ -1,7 +1,11 @@
 // The answer to "why": a verdict and findings, from the snapshots of one process, given one at a time.
 #pragma once
 
+#include "analysis/findings/inspectors.h"
+#include "analysis/ledger.h"
 #include "analysis/origin_stacks.h"
+
+#define DIAGNOSIS_PARTS (PART_ALL & ~PART_IDENTITY)
 
 enum verdict {
 	VERDICT_UNKNOWN,
@@ -19,6 +23,14 @@ struct moment {
 	uint32_t thread_count; // of those that have roots
 	uint64_t live_bytes, dead_bytes, resident_bytes, limit_bytes;
 	enum snapshot_mode mode;
+	unsigned has; // which of the needs of inspectors it met
+
+	// Zero without a memory map.
+	uint64_t rows[LEDGER_ROW_COUNT];
+	uint64_t container_used, charges[CHARGE_COUNT];
+	struct gc_limit gc_limit;
+
+	uint64_t notes[INSPECTOR_COUNT + 1][INSPECTOR_NOTES];
 };
 
 /** What is kept of the snapshots so far. A zeroed history is empty and ready. */
@@ -43,13 +55,22 @@ struct activity_summary {
 	uint64_t resident_before, resident_now, limit;
 };
 
+/** An inspector that could not run. */
+struct unavailable {
+	const char *subject, *needs;
+};
+DEFINE_VEC(unavailable_vec, struct unavailable);
+
 struct diagnosis {
 	enum verdict verdict;
 	enum growth_test test;           // that the findings passed
 	struct finding_vec findings;     // the worst first
 	struct finding_vec other_growth; // what else ended higher than it began, in a series that could have a verdict
-	size_t omitted, others_omitted;  // past the most that were asked for
-	const char *noisiest;            // with no leak: the holder that fell most in one interval, or NULL
+	struct finding_vec observations; // of inspectors, until diagnosis_conclude() ranks them with the findings
+	struct unavailable_vec unavailable;
+	bool has_costly;                // the costly inspectors have run
+	size_t omitted, others_omitted; // past the most that were asked for
+	const char *noisiest;           // with no leak: the holder that fell most in one interval, or NULL
 	int64_t largest_fall;
 	int64_t window; // that of the snapshots, or of the ticks if there are none; 0 if it is not known
 	struct activity_summary activity;
@@ -57,12 +78,29 @@ struct diagnosis {
 	struct string_pool strings; // the findings' paths use those of the history too
 };
 
-/** Adds @snapshot, which should have PART_SLOTS and PART_VALUES, to a history that is not full. */
-MUST_USE struct error *history_add(struct history *history, const struct snapshot *snapshot);
+struct inspection;
 
-/** The same, and replaces @diagnosis by that of the whole history, with at most @top findings unless that is 0. */
-MUST_USE struct error *history_add_and_diagnose(struct history *history, const struct snapshot *snapshot, size_t top,
-						struct diagnosis *diagnosis);
+struct diagnosis_options {
+	size_t top; // the most findings, or 0 for all
+	bool shows_values;
+
+	// Unless NULL, it is shown each snapshot that is diagnosed, after the inspectors.
+	struct error *(*visit)(void *context, struct inspection *inspection);
+	void *context;
+};
+
+enum snapshot_place {
+	PLACE_NOT_LAST,
+	PLACE_MAY_BE_LAST, // if the target ends
+	PLACE_LAST,
+};
+
+/**
+ * Adds @snapshot, which should have DIAGNOSIS_PARTS, to a history that is not full. If it may be the last, @diagnosis
+ * is replaced by that of the whole history. See conclusion.h for what follows the last.
+ */
+MUST_USE struct error *history_add(struct history *history, const struct snapshot *snapshot, enum snapshot_place place,
+				   const struct diagnosis_options *options, struct diagnosis *diagnosis);
 
 /** The time from the first snapshot to the last, or 0 if it is not known. */
 int64_t history_window(const struct history *history);

@@ -6,7 +6,8 @@
 #define LONGEST_PAUSE (3600 * SECOND) // keeps the sums of a damaged file in range
 
 static const char *const level_names[LEVEL_COUNT] = {
-	SERIES_RESIDENT, SERIES_ANONYMOUS, SERIES_LIMIT, SERIES_SOCKETS, SERIES_ASSEMBLIES,
+	SERIES_RESIDENT, SERIES_ANONYMOUS,   SERIES_LIMIT,     SERIES_SOCKETS, SERIES_ASSEMBLIES,
+	SERIES_THREADS,  SERIES_DESCRIPTORS, SERIES_CONTAINER, SERIES_HEAP,    SERIES_HEAP_COMMITTED,
 };
 
 static void thin_out(struct site_history *history)
@@ -121,8 +122,10 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 		history->started_at = activity->started_at;
 	}
 	bool has_exited = false;
-	VEC_FOR_EACH (mark, &tick->marks)
+	VEC_FOR_EACH (mark, &tick->marks) {
 		has_exited |= mark->kind == MARK_EXIT;
+		history->last_marks[mark->kind] = *mark;
+	}
 	if (history->is_waiting && !has_exited)
 		apply(history, activity, &history->waiting);
 	history->is_waiting = !tick->lacks_changes && !has_exited;

@@ -20,6 +20,11 @@ enum level {
 	LEVEL_LIMIT,
 	LEVEL_SOCKETS,
 	LEVEL_ASSEMBLIES,
+	LEVEL_THREADS,
+	LEVEL_DESCRIPTORS,
+	LEVEL_CONTAINER,
+	LEVEL_HEAP,
+	LEVEL_HEAP_COMMITTED,
 	LEVEL_COUNT,
 };
 
@@ -58,8 +63,9 @@ struct site_history {
 	struct tick_sink sink;
 	struct checkpoint stored[MOST_CHECKPOINTS], latest;
 	unsigned stored_count;
-	int64_t start, end;  // of the time that ticks cover
-	struct last_gcs gcs; // from a tick before the latest, so that what they freed is known
+	int64_t start, end;                      // of the time that ticks cover
+	struct last_gcs gcs;                     // from a tick before the latest, so that what they freed is known
+	struct mark last_marks[MARK_KIND_COUNT]; // by kind; without a text if there was none
 
 	// Private:
 	int64_t started_at, spacing;

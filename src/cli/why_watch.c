@@ -2,7 +2,6 @@
 
 #include <signal.h>
 
-#include "analysis/activity_diagnosis.h"
 #include "cli/terminal.h"
 #include "cli/why_target.h"
 
@@ -18,35 +17,6 @@ struct watch {
 	int64_t duration;
 	unsigned skipped;
 };
-
-struct error *investigation_examine(struct investigation *why, const struct snapshot *snapshot, const char *label,
-				    bool is_live, bool may_be_last)
-{
-	if (is_live) {
-		why->question.paused += snapshot->total_pause;
-		why->question.stop_count += snapshot->stop_count;
-		why->question.longest_pause = MAX(why->question.longest_pause, snapshot->pause);
-	}
-	answer_warn_of(&why->answer, snapshot, label);
-	answer_warn_of_missing(&why->answer, snapshot, MISSING_FIELDS);
-	if (may_be_last)
-		return history_add_and_diagnose(&why->history, snapshot, why->arguments->top, &why->diagnosis);
-	return history_add(&why->history, snapshot);
-}
-
-void investigation_add_activity(struct investigation *why, const struct activity *activity)
-{
-	const struct history *history = &why->history;
-	if (history->count && (history->mixes_processes || history->process.pid != activity->process.pid)) {
-		answer_warn(&why->answer,
-			    "the stacks of pid %u are left out: the snapshots are not all of that process",
-			    activity->process.pid);
-		return;
-	}
-	VEC_FOR_EACH (warning, &activity->stacks->warnings)
-		answer_warn(&why->answer, "%s", *warning);
-	diagnosis_add_activity(&why->diagnosis, history, &why->sites, activity, why->arguments->top);
-}
 
 static volatile sig_atomic_t interrupted;
 
@@ -155,15 +125,15 @@ static bool skip_snapshot(struct watch *watch, const struct error *error)
 }
 
 /** Sets @taken to the moment that the snapshot shows, or leaves it if the snapshot is given as @failure. */
-static struct error *take_snapshot(struct watch *watch, int64_t *taken, struct error **failure)
+static struct error *take_snapshot(struct watch *watch, bool is_last, int64_t *taken, struct error **failure)
 {
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
-	*failure = why_target_snapshot(&watch->target, WHY_PARTS, &snapshot);
+	*failure = why_target_snapshot(&watch->target, DIAGNOSIS_PARTS, &snapshot);
 	// A command that we have started may only be too young, or have ended.
 	if (*failure)
 		return watch->why->history.count || watch->target.child.pid ? NULL : TAKE(*failure);
 	*taken = MAX(*taken, clock_now() - MAX(clock_wall() - snapshot->taken_at, 0));
-	return investigation_examine(watch->why, snapshot, NULL, true, true);
+	return investigation_examine(watch->why, snapshot, NULL, true, is_last ? PLACE_LAST : PLACE_MAY_BE_LAST);
 }
 
 static struct error *take_snapshots(struct watch *watch)
@@ -172,17 +142,18 @@ static struct error *take_snapshots(struct watch *watch)
 	for (int64_t due = 0, end = 0;;) {
 		int64_t started = clock_now(), taken = started;
 		AUTO(drop_error) struct error *failure = NULL;
-		TRY(take_snapshot(watch, &taken, &failure));
+		unsigned number = history->count + 1;
+		bool is_last = number == TREND_MOST_SAMPLES || (number >= TREND_LEAST_SAMPLES && due >= end);
+		TRY(take_snapshot(watch, is_last, &taken, &failure));
 		// Counted from the first snapshot's moment, so that the window is never shorter than was asked for.
 		end = end ?: taken + watch->duration + MILLISECOND;
-		bool is_over = due >= end || history->count == TREND_MOST_SAMPLES;
 		if (failure) {
 			if (!skip_snapshot(watch, failure))
 				return NULL;
 			// The rest are put off, since snapshots that are crowded together would show no growth.
 			due = clock_now() + watch->duration / MOST_SKIPPED / 2;
 			end = history->count ? end + due - started : 0;
-		} else if (is_over && history->count >= TREND_LEAST_SAMPLES) {
+		} else if (is_last) {
 			return NULL;
 		} else {
 			due = plan_next(history->count, MIN(taken, end), end, clock_now() - started);
@@ -212,7 +183,7 @@ static void watch_deinit(struct watch *watch)
 struct error *investigation_watch(struct investigation *why)
 {
 	const struct arguments *arguments = why->arguments;
-	const struct why_options *own = arguments->own;
+	const struct why_options *own = &why->watch;
 	AUTO(watch_deinit)
 	struct watch watch = {
 		.why = why,
@@ -230,8 +201,7 @@ struct error *investigation_watch(struct investigation *why)
 		why->question.subject.source =
 			string_pool_format(&why->answer.strings, "%d", watch.target.process->pid);
 	const struct activity *activity = why_target_finish(&watch.target);
-	if (activity)
-		investigation_add_activity(why, activity);
+	investigation_conclude(why, activity);
 	if (activity || why->history.count)
 		return NULL;
 	return error_hint(

@@ -42,6 +42,11 @@ static void set_json(const struct why_question *question, struct answer *answer)
 	answer_set(answer, "other_growth", others);
 	if (diagnosis->others_omitted)
 		answer_set(answer, "other_growth_omitted", json_integer((json_int_t)diagnosis->others_omitted));
+	json_t *unavailable = json_array();
+	VEC_FOR_EACH (item, &diagnosis->unavailable)
+		json_array_append_new(unavailable,
+				      json_pack("{s:s, s:s}", "subject", item->subject, "needs", item->needs));
+	answer_set(answer, "unavailable", unavailable);
 	answer_set(answer, "window_seconds", window ? json_real((double)window / SECOND) : json_null());
 	answer_set(answer, "pause_ms", json_real((double)question->paused / MILLISECOND));
 	answer_set(answer, "snapshots", moments_as_json(question->history));
@@ -54,24 +59,37 @@ static void say_omitted(size_t count, struct answer *answer)
 	answer_blank_line(answer);
 }
 
+static bool deserves_full(const struct finding *finding, const struct finding *first)
+{
+	if (finding->class == CLASS_WASTE)
+		return false;
+	return !finding->trend.count || finding->counted.what || finding->harm ||
+	       finding_growth(finding) >= finding_growth(first) / MINOR_FRACTION;
+}
+
+static const char *heading_for(const struct finding *finding)
+{
+	static const char *const headings[] = { "These keep growing too:", "These grew too:", "Other causes:",
+						"Waste, which is no leak:" };
+	return finding->trend.count == 1 ? "Other large holders:" : headings[finding->class];
+}
+
 static void say_findings(const struct why_question *question, struct answer *answer)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
 	const struct finding *findings = diagnosis->findings.items;
 	size_t count = diagnosis->findings.count, in_full = 0;
-	while (in_full < MIN(count, MOST_IN_FULL) &&
-	       (findings[in_full].counted.what ||
-		finding_growth(&findings[in_full]) >= finding_growth(findings) / MINOR_FRACTION))
+	while (in_full < MIN(count, MOST_IN_FULL) && deserves_full(&findings[in_full], findings))
 		why_say_in_full(question, &findings[in_full++], answer);
 	if (in_full == count && !diagnosis->omitted)
 		return;
-	if (in_full < count)
-		answer_line(answer, STYLE_PLAIN, "%s",
-			    diagnosis->test == GROWTH_SIZE     ? "Other large holders:"
-			    : diagnosis->test == GROWTH_STEADY ? "These keep growing too:"
-							       : "These grew too:");
-	for (size_t i = in_full; i < count; i++)
+	for (size_t i = in_full; i < count; i++) {
+		if (i == in_full || findings[i].class != findings[i - 1].class)
+			answer_line(answer, STYLE_PLAIN, "%s", heading_for(&findings[i]));
 		why_say_in_brief(question, &findings[i], answer);
+		if (findings[i].class == CLASS_WASTE)
+			answer_line(answer, STYLE_FAINT, "%15s%s", "", findings[i].advice);
+	}
 	say_omitted(diagnosis->omitted, answer);
 }
 
@@ -234,13 +252,32 @@ static void say_totals(const struct why_question *question, struct answer *answe
 	int64_t heap_change = (int64_t)(last->live_bytes + last->dead_bytes - first->live_bytes - first->dead_bytes);
 	int64_t explained = MAX(heap_change, 0);
 	VEC_FOR_EACH (finding, &question->diagnosis->findings)
-		explained += finding->account == ACCOUNT_MANAGED ? finding->native_growth : finding_growth(finding);
+		explained += finding->class == CLASS_CAUSE         ? (int64_t)finding->bytes
+			     : finding->account == ACCOUNT_MANAGED ? finding->native_growth
+								   : finding_growth(finding);
 	if (resident_change - explained > MAX((int64_t)NOTABLE_BYTES, resident_change / 2))
 		answer_line(
 			answer, STYLE_PLAIN,
 			"Resident memory grew by %s, to %s. Most of that is not objects: it is native memory, or free "
 			"space that the GC keeps.",
 			text_bytes(resident_change).text, text_bytes(last->resident_bytes).text);
+}
+
+/** One line for each thing that the source lacks. */
+static void say_unavailable(const struct unavailable_vec *all, struct answer *answer)
+{
+	VEC_FOR_EACH (item, all) {
+		const struct unavailable *first = all->items;
+		while (first->needs != item->needs)
+			first++;
+		if (first != item)
+			continue;
+		answer_say(answer, STYLE_FAINT, "It takes %s to look for", item->needs);
+		VEC_FOR_EACH (other, all)
+			if (other->needs == item->needs)
+				answer_say(answer, STYLE_FAINT, "%s %s", other == item ? "" : ",", other->subject);
+		answer_line(answer, STYLE_FAINT, ".");
+	}
 }
 
 static void say_method(const struct why_question *question, struct answer *answer)
@@ -317,6 +354,7 @@ void query_why(const struct why_question *question, struct answer *answer)
 	say_findings(question, answer);
 	say_other_growth(question, answer);
 	say_totals(question, answer);
+	say_unavailable(&question->diagnosis->unavailable, answer);
 	say_method(question, answer);
 	suggest(question, answer);
 }

@@ -22,12 +22,14 @@ static double rate_of(const struct finding *finding, int64_t bytes)
 
 static int64_t own_growth(const struct finding *finding)
 {
-	return MAX(trend_growth(&finding->trend), 0);
+	return finding_growth(finding) - finding->native_growth;
 }
 
 /** Relative, or NAN if it is exact. */
 static double error_of(const struct finding *finding)
 {
+	if (!finding->trend.count)
+		return NAN;
 	double bytes = (double)own_growth(finding);
 	return estimate_error(
 		bytes, sampling_variance(bytes, (double)held_now(finding)->count ?: bytes, finding->sample_interval));
@@ -65,7 +67,13 @@ char *why_next_command(const struct why_question *question, const struct finding
 							    : text_command("run", NULL));
 	if (!subject->source)
 		return text_command("ps", NULL);
-	if (finding ? !finding->holders.count : !question->history->count)
+	if (finding && *finding->next) {
+		const char *const *words = finding->next;
+		return subject_command(subject, words[0], words[1], words[2], words[3], words[4], words[5], NULL);
+	}
+	if (finding && !finding->trend.count && !finding->type)
+		return subject_command(subject, question->history->count ? "memory" : "timeline", NULL, NULL);
+	if (finding ? !finding->type || (finding->trend.count && !finding->holders.count) : !question->history->count)
 		return next_for_stacks(question, finding);
 	if (!finding)
 		return subject_command(subject, "heap", NULL, NULL);
@@ -96,7 +104,8 @@ static void set_stack(json_t *json, const struct profile *stacks, const struct f
 {
 	json_t *frames = stack_as_json(stacks, finding->stack);
 	json_object_set_new(json, "stack", frames);
-	json_object_set_new(json, "stack_basis", json_text(finding->stack_is_guessed ? "type" : "growth"));
+	if (!finding->stack_heading)
+		json_object_set_new(json, "stack_basis", json_text(finding->stack_is_guessed ? "type" : "growth"));
 	uint32_t own = stack_from_own(stacks, finding->stack);
 	size_t depth = 0;
 	for (uint32_t at = finding->stack; own != STACK_NONE && at != own; at = stacks->stacks.items[at].caller)
@@ -105,10 +114,10 @@ static void set_stack(json_t *json, const struct profile *stacks, const struct f
 		json_object_set(json, "own_frame", json_array_get(frames, depth));
 }
 
-static void set_amounts(json_t *json, const struct why_question *question, const struct finding *finding)
+static void set_amounts(json_t *json, const struct finding *finding)
 {
-	json_object_set_new(json, "bytes", json_integer((json_int_t)held_now(finding)->bytes));
-	if (question->diagnosis->test != GROWTH_SIZE)
+	json_object_set_new(json, "bytes", json_integer((json_int_t)finding_bytes(finding)));
+	if (finding->trend.count > 1)
 		json_object_set_new(json, "bytes_change", json_integer(own_growth(finding)));
 	if (finding->window)
 		json_object_set_new(json, "bytes_per_second",
@@ -126,11 +135,41 @@ static void set_amounts(json_t *json, const struct why_question *question, const
 					      (json_int_t)counted->now));
 }
 
+static void set_figure(json_t *json, const struct figure *figure)
+{
+	if (figure->list) {
+		if (!json_object_get(json, figure->list))
+			json_object_set_new(json, figure->list, json_array());
+		json_t *list = json_object_get(json, figure->list);
+		while (json_is_array(list) && json_array_size(list) <= figure->row)
+			json_array_append_new(list, json_object());
+		json = json_array_get(list, figure->row);
+	}
+	json_object_set_new(json, figure->key,
+			    figure->kind == FIGURE_INTEGER ? json_integer(figure->integer)
+			    : figure->kind == FIGURE_REAL  ? json_real(figure->real)
+							   : json_text(figure->text));
+}
+
+static json_t *texts_as_json(const struct text_vec *texts)
+{
+	json_t *json = json_array();
+	VEC_FOR_EACH (text, texts)
+		json_array_append_new(json, json_text(*text));
+	return json;
+}
+
 json_t *why_finding_as_json(const struct why_question *question, const struct finding *finding)
 {
-	json_t *json = json_pack("{s:s, s:o, s:s}", "kind", finding->kind, "title", json_text(finding->title), "memory",
-				 account_name(finding->account));
-	set_amounts(json, question, finding);
+	static const char *const classes[] = { "leak", "suspect", "cause", "waste" };
+	json_t *json = json_pack("{s:s, s:s, s:o, s:s}", "kind", finding->kind, "class", classes[finding->class],
+				 "title", json_text(finding->title), "memory", account_name(finding->account));
+	set_amounts(json, finding);
+	json_object_set_new(json, "evidence", texts_as_json(&finding->evidence));
+	if (finding->values.count)
+		json_object_set_new(json, "values", texts_as_json(&finding->values));
+	VEC_FOR_EACH (figure, &finding->figures)
+		set_figure(json, figure);
 	if (finding->is_undecided && finding->trend.count >= TREND_LEAST_SAMPLES)
 		json_object_set_new(json, "undecided", json_true());
 	if (finding->handler)
@@ -165,7 +204,7 @@ static void say_growth(const struct finding *finding, struct answer *answer)
 static void say_amounts(const struct why_question *question, const struct finding *finding, struct answer *answer)
 {
 	const struct counted *counted = &finding->counted;
-	if (question->diagnosis->test == GROWTH_SIZE) {
+	if (finding->trend.count == 1) {
 		uint64_t held = held_now(finding)->bytes;
 		answer_line(answer, STYLE_PLAIN, "That is %s, %.0f%% of the live heap.", text_bytes(held).text,
 			    100 * (double)held / (double)question->history->moments[0].live_bytes);
@@ -201,7 +240,8 @@ static void say_time_to_limit(const struct why_question *question, struct answer
 /** The titles of the other findings have their line. */
 static void say_line(const struct profile *stacks, const struct finding *finding, struct answer *answer)
 {
-	if (finding->stack == STACK_NONE || (!finding->holders.count && !finding->stack_is_guessed))
+	if (finding->stack == STACK_NONE || finding->stack_heading ||
+	    (!finding->holders.count && !finding->stack_is_guessed))
 		return;
 	uint32_t own = stack_from_own(stacks, finding->stack);
 	const char *line = describe_frame(&answer->strings, stacks, own == STACK_NONE ? finding->stack : own);
@@ -218,12 +258,14 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 void why_say_in_full(const struct why_question *question, const struct finding *finding, struct answer *answer)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
-	bool is_leak = diagnosis->verdict == VERDICT_LEAK;
-	if (is_leak)
-		answer_say(answer, STYLE_BAD, "Leak: ");
+	static const char *const labels[] = { "Leak: ", "", "Cause: ", "Waste: " };
+	bool is_leak = finding->class == CLASS_LEAK;
+	answer_say(answer, is_leak || finding->harm ? STYLE_BAD : STYLE_STRONG, "%s", labels[finding->class]);
 	answer_line(answer, STYLE_STRONG, "%s.", finding->title);
 	say_line(diagnosis->stacks, finding, answer);
 	say_amounts(question, finding, answer);
+	VEC_FOR_EACH (sentence, &finding->evidence)
+		answer_line(answer, STYLE_PLAIN, "%s", *sentence);
 	if (is_leak && finding == diagnosis->findings.items)
 		say_time_to_limit(question, answer);
 	if (strcmp(finding->kind, "large-holder") != 0)
@@ -241,7 +283,9 @@ void why_say_in_full(const struct why_question *question, const struct finding *
 	}
 	if (finding->stack != STACK_NONE) {
 		answer_line(answer, STYLE_PLAIN, "%s",
-			    finding->stack_is_guessed ? "Such objects are allocated at:" : "Allocated at:");
+			    finding->stack_heading
+				    ?: finding->stack_is_guessed ? "Such objects are allocated at:"
+								 : "Allocated at:");
 		answer_add_stack(answer, diagnosis->stacks, finding->stack, question->shows_all ? 0 : MOST_FRAMES);
 		answer_blank_line(answer);
 	}
@@ -250,11 +294,11 @@ void why_say_in_full(const struct why_question *question, const struct finding *
 void why_say_in_brief(const struct why_question *question, const struct finding *finding, struct answer *answer)
 {
 	const struct counted *counted = &finding->counted;
-	struct short_text amount = question->diagnosis->test == GROWTH_SIZE
-					   ? text_bytes(held_now(finding)->bytes)
-					   : text_bytes_change(finding_growth(finding));
-	answer_say(answer, STYLE_PLAIN, "  %11s  %s", amount.text, finding->name);
-	if (finding->account != ACCOUNT_MANAGED)
+	struct short_text amount = finding->trend.count < 2 ? text_bytes(finding_bytes(finding))
+							    : text_bytes_change(finding_growth(finding));
+	answer_say(answer, STYLE_PLAIN, "  %11s  %s", amount.text,
+		   finding->trend.count && finding->name ? finding->name : finding->title);
+	if (finding->trend.count && finding->account != ACCOUNT_MANAGED)
 		answer_say(answer, STYLE_PLAIN, ", by %s", account_name(finding->account));
 	if (counted->what)
 		answer_say(answer, STYLE_PLAIN, ", %s %s",

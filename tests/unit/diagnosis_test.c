@@ -62,7 +62,8 @@ static struct examination examine(heap_builder *build, unsigned count, int64_t i
 		build(heap, step);
 		AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
 		snapshot->taken_at = SECOND + step * interval;
-		assert_ok(history_add_and_diagnose(&result.history, snapshot, 0, &result.diagnosis));
+		assert_ok(history_add(&result.history, snapshot, PLACE_LAST, &(struct diagnosis_options){ 0 },
+				      &result.diagnosis));
 	}
 	return result;
 }

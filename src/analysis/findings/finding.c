@@ -129,4 +129,21 @@ void finding_deinit(struct finding *finding)
 	VEC_FOR_EACH (holder, &finding->holders)
 		path_deinit(&holder->path);
 	named_path_vec_deinit(&finding->holders);
+	text_vec_deinit(&finding->evidence);
+	text_vec_deinit(&finding->values);
+	figure_vec_deinit(&finding->figures);
+}
+
+struct finding finding_vec_take(struct finding_vec *findings, struct finding *finding)
+{
+	struct finding taken = *finding;
+	findings->count--;
+	memmove(finding, finding + 1, (size_t)(findings->items + findings->count - finding) * sizeof(*finding));
+	return taken;
+}
+
+void finding_vec_drop(struct finding_vec *findings, struct finding *finding)
+{
+	struct finding taken = finding_vec_take(findings, finding);
+	finding_deinit(&taken);
 }

@@ -1,5 +1,5 @@
-// A finding says in words what a growing holder is and what to do about it. Each mechanism that heapwhy recognises has
-// a file in this folder, and a row in the list of finding.c.
+// A finding says in words what takes memory or does harm, and what to do about it. Each has a file in this folder.
+// Those that explain a growing holder have a row in the list of finding.c; for the others see inspection.h.
 #pragma once
 
 #include "analysis/growth.h"
@@ -34,8 +34,46 @@ struct counted {
 	uint64_t before, now;
 };
 
+enum finding_class {
+	CLASS_LEAK,    // the only one that makes the verdict a leak
+	CLASS_SUSPECT, // a holder that is large or has grown, where that does not prove a leak
+	CLASS_CAUSE,   // explains memory or harm, but is no leak
+	CLASS_WASTE,   // always last
+};
+
+/** Outranks any number of bytes. */
+enum harm {
+	HARM_NONE,
+	HARM_SLOWS,
+	HARM_HANGS,
+	HARM_KILLED,
+};
+
+enum figure_kind {
+	FIGURE_INTEGER,
+	FIGURE_REAL,
+	FIGURE_TEXT,
+};
+
+/** One more key in a finding's JSON. With `list`, it is a key of object `row` in the array of that name. */
+struct figure {
+	const char *key, *list;
+	unsigned row;
+	enum figure_kind kind;
+	union {
+		int64_t integer;
+		double real;
+		const char *text;
+	};
+};
+DEFINE_VEC(figure_vec, struct figure);
+
+#define MOST_NEXT_WORDS 6
+
 struct finding {
 	const char *kind; // for scripts: "growing-holder"
+	enum finding_class class;
+	enum harm harm;
 	const char *name; // of the first holder, or else of the code or the things that grow
 	const char *title, *advice;
 	const char *doubt;   // why growth that has the shape of a leak is not called one, or NULL
@@ -47,20 +85,39 @@ struct finding {
 	struct named_path_vec holders; // the first leads. None, unless it comes from snapshots
 
 	enum account account;
-	struct trend trend;
+	uint64_t bytes;           // that it explains, if it has no trend
+	struct trend trend;       // without samples if it is not about growth
 	int64_t window;           // from the trend's first sample to its last, or 0 if that is not known
 	uint64_t sample_interval; // unless 0, the trend is an estimate, as in struct account_facts
 	int64_t native_growth;    // of the native memory that its objects own
 	struct counted counted;
 
-	uint32_t stack;        // that allocated it, among the diagnosis's; or STACK_NONE
-	bool stack_is_guessed; // it allocates such objects, but none of these was sampled
+	uint32_t stack;            // that allocated it, among the diagnosis's; or STACK_NONE
+	bool stack_is_guessed;     // it allocates such objects, but none of these was sampled
+	const char *stack_heading; // for a stack that did not allocate it: "The finalizer thread is at:"
+
+	struct text_vec evidence; // short sentences with figures, for the first screen
+	struct text_vec values;   // samples of the target's data, only if those were asked for
+	struct figure_vec figures;
+	// The command that tells more, and what follows its SOURCE: { "heap", "--dead" }. Without, `why` chooses one.
+	const char *next[MOST_NEXT_WORDS];
 };
 DEFINE_VEC(finding_vec, struct finding);
 
 static inline int64_t finding_growth(const struct finding *finding)
 {
-	return MAX(trend_growth(&finding->trend), 0) + finding->native_growth;
+	return (finding->trend.count ? MAX(trend_growth(&finding->trend), 0) : 0) + finding->native_growth;
+}
+
+/** What it holds or explains now. */
+static inline uint64_t finding_bytes(const struct finding *finding)
+{
+	return finding->trend.count ? finding->trend.held[finding->trend.count - 1].bytes : finding->bytes;
+}
+
+static inline bool finding_is(const struct finding *finding, const char *kind)
+{
+	return strcmp(finding->kind, kind) == 0;
 }
 
 #define ADVICE_FOR_USERS_HOLDER "Find the code that adds to it. Remove what is no longer needed, or give it a limit."
@@ -77,6 +134,10 @@ struct evidence {
 
 struct finding finding_explain(const struct evidence *evidence, const struct suspect *suspect);
 void finding_deinit(struct finding *finding);
+
+/** Takes @finding out of @findings, and leaves it to the caller. */
+struct finding finding_vec_take(struct finding_vec *findings, struct finding *finding);
+void finding_vec_drop(struct finding_vec *findings, struct finding *finding);
 
 /** Sets the kind, title and advice of @finding, which has the rest, if it recognises @suspect. */
 typedef bool finding_explainer(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding);

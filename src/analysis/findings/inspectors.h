@@ -1,0 +1,14 @@
+// The list of inspectors, in the order in which they run. NAME is a `const struct inspector NAME_inspector`.
+#pragma once
+
+// clang-format off
+#define FOR_EACH_INSPECTOR(X) \
+	/* Add a line, such as X(idle_pool), above this one. */
+// clang-format on
+
+#define INSPECTOR_ID(name) INSPECTOR_##name,
+enum {
+	FOR_EACH_INSPECTOR(INSPECTOR_ID) INSPECTOR_COUNT
+};
+
+#define INSPECTOR_NOTES 4 // numbers that each may keep of a snapshot
