@@ -12,3 +12,13 @@ struct frame {
 	bool in_framework;
 };
 DEFINE_VEC(frame_vec, struct frame);
+
+/** The file without its folders. @frame must have one. */
+static inline const char *frame_file_name(const struct frame *frame)
+{
+	const char *name = frame->file;
+	for (const char *at = name; *at; at++)
+		if (*at == '/' || *at == '\\')
+			name = at + 1;
+	return name;
+}

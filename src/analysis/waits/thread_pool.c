@@ -83,14 +83,30 @@ static int compare_work(const void *left, const void *right)
 	return a->count != b->count ? COMPARE(b->count, a->count) : strcmp(a->name, b->name);
 }
 
-bool thread_is_pool_worker(const struct wait_graph *graph, uint32_t thread)
+static bool is_worker(const struct managed_thread *managed, const struct frame *frames)
 {
-	const struct managed_thread *managed = wait_graph_thread(graph, thread);
-	const struct frame *frames = wait_graph_frames(graph, thread);
 	for (uint32_t i = managed->frame_count; frames && i--;)
 		if (known_frame_is_pool_worker(&frames[i]))
 			return true;
 	return managed->flags & THREAD_POOL_WORKER && managed->flags & THREAD_STACK_INCOMPLETE;
+}
+
+bool thread_is_pool_worker(const struct wait_graph *graph, uint32_t thread)
+{
+	return is_worker(wait_graph_thread(graph, thread), wait_graph_frames(graph, thread));
+}
+
+uint32_t thread_pool_count_blocked(const struct snapshot_threads *threads)
+{
+	uint32_t count = 0;
+	VEC_FOR_EACH (thread, &threads->threads) {
+		if (!thread->frame_count || thread->flags & THREAD_COOPERATIVE)
+			continue;
+		const struct frame *frames = &threads->frames.items[thread->first_frame];
+		count += is_worker(thread, frames) &&
+			 activity_is_blocked(known_wait_of(frames, thread->frame_count).activity);
+	}
+	return count;
 }
 
 struct error *thread_pool_init(struct thread_pool *pool, const struct wait_graph *graph)

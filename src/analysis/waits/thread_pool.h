@@ -22,6 +22,9 @@ struct thread_pool {
 MUST_USE struct error *thread_pool_init(struct thread_pool *pool, const struct wait_graph *graph);
 void thread_pool_deinit(struct thread_pool *pool);
 
+/** By their stacks alone, which costs far less than a wait graph. */
+uint32_t thread_pool_count_blocked(const struct snapshot_threads *threads);
+
 bool thread_is_pool_worker(const struct wait_graph *graph, uint32_t thread);
 
 static inline bool thread_is_blocked_worker(const struct wait_graph *graph, uint32_t thread)

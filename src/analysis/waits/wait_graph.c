@@ -177,3 +177,14 @@ const struct frame *wait_graph_users_frame(const struct wait_graph *graph, uint3
 			return &frames[i];
 	return NULL;
 }
+
+void wait_graph_list_frames(const struct wait_graph *graph, uint32_t thread, struct frame_vec *frames)
+{
+	const struct frame *own = wait_graph_frames(graph, thread);
+	const struct thread_wait *wait = &graph->threads[thread];
+	for (uint32_t i = 0; own && i < wait_graph_thread(graph, thread)->frame_count; i++) {
+		if (wait->inlined.function && i == wait->inlined_at)
+			frame_vec_push(frames, wait->inlined);
+		frame_vec_push(frames, own[i]);
+	}
+}

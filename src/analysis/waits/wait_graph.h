@@ -93,6 +93,9 @@ static inline const struct frame *wait_graph_frames(const struct wait_graph *gra
 	return managed->frame_count ? &graph->heap.snapshot->threads.frames.items[managed->first_frame] : NULL;
 }
 
+/** Appends a thread's frames, innermost first, with the inlined one in its place. */
+void wait_graph_list_frames(const struct wait_graph *graph, uint32_t thread, struct frame_vec *frames);
+
 /** The innermost of a thread's frames in the user's code, which may be the inlined one; or NULL. */
 const struct frame *wait_graph_users_frame(const struct wait_graph *graph, uint32_t thread);
 

@@ -49,15 +49,6 @@ void stack_groups_deinit(struct stack_group_vec *groups)
 	stack_group_vec_deinit(groups);
 }
 
-const char *frame_file_name(const struct frame *frame)
-{
-	const char *name = frame->file;
-	for (const char *at = name; *at; at++)
-		if (*at == '/' || *at == '\\')
-			name = at + 1;
-	return name;
-}
-
 json_t *frame_as_json(const struct frame *frame)
 {
 	return json_pack("{s:o, s:o, s:o, s:o, s:b}", "function", json_text(frame->function), "assembly",

@@ -27,8 +27,5 @@ struct stack_tree_options {
 MUST_USE struct error *answer_show_stacks(struct answer *answer, const struct stack_group_vec *groups,
 					  const struct stack_tree_options *options);
 
-/** The file without its folders. */
-const char *frame_file_name(const struct frame *frame);
-
 /** { function, assembly, file, line, framework }. */
 json_t *frame_as_json(const struct frame *frame);

@@ -1,11 +1,10 @@
-#include "query/waits/thread_findings.h"
+#include "analysis/waits/wait_faults.h"
 
-#include "query/waits/stack_tree.h"
+#include "base/short_text.h"
 
-#define MOST_LOCKS 5
 #define MOST_STEPS 4096
 
-#define SAY(story, ...) string_pool_format(&(story)->answer->strings, __VA_ARGS__)
+#define SAY(story, ...) string_pool_format((story)->strings, __VA_ARGS__)
 
 /** The first thread after @thread in its chain, or WAITER_NONE. */
 static uint32_t next_thread(const struct wait_graph *graph, uint32_t thread)
@@ -84,20 +83,22 @@ static const char *tell_party(struct wait_story *story, const struct party *part
 		   wait_story_tell(story, first, how | TELL_PLURAL | TELL_GENERAL));
 }
 
-static void add_party(struct wait_story *story, const char *kind, const char *title, const char *advice,
-		      const struct party *party)
+static struct wait_fault describe_party(struct wait_story *story, enum wait_fault_kind kind, const char *title,
+					const char *advice, const struct party *party)
 {
 	if (party->behind)
-		title = SAY(story, "%s %s more wait%s behind that.", title, text_count(party->behind).text,
+		title = SAY(story, "%s. %s more wait%s behind that", title, text_count(party->behind).text,
 			    party->behind == 1 ? "s" : "");
-	json_t *finding = wait_story_add_finding(story, kind, title, advice, &party->threads);
-	json_object_set_new(finding, "certain", json_boolean(wait_story_is_certain(story, party->threads.items[0])));
-	json_object_set_new(finding, "threads_behind", json_integer(party->behind));
+	struct wait_fault fault = { kind, title, advice, .behind = party->behind, .waiter = party->threads.items[0] };
+	fault.frame = wait_graph_users_frame(story->graph, fault.waiter);
+	VEC_FOR_EACH (thread, &party->threads)
+		u32_vec_push(&fault.threads, *thread);
+	return fault;
 }
 
-static void add_deadlocks(struct wait_story *story)
+static void add_deadlocks(struct wait_story *story, struct wait_fault_vec *faults)
 {
-	const struct wait_graph *graph = &story->graph;
+	const struct wait_graph *graph = story->graph;
 	AUTO(parties_deinit) struct parties cycles = { 0 };
 	VEC_FOR_EACH (first, &graph->cycles) {
 		uint32_t at = *first;
@@ -114,13 +115,14 @@ static void add_deadlocks(struct wait_story *story)
 		VEC_FOR_EACH (thread, &cycle->threads)
 			only_locks &= activity_is_lock(graph->threads[*thread].how.activity);
 		const char *title =
-			SAY(story, "%s: %s %s.", wait_story_is_certain(story, first) ? "Deadlock" : "Probable deadlock",
+			SAY(story, "%s: %s %s", wait_story_is_certain(story, first) ? "Deadlock" : "Probable deadlock",
 			    wait_story_thread(story, first), wait_story_tell(story, first, TELL_PLACE));
-		add_party(story, "deadlock", title,
-			  only_locks ? "Take these locks in the same order everywhere."
-				     : "Only a time-out can end this. Do not block on a task or thread while holding "
-				       "what it needs.",
-			  cycle);
+		wait_fault_vec_push(faults, describe_party(story, FAULT_DEADLOCK, title,
+							   only_locks ? "Take these locks in the same order everywhere."
+								      : "Only a time-out can end this. Do not block on "
+									"a task or thread while holding "
+									"what it needs.",
+							   cycle));
 	}
 }
 
@@ -131,28 +133,30 @@ static bool is_at_dead_end(const struct wait_graph *graph, uint32_t thread)
 	       next_thread(graph, thread) == WAITER_NONE;
 }
 
-static void add_dead_ends(struct wait_story *story)
+static void add_dead_ends(struct wait_story *story, struct wait_fault_vec *faults)
 {
 	AUTO(parties_deinit) struct parties parties = { 0 };
-	for (uint32_t thread = 0; thread < story->graph.thread_count; thread++)
-		if (is_at_dead_end(&story->graph, thread))
+	for (uint32_t thread = 0; thread < story->graph->thread_count; thread++)
+		if (is_at_dead_end(story->graph, thread))
 			join(&parties, (uintptr_t)wait_story_tell(story, thread, TELL_GENERAL), thread);
-	rank_parties(&story->graph, &parties);
+	rank_parties(story->graph, &parties);
 	VEC_FOR_EACH (party, &parties.list)
-		add_party(story, "stuck-threads", SAY(story, "%s.", tell_party(story, party, 0)),
-			  "Nothing in the process can end this wait, unless it has a time-out.", party);
+		wait_fault_vec_push(
+			faults,
+			describe_party(story, FAULT_STUCK_THREADS, tell_party(story, party, 0),
+				       "Nothing in the process can end this wait, unless it has a time-out.", party));
 }
 
-static void add_starvation(struct wait_story *story)
+static void add_starvation(struct wait_story *story, struct wait_fault_vec *faults)
 {
-	const struct wait_graph *graph = &story->graph;
+	const struct wait_graph *graph = story->graph;
 	const struct thread_pool *pool = &story->pool;
 	// A pool that has grown to keep its queue empty has the same fault.
 	bool grown = pool->blocked > pool->least_threads && 2 * pool->blocked > pool->threads;
 	if (!pool->starved && !grown)
 		return;
 	AUTO(parties_deinit) struct parties places = { 0 };
-	AUTO(u32_vec_deinit) struct u32_vec blocked = { 0 };
+	struct u32_vec blocked = { 0 };
 	for (uint32_t thread = 0; thread < graph->thread_count; thread++) {
 		const struct frame *frame = wait_graph_users_frame(graph, thread);
 		if (!thread_is_blocked_worker(graph, thread))
@@ -169,19 +173,24 @@ static void add_starvation(struct wait_story *story)
 						pool->queued == 1 ? " waits" : "s wait")
 					  : "";
 	const char *title =
-		SAY(story, "%s: %u of its %u threads are blocked%s. %zu of them %s in %s.",
+		SAY(story, "%s: %u of its %u threads are blocked%s. %zu of them %s in %s",
 		    pool->starved ? "The thread pool is starved" : "The thread pool has had to grow", pool->blocked,
 		    pool->threads, queue, most->threads.count, most->threads.count == 1 ? "is" : "are",
 		    frame ? wait_story_place(story, frame) : "the framework's code");
-	json_t *finding = wait_story_add_finding(
-		story, pool->starved ? "starvation" : "blocked-pool", title,
-		"Await there instead of blocking, or give that work a thread of its own.", &blocked);
-	json_object_set_new(finding, "frame", frame ? frame_as_json(frame) : json_null());
+	wait_fault_vec_push(faults,
+			    (struct wait_fault){
+				    .kind = pool->starved ? FAULT_STARVATION : FAULT_BLOCKED_POOL,
+				    .title = title,
+				    .advice = "Await there instead of blocking, or give that work a thread of its own.",
+				    .threads = blocked,
+				    .waiter = most->threads.items[0],
+				    .frame = frame,
+			    });
 }
 
-static void add_blocked_finalizer(struct wait_story *story)
+static void add_blocked_finalizer(struct wait_story *story, struct wait_fault_vec *faults)
 {
-	const struct wait_graph *graph = &story->graph;
+	const struct wait_graph *graph = story->graph;
 	uint64_t queued = 0;
 	VEC_FOR_EACH (root, &graph->heap.snapshot->roots)
 		queued += root->kind == ROOT_FINALIZATION_QUEUE;
@@ -193,17 +202,21 @@ static void add_blocked_finalizer(struct wait_story *story)
 		if (!(flags & THREAD_FINALIZER) || !(activity_is_blocked(activity) || in_call))
 			continue;
 		const char *title =
-			SAY(story, "The finalizer thread is blocked, with %s object%s in its queue: it %s.",
+			SAY(story, "The finalizer thread is blocked, with %s object%s in its queue: it %s",
 			    text_count(queued).text, text_plural(queued), wait_story_tell(story, thread, TELL_PLACE));
 		const struct party party = { .threads = { &thread, 1, 1 } };
-		add_party(story, "blocked-finalizer", title,
-			  "While that lasts, no object with a finalizer is freed. A finalizer must not wait.", &party);
+		wait_fault_vec_push(
+			faults,
+			describe_party(
+				story, FAULT_BLOCKED_FINALIZER, title,
+				"While that lasts, no object with a finalizer is freed. A finalizer must not wait.",
+				&party));
 	}
 }
 
-static void add_contended_locks(struct wait_story *story)
+static void add_contended_locks(struct wait_story *story, struct wait_fault_vec *faults)
 {
-	const struct wait_graph *graph = &story->graph;
+	const struct wait_graph *graph = story->graph;
 	AUTO(parties_deinit) struct parties locks = { 0 };
 	for (uint32_t thread = 0; thread < graph->thread_count; thread++) {
 		const struct waiter *waiter = &graph->waiters[thread];
@@ -211,30 +224,19 @@ static void add_contended_locks(struct wait_story *story)
 			join(&locks, (uint64_t)waiter->doubtful << 32 | waiter->node, thread);
 	}
 	rank_parties(graph, &locks);
-	for (size_t i = 0; i < MIN(locks.list.count, MOST_LOCKS); i++)
-		add_party(story, "contended-lock", SAY(story, "%s.", tell_party(story, &locks.list.items[i], 0)),
-			  "If a second look shows the same, move the owner's slow work out of the lock.",
-			  &locks.list.items[i]);
-	if (locks.list.count > MOST_LOCKS)
-		answer_line(story->answer, STYLE_FAINT, "Threads wait at %zu more lock%s.",
-			    locks.list.count - MOST_LOCKS, text_plural(locks.list.count - MOST_LOCKS));
+	VEC_FOR_EACH (lock, &locks.list)
+		wait_fault_vec_push(
+			faults,
+			describe_party(story, FAULT_CONTENDED_LOCK, tell_party(story, lock, 0),
+				       "If a second look shows the same, move the owner's slow work out of the lock.",
+				       lock));
 }
 
-uint32_t thread_findings_add(struct wait_story *story)
+void thread_faults_find(struct wait_story *story, struct wait_fault_vec *faults)
 {
-	add_deadlocks(story);
-	add_starvation(story);
-	add_dead_ends(story);
-	add_blocked_finalizer(story);
-	add_contended_locks(story);
-
-	uint32_t stuck_calls = 0;
-	for (uint32_t i = story->graph.thread_count; i < story->graph.waiter_count; i++)
-		stuck_calls += story->graph.waiters[i].kind == WAITER_CALL && story->graph.waiters[i].stuck;
-	if (stuck_calls)
-		wait_story_add_finding(story, "never-resumes",
-				       SAY(story, "%s async call%s will never resume.", text_count(stuck_calls).text,
-					   text_plural(stuck_calls)),
-				       "--async shows where, and why.", NULL);
-	return stuck_calls;
+	add_deadlocks(story, faults);
+	add_starvation(story, faults);
+	add_dead_ends(story, faults);
+	add_blocked_finalizer(story, faults);
+	add_contended_locks(story, faults);
 }

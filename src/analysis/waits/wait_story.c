@@ -1,51 +1,31 @@
-#include "query/waits/wait_story.h"
+#include "analysis/waits/wait_story.h"
 
 #include "analysis/type_name.h"
-#include "query/waits/stack_tree.h"
+#include "base/short_text.h"
 
 #define MOST_STEPS 24
 #define MOST_SKIPPED_CALLS 4096
-#define QUEUE_ROWS_IN_TEXT 3
 
-static void warn_of_unknown_types(struct wait_story *story)
+bool wait_story_can_read(const struct snapshot *snapshot)
 {
-	const struct snapshot *snapshot = story->subject->snapshot;
-	AUTO(map_deinit) struct map fields = { 0 };
-	for (size_t i = 0; i < snapshot->types.count; i++) {
-		const char *missing = story->graph.heap.types[i].missing;
-		if (missing && snapshot->types.items[i].fields.count && map_add(&fields, (uintptr_t)missing))
-			answer_warn(story->answer,
-				    "%s has no field %s in this runtime, so waits for it are not followed",
-				    snapshot->types.items[i].name, missing);
-	}
-}
-
-struct error *wait_story_init(struct wait_story *story, const struct subject *subject, struct answer *answer)
-{
-	*story = (struct wait_story){ .subject = subject, .answer = answer };
 	const unsigned needed = PART_SLOTS | PART_ADDRESSES | PART_VALUES;
 	bool has_fields = false;
-	VEC_FOR_EACH (type, &subject->snapshot->types)
+	VEC_FOR_EACH (type, &snapshot->types)
 		has_fields |= type->fields.count != 0;
-	bool has_only_stacks = subject->snapshot->threads.known && !subject->snapshot->graph.node_count;
-	if ((subject->snapshot->graph.parts & needed) != needed || (!has_fields && !has_only_stacks))
-		return error_hint(
-			error_unsupported("%s has no threads, and no fields to tell async calls by", subject->source),
-			"Ask the running process, a core of it, or a file from `heapwhy snapshot`.");
-	TRY(wait_graph_init(&story->graph, subject->snapshot));
-	TRY(thread_pool_init(&story->pool, &story->graph));
-	subject_introduce(subject, answer);
-	warn_of_unknown_types(story);
-	story->findings = json_array();
-	answer_set(answer, "findings", story->findings);
-	return NULL;
+	bool has_only_stacks = snapshot->threads.known && !snapshot->graph.node_count;
+	return (snapshot->graph.parts & needed) == needed && (has_fields || has_only_stacks);
+}
+
+struct error *wait_story_init(struct wait_story *story, const struct wait_graph *graph, struct string_pool *strings)
+{
+	*story = (struct wait_story){ .graph = graph, .strings = strings };
+	return thread_pool_init(&story->pool, graph);
 }
 
 void wait_story_deinit(struct wait_story *story)
 {
 	object_names_deinit(&story->names);
 	thread_pool_deinit(&story->pool);
-	wait_graph_deinit(&story->graph);
 }
 
 /** The waiters that a story names, in order. If it comes back to one of them, that is the last too. */
@@ -93,17 +73,17 @@ static bool has_name_of_its_own(const struct wait_graph *graph, uint32_t index)
 
 void wait_story_prepare(struct wait_story *story, uint32_t waiter)
 {
-	struct chain chain = follow(&story->graph, waiter);
+	struct chain chain = follow(story->graph, waiter);
 	for (unsigned i = 0; i < chain.count; i++)
-		if (has_name_of_its_own(&story->graph, chain.steps[i]))
-			object_names_want(&story->names, waiter_object(&story->graph.waiters[chain.steps[i]]));
+		if (has_name_of_its_own(story->graph, chain.steps[i]))
+			object_names_want(&story->names, waiter_object(&story->graph->waiters[chain.steps[i]]));
 }
 
 bool wait_story_is_certain(const struct wait_story *story, uint32_t waiter)
 {
-	struct chain chain = follow(&story->graph, waiter);
+	struct chain chain = follow(story->graph, waiter);
 	for (unsigned i = 0; i < chain.count; i++)
-		if (chain.steps[i] < story->graph.thread_count && story->graph.waiters[chain.steps[i]].doubtful)
+		if (chain.steps[i] < story->graph->thread_count && story->graph->waiters[chain.steps[i]].doubtful)
 			return false;
 	return true;
 }
@@ -111,17 +91,16 @@ bool wait_story_is_certain(const struct wait_story *story, uint32_t waiter)
 const char *wait_story_place(struct wait_story *story, const struct frame *frame)
 {
 	if (!frame->file)
-		return answer_keep(story->answer, frame->function);
-	return string_pool_format(&story->answer->strings, "%s (%s:%u)", frame->function, frame_file_name(frame),
-				  frame->line);
+		return string_pool_add(story->strings, frame->function);
+	return string_pool_format(story->strings, "%s (%s:%u)", frame->function, frame_file_name(frame), frame->line);
 }
 
 const char *wait_story_thread(struct wait_story *story, uint32_t thread)
 {
-	const char *name = story->graph.threads[thread].name;
-	uint32_t id = wait_graph_thread(&story->graph, thread)->id;
-	return name && *name ? string_pool_format(&story->answer->strings, "thread %u \"%s\"", id, name)
-			     : string_pool_format(&story->answer->strings, "thread %u", id);
+	const char *name = story->graph->threads[thread].name;
+	uint32_t id = wait_graph_thread(story->graph, thread)->id;
+	return name && *name ? string_pool_format(story->strings, "thread %u \"%s\"", id, name)
+			     : string_pool_format(story->strings, "thread %u", id);
 }
 
 struct teller {
@@ -273,28 +252,28 @@ static bool introduce(struct teller *teller, const struct chain *chain, unsigned
 
 const char *wait_story_tell(struct wait_story *story, uint32_t waiter, unsigned how)
 {
-	struct teller teller = { .story = story, .graph = &story->graph, .how = how };
-	struct chain chain = follow(&story->graph, waiter);
+	struct teller teller = { .story = story, .graph = story->graph, .how = how };
+	struct chain chain = follow(story->graph, waiter);
 	for (unsigned i = 0; i < chain.count; i++) {
 		uint32_t at = chain.steps[i];
 		if (i && !introduce(&teller, &chain, i))
 			continue;
-		if (at < story->graph.thread_count)
+		if (at < story->graph->thread_count)
 			tell_activity(&teller, at, !i);
-		else if (story->graph.waiters[at].frame != MAP_ABSENT)
-			tell_call(&teller, &story->graph.waiters[at], !i);
+		else if (story->graph->waiters[at].frame != MAP_ABSENT)
+			tell_call(&teller, &story->graph->waiters[at], !i);
 	}
 	if (!chain.closes && chain.count == MOST_STEPS &&
-	    next_step(&story->graph, chain.steps[MOST_STEPS - 1]) != WAITER_NONE)
+	    next_step(story->graph, chain.steps[MOST_STEPS - 1]) != WAITER_NONE)
 		buffer_append_text(&teller.text, "(and so on)");
-	const char *told = answer_keep(story->answer, buffer_text(&teller.text));
+	const char *told = string_pool_add(story->strings, buffer_text(&teller.text));
 	buffer_deinit(&teller.text);
 	return told;
 }
 
 const char *wait_story_state(const struct wait_story *story, uint32_t waiter)
 {
-	const struct wait_graph *graph = &story->graph;
+	const struct wait_graph *graph = story->graph;
 	if (waiter < graph->thread_count)
 		return activities[graph->threads[waiter].how.activity].state;
 	if (graph->waiters[waiter].kind == WAITER_RUNNING)
@@ -314,9 +293,9 @@ const char *wait_story_state(const struct wait_story *story, uint32_t waiter)
 	}
 }
 
-/** The waiter that has the object: a thread has its lock itself, but a task is a waiter of its own. */
-static uint32_t holder_of_object(const struct wait_graph *graph, uint32_t waiter)
+uint32_t wait_story_holder(const struct wait_story *story, uint32_t waiter)
 {
+	const struct wait_graph *graph = story->graph;
 	if (waiter < graph->thread_count && graph->threads[waiter].how.activity != ACTIVITY_TASK)
 		return waiter;
 	return graph->waiters[waiter].kind == WAITER_RUNNING ? WAITER_NONE : waiter_cause(graph, waiter);
@@ -324,79 +303,6 @@ static uint32_t holder_of_object(const struct wait_graph *graph, uint32_t waiter
 
 uint32_t wait_story_object(const struct wait_story *story, uint32_t waiter)
 {
-	uint32_t holder = holder_of_object(&story->graph, waiter);
-	return holder == WAITER_NONE ? NODE_NONE : waiter_object(&story->graph.waiters[holder]);
-}
-
-json_t *wait_story_json(const struct wait_story *story, uint32_t waiter)
-{
-	const struct wait_graph *graph = &story->graph;
-	const struct snapshot *snapshot = graph->heap.snapshot;
-	uint32_t node = wait_story_object(story, waiter);
-	if (node == NODE_NONE)
-		return NULL;
-	const struct waiter *holder = &graph->waiters[holder_of_object(graph, waiter)];
-	json_t *owner = holder->next < graph->thread_count ? json_integer(wait_graph_thread(graph, holder->next)->id)
-							   : json_null();
-	return json_pack("{s:o, s:s, s:o, s:o, s:b}", "type", json_text(snapshot_type_of(snapshot, node)->name),
-			 "address", text_address(graph_address(&snapshot->graph, node)).text, "name",
-			 json_text(object_names_get(&story->names, node)), "owner_thread", owner, "certain",
-			 !holder->doubtful && !graph->waiters[waiter].doubtful);
-}
-
-json_t *wait_story_thread_ids(const struct wait_story *story, const struct u32_vec *threads)
-{
-	json_t *ids = json_array();
-	for (size_t i = 0; threads && i < threads->count; i++)
-		json_array_append_new(ids, json_integer(wait_graph_thread(&story->graph, threads->items[i])->id));
-	return ids;
-}
-
-json_t *wait_story_add_finding(struct wait_story *story, const char *kind, const char *title, const char *advice,
-			       const struct u32_vec *threads)
-{
-	answer_blank_line(story->answer);
-	answer_line(story->answer, STYLE_BAD, "%s", title);
-	answer_line(story->answer, STYLE_PLAIN, "  %s", advice);
-	json_t *finding = json_pack("{s:s, s:o, s:o, s:o}", "kind", kind, "title", json_text(title), "advice",
-				    json_text(advice), "thread_ids", wait_story_thread_ids(story, threads));
-	json_array_append_new(story->findings, finding);
-	return finding;
-}
-
-static json_t *pool_as_json(const struct thread_pool *pool, bool has_threads)
-{
-	json_t *queue = json_array();
-	VEC_FOR_EACH (work, &pool->queue)
-		json_array_append_new(queue, json_pack("{s:o, s:I}", "name", json_text(work->name), "count",
-						       (json_int_t)work->count));
-	return json_pack("{s:I, s:I, s:I, s:o, s:o, s:o, s:I, s:o}", "threads", (json_int_t)pool->threads,
-			 "min_threads", (json_int_t)pool->least_threads, "max_threads", (json_int_t)pool->most_threads,
-			 "idle", has_threads ? json_integer(pool->idle) : json_null(), "blocked",
-			 has_threads ? json_integer(pool->blocked) : json_null(), "starved",
-			 has_threads ? json_boolean(pool->starved) : json_null(), "queued", (json_int_t)pool->queued,
-			 "queue", queue);
-}
-
-void wait_story_show_pool(struct wait_story *story)
-{
-	const struct thread_pool *pool = &story->pool;
-	struct answer *answer = story->answer;
-	bool has_threads = story->graph.thread_count;
-	answer_set(answer, "thread_pool", pool->exists ? pool_as_json(pool, has_threads) : json_null());
-	if (!pool->exists)
-		return;
-	answer_blank_line(answer);
-	answer_say(answer, STYLE_PLAIN, "Thread pool: %u thread%s (minimum %u)", pool->threads,
-		   text_plural(pool->threads), pool->least_threads);
-	if (has_threads)
-		answer_say(answer, STYLE_PLAIN, ", %u blocked, %u idle", pool->blocked, pool->idle);
-	answer_line(answer, STYLE_PLAIN, "; %s work item%s queued.", text_count(pool->queued).text,
-		    text_plural(pool->queued));
-	for (size_t i = 0; i < MIN(pool->queue.count, QUEUE_ROWS_IN_TEXT); i++)
-		answer_line(answer, STYLE_FAINT, "%7s  %s", text_count(pool->queue.items[i].count).text,
-			    pool->queue.items[i].name);
-	if (pool->queue.count > QUEUE_ROWS_IN_TEXT)
-		answer_line(answer, STYLE_FAINT, "         ... and %zu more kinds (--json shows all)",
-			    pool->queue.count - QUEUE_ROWS_IN_TEXT);
+	uint32_t holder = wait_story_holder(story, waiter);
+	return holder == WAITER_NONE ? NODE_NONE : waiter_object(&story->graph->waiters[holder]);
 }
