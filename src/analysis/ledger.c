@@ -72,8 +72,7 @@ static uint64_t move_bytes(uint64_t *from, uint64_t *to, uint64_t bytes)
 	return bytes;
 }
 
-/** For ranges that come in order of address. *@next is the first hole that may still matter. */
-static uint64_t bytes_in_holes(const struct address_range_vec *holes, size_t *next, uint64_t start, uint64_t end)
+uint64_t bytes_in_holes(const struct address_range_vec *holes, size_t *next, uint64_t start, uint64_t end)
 {
 	while (*next < holes->count && holes->items[*next].end <= start)
 		++*next;

@@ -53,3 +53,6 @@ void ledger_deinit(struct ledger *ledger);
 
 /** The row that a region starts out in. Part of the GC's free space is then objects, and part of an arena is free. */
 enum ledger_row ledger_row_of(enum memory_use use);
+
+/** For ranges that come in order of address. *@next is the first hole that may still matter. */
+uint64_t bytes_in_holes(const struct address_range_vec *holes, size_t *next, uint64_t start, uint64_t end);

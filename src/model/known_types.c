@@ -104,11 +104,16 @@ static const struct known_type table[] = {
 
 	// No pool, but it settles like one: the JIT's records on .NET 6, which grow while code warms up.
 	{ COMPILER "GCHeapHash", .mechanism = MECHANISM_POOL },
-	{ "System.Buffers.SharedArrayPool", .mechanism = MECHANISM_POOL },
-	{ "System.Buffers.TlsOverPerCoreLockedStacksArrayPool", .mechanism = MECHANISM_POOL },
-	{ "System.Buffers.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL },
+	{ "System.Buffers.SharedArrayPool", .mechanism = MECHANISM_POOL, .pool = POOL_SHARED_ARRAYS },
+	{ "System.Buffers.TlsOverPerCoreLockedStacksArrayPool", .mechanism = MECHANISM_POOL,
+	  .pool = POOL_SHARED_ARRAYS },
+	{ "System.Buffers.SharedArrayPoolThreadLocalArray[]", .pool = POOL_SHARED_ARRAYS },
+	{ "System.Buffers.SharedArrayPool+ThreadLocalArray[]", .pool = POOL_SHARED_ARRAYS },
+	{ "System.Buffers.TlsOverPerCoreLockedStacksArrayPool+ThreadLocalArray[]", .pool = POOL_SHARED_ARRAYS },
+	{ "System.Buffers.ConfigurableArrayPool", .pool = POOL_OWN_ARRAYS },
+	{ "System.Buffers.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL, .pool = POOL_KESTREL },
 	{ "System.IO.Pipelines.BufferSegmentStack+SegmentAsValueType[]", .mechanism = MECHANISM_POOL },
-	{ "Microsoft.AspNetCore.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL },
+	{ "Microsoft.AspNetCore.PinnedBlockMemoryPool", .mechanism = MECHANISM_POOL, .pool = POOL_KESTREL },
 	{ "Microsoft.AspNetCore.Server.Kestrel.Transport.Sockets.Internal.SocketSenderPool",
 	  .mechanism = MECHANISM_POOL },
 

@@ -27,11 +27,21 @@ enum known_mechanism {
 	MECHANISM_POOL, // keeps idle objects, as many as were once in use at a time
 };
 
+/** The pools that can keep much memory. */
+enum known_pool {
+	POOL_NONE,
+	POOL_SHARED_ARRAYS,
+	POOL_OWN_ARRAYS,
+	POOL_KESTREL,
+	POOL_KIND_COUNT,
+};
+
 /** A list of fields is their names, as type_describe_reference() gives them, with spaces between. NULL is empty. */
 struct known_type {
 	const char *name; // without type arguments
 	enum known_role role;
 	enum known_mechanism mechanism;
+	enum known_pool pool;
 	const char *inner;      // the references that lead to its own insides, not to elements
 	const char *incidental; // the references that lead back or sideways, to objects that others own
 	const char *count;      // its arrays use this many elements...
