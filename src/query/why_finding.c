@@ -69,6 +69,9 @@ char *why_next_command(const struct why_question *question, const struct finding
 		return text_command("ps", NULL);
 	if (finding && *finding->next) {
 		const char *const *words = finding->next;
+		// These two read a recording, and a watch keeps none.
+		if (question->is_watched && (strcmp(*words, "stacks") == 0 || strcmp(*words, "timeline") == 0))
+			return next_for_stacks(question, finding);
 		return subject_command(subject, words[0], words[1], words[2], words[3], words[4], words[5], NULL);
 	}
 	if (finding && !finding->trend.count && !finding->type)
@@ -147,6 +150,7 @@ static void set_figure(json_t *json, const struct figure *figure)
 	}
 	json_object_set_new(json, figure->key,
 			    figure->kind == FIGURE_INTEGER ? json_integer(figure->integer)
+			    : figure->kind == FIGURE_TRUTH ? json_boolean(figure->integer)
 			    : figure->kind == FIGURE_REAL  ? json_real(figure->real)
 							   : json_text(figure->text));
 }

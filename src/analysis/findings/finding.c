@@ -87,7 +87,7 @@ static struct named_path describe_hold(const struct evidence *evidence, const st
 	struct path path = path_to_holder(tree, hold->subject);
 	path.count = (int64_t)hold->count;
 	path.bytes = (int64_t)hold->bytes;
-	return (struct named_path){ string_pool_add(evidence->strings, buffer_text(&name)), path };
+	return (struct named_path){ string_pool_add(evidence->strings, buffer_text(&name)), path, hold->holder };
 }
 
 const char *finding_describe_objects(const struct evidence *evidence, const char *type)

@@ -25,6 +25,7 @@ DEFINE_VEC(suspect_vec, struct suspect);
 struct named_path {
 	const char *holder; // "Shop.Cache._orders"
 	struct path path;
+	uint32_t index; // of that holder in the history's tree
 };
 DEFINE_VEC(named_path_vec, struct named_path);
 
@@ -53,6 +54,7 @@ enum figure_kind {
 	FIGURE_INTEGER,
 	FIGURE_REAL,
 	FIGURE_TEXT,
+	FIGURE_TRUTH, // in `integer`
 };
 
 /** One more key in a finding's JSON. With `list`, it is a key of object `row` in the array of that name. */

@@ -7,7 +7,7 @@
 #define LIST_INSPECTOR(name) &name##_inspector,
 static const struct inspector *const inspectors[] = { FOR_EACH_INSPECTOR(LIST_INSPECTOR) NULL };
 
-#define NEEDS_OF_SNAPSHOT (NEED_SNAPSHOT | NEED_VALUES | NEED_THREADS | NEED_LEDGER)
+#define NEEDS_OF_SNAPSHOT (NEED_SNAPSHOT | NEED_VALUES | NEED_THREADS | NEED_LEDGER | NEED_CONTENTS | NEED_FINALIZERS)
 
 static unsigned what_snapshot_has(const struct inspection *inspection)
 {
@@ -15,7 +15,8 @@ static unsigned what_snapshot_has(const struct inspection *inspection)
 	unsigned parts = PART_SLOTS | PART_VALUES | PART_ADDRESSES;
 	bool has_values = !snapshot->bare && (snapshot->graph.parts & parts) == parts;
 	return NEED_SNAPSHOT | (has_values ? NEED_VALUES : 0) | (snapshot->threads.known ? NEED_THREADS : 0) |
-	       (inspection->ledger ? NEED_LEDGER : 0);
+	       (inspection->ledger ? NEED_LEDGER : 0) | (snapshot->redacted ? 0 : NEED_CONTENTS) |
+	       (snapshot->knows_unsuppressed ? NEED_FINALIZERS : 0);
 }
 
 static unsigned what_activity_has(const struct activity *activity)
@@ -62,8 +63,15 @@ struct error *inspection_inspect(struct inspection *inspection, bool is_last)
 static const char *describe_lack(unsigned lacking)
 {
 	static const char *const needs[] = {
-		"a snapshot",  "a snapshot with fields", "a snapshot with threads", "a snapshot of a live process",
-		"a recording", "allocation stacks",      "the stacks of malloc",
+		"a snapshot",
+		"a snapshot with fields",
+		"a snapshot with threads",
+		"a snapshot of a live process",
+		"a recording",
+		"allocation stacks",
+		"the stacks of malloc",
+		"a snapshot without --redact",
+		"a snapshot by a newer heapwhy",
 	};
 	return needs[__builtin_ctz(lacking)];
 }
@@ -169,7 +177,7 @@ void inspection_add_holder(struct inspection *inspection, struct finding *findin
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	holder_append_name(&history->tree, holder, &name);
 	struct named_path named = { inspection_text(inspection, "%s", buffer_text(&name)),
-				    path_to_holder(&history->tree, subject) };
+				    path_to_holder(&history->tree, subject), holder };
 	if (subject < census->holder_count) {
 		named.path.count = (int64_t)census->own[subject].count;
 		named.path.bytes = (int64_t)census->own[subject].bytes;

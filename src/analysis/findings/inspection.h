@@ -20,6 +20,8 @@ enum need {
 	NEED_ACTIVITY = 1 << 4,    // readings and GCs
 	NEED_ALLOCATIONS = 1 << 5, // managed allocation stacks
 	NEED_NATIVE = 1 << 6,      // those of malloc
+	NEED_CONTENTS = 1 << 7,    // all values, which --redact blanks
+	NEED_FINALIZERS = 1 << 8,  // which of them are suppressed
 };
 
 struct inspection {
@@ -95,6 +97,11 @@ static inline void finding_add_integer(struct finding *finding, const char *key,
 static inline void finding_add_real(struct finding *finding, const char *key, double value)
 {
 	figure_vec_push(&finding->figures, (struct figure){ .key = key, .kind = FIGURE_REAL, .real = value });
+}
+
+static inline void finding_add_truth(struct finding *finding, const char *key, bool value)
+{
+	figure_vec_push(&finding->figures, (struct figure){ .key = key, .kind = FIGURE_TRUTH, .integer = value });
 }
 
 /** @text must last: see inspection_text(). */
