@@ -103,6 +103,14 @@ static inline bool holder_is_root(const struct holder_tree *tree, uint32_t holde
 
 uint32_t holder_root_of(const struct holder_tree *tree, uint32_t holder);
 
+/** The collection that @holder is a part of, or else itself. */
+static inline uint32_t holder_outside_of(const struct holder_tree *tree, uint32_t holder)
+{
+	while (tree->holders[holder].inside)
+		holder = tree->holders[holder].parent;
+	return holder;
+}
+
 /** Whether @holder stands for the elements of a collection or array. */
 bool holder_is_element(const struct holder_tree *tree, uint32_t holder);
 

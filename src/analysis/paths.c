@@ -1,5 +1,6 @@
 #include "analysis/paths.h"
 
+#include "analysis/stack_vote.h"
 #include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
@@ -226,11 +227,14 @@ static struct error *list_ends(struct path_search *search, const bool *is_wanted
 			       const struct census *now)
 {
 	const struct holder_tree *tree = &search->tree;
+	drop_big_array(&search->ends);
+	search->count = search->bytes = search->fallen_bytes = search->end_count = 0;
 	TRY(BIG_ARRAY_CREATE(&search->ends, tree->count));
 	for (uint32_t holder = 0; holder < now->holder_count; holder++) {
 		if (holder_is_root(tree, holder) || !is_wanted_name[tree->holders[holder].type])
 			continue;
-		struct path_end end = { (int64_t)now->own[holder].count, (int64_t)now->own[holder].bytes, holder };
+		struct path_end end = { (int64_t)now->own[holder].count, (int64_t)now->own[holder].bytes, holder,
+					STACK_NONE };
 		if (before->own) {
 			end.count -= (int64_t)before->own[holder].count;
 			end.bytes -= (int64_t)before->own[holder].bytes;
@@ -261,6 +265,18 @@ static bool *want_by_name(const struct holder_tree *tree, const struct snapshot 
 	return is_wanted_name;
 }
 
+uint32_t holder_find_stack(const struct assigned_heap *heap, uint32_t holder)
+{
+	const struct origins *origins = &heap->snapshot->origins;
+	if (!origins->stacks)
+		return STACK_NONE;
+	AUTO(stack_vote_deinit) struct stack_vote vote = { .profile = origins->stacks };
+	VEC_FOR_EACH (origin, &origins->list)
+		if (bitset_has(heap->spanning.live, origin->node) && heap->holder_of[origin->node] == holder)
+			stack_vote_add(&vote, origin->stack, 0, (int64_t)origin->bytes);
+	return stack_vote_deepest(&vote);
+}
+
 struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot, const bool *is_wanted)
 {
 	const struct graph *graph = &snapshot->graph;
@@ -281,7 +297,10 @@ struct error *path_search_run(struct path_search *search, const struct snapshot 
 	}
 	TRY(census_take(&search->tree, &heap, wanted, &now));
 	AUTO(drop_memory) bool *is_wanted_name = want_by_name(&search->tree, snapshot, is_wanted);
-	return list_ends(search, is_wanted_name, &before, &now);
+	TRY(list_ends(search, is_wanted_name, &before, &now));
+	for (uint32_t i = 0; i < MIN(search->stack_count, search->end_count); i++)
+		search->ends[i].stack = holder_find_stack(&heap, search->ends[i].holder);
+	return NULL;
 }
 
 struct path path_search_get(const struct path_search *search, uint32_t index)

@@ -39,13 +39,18 @@ void holder_append_field(const struct holder_tree *tree, uint32_t owner, const c
 /** Whether the name of @holder starts with a field, variable or root in the user's code. */
 bool holder_is_users(const struct holder_tree *tree, uint32_t holder);
 
+/** The stack among the snapshot's origins that allocated most of the objects of @holder, or STACK_NONE. */
+uint32_t holder_find_stack(const struct assigned_heap *heap, uint32_t holder);
+
 struct path_end {
 	int64_t count, bytes;
 	uint32_t holder;
+	uint32_t stack; // among the snapshot's origins: see `stack_count`. Or STACK_NONE
 };
 
 /** The paths to the live objects of some types. A zeroed search is ready. */
 struct path_search {
+	uint32_t stack_count; // the caller may set it: so many of the ends get the stack that allocated most
 	struct holder_tree tree;
 	struct census baseline;
 	struct path_end *ends; // largest first
@@ -57,7 +62,7 @@ struct path_search {
 /** Makes the search one for growth: only paths that hold more than in @snapshot, which is not needed afterwards. */
 MUST_USE struct error *path_search_set_baseline(struct path_search *search, const struct snapshot *snapshot);
 
-/** @is_wanted is by type of @snapshot. */
+/** @is_wanted is by type of @snapshot. It replaces the ends of an earlier run. */
 MUST_USE struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot,
 				       const bool *is_wanted);
 

@@ -61,21 +61,21 @@ static bool would_replace(const char *output, const char *source)
 	return (source && is_same_file(output, source)) || (file && is_same_file(output, file));
 }
 
-struct error *arguments_check_output(const struct arguments *arguments)
+struct error *arguments_check_output(const struct arguments *arguments, const char *option, const char *path)
 {
 	// Opening a pipe would tell its reader that nothing more comes.
 	struct stat existing;
-	if (!arguments->output || strcmp(arguments->output, "-") == 0 ||
-	    (stat(arguments->output, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)))
+	if (!path || strcmp(path, "-") == 0 ||
+	    (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)))
 		return NULL;
-	bool replaces = would_replace(arguments->output, arguments->baseline);
+	bool replaces = would_replace(path, arguments->baseline);
 	VEC_FOR_EACH (operand, &arguments->operands)
-		replaces |= would_replace(arguments->output, *operand);
+		replaces |= would_replace(path, *operand);
 	if (replaces)
-		return error_hint(error_usage("-o %s would replace the source", arguments->output),
+		return error_hint(error_usage("%s %s would replace the source", option, path),
 				  "Give the output a name of its own.");
 	AUTO(output_file_deinit) struct output_file trial = OUTPUT_FILE_NONE;
-	return output_file_init(&trial, arguments->output);
+	return output_file_init(&trial, path);
 }
 
 static struct error *print_to(int fd, const char *name, const struct arguments *arguments, const struct answer *answer)

@@ -100,8 +100,8 @@ bool arguments_given(const struct arguments *arguments, const char *name);
 MUST_USE struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
 					unsigned *ret);
 
-/** Refuses an -o that names a source or cannot be written, before a target is paused or watched for nothing. */
-MUST_USE struct error *arguments_check_output(const struct arguments *arguments);
+/** Refuses a @path that names a source or cannot be written, before a target is paused for nothing. Accepts NULL. */
+MUST_USE struct error *arguments_check_output(const struct arguments *arguments, const char *option, const char *path);
 
 /** What heapwhy exits with: 0, unless it passes on the code of a child. An error makes 1 of 0. */
 extern int command_exit_code;

@@ -47,7 +47,7 @@ static struct error *run(const struct arguments *arguments)
 	if (!arguments->command)
 		return error_hint(error_usage("no command given"),
 				  "Start with `heapwhy why PID`. `heapwhy --help` lists the commands.");
-	TRY(arguments_check_output(arguments));
+	TRY(arguments_check_output(arguments, "-o", arguments->output));
 	child_remember_oom_rank();
 	source_fit_to_machine();
 	return arguments->command->run(arguments);

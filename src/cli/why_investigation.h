@@ -19,6 +19,10 @@ struct investigation {
 	struct diagnosis diagnosis;
 	struct why_question question;
 	struct answer answer; // gets the warnings
+
+	// How a watch ended, if that was before its time.
+	bool is_interrupted, has_target_ended;
+	int exit_code; // of a command that ended by itself
 };
 
 /** @why must not move afterwards. */

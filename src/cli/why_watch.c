@@ -52,6 +52,8 @@ static void warn_of_end(struct watch *watch)
 	struct child *child = &watch->target.child;
 	struct answer *answer = &watch->why->answer;
 	unsigned count = watch->why->history.count;
+	watch->why->is_interrupted = interrupted;
+	watch->why->has_target_ended = !interrupted;
 	if (interrupted)
 		answer_warn(answer, "interrupted after %u snapshot%s", count, text_plural(count));
 	else if (child->pid && child_wait(child, SECOND))
@@ -59,6 +61,7 @@ static void warn_of_end(struct watch *watch)
 			    text_plural(count), *watch->why->arguments->launch, child->exit_code);
 	else
 		answer_warn(answer, "stopped after %u snapshot%s: the process has ended", count, text_plural(count));
+	watch->why->exit_code = child->exit_code;
 }
 
 /**

@@ -34,6 +34,7 @@ struct recorder {
 	bool is_open;       // its last tick has not been given
 	bool has_exited;    // as far as was seen
 	bool is_in_capture; // so it has to stay
+	bool is_exit_held, has_exit_snapshot;
 	struct error *failure;
 	int64_t began, next_search;
 
@@ -84,7 +85,7 @@ static void begin_recorded(struct recorder *recorder, struct process *process)
 	recorded_destroy(recorder->recorded);
 	recorder->recorded = recorded_create(process, &recorder->options);
 	recorder->is_open = true;
-	recorder->has_exited = false;
+	recorder->has_exited = recorder->has_exit_snapshot = false;
 }
 
 static bool is_recording(const struct recorder *recorder, const struct process *process)
@@ -184,6 +185,7 @@ static void publish_status(struct recorder *recorder)
 		status.pid = recorded->process->pid;
 		snprintf(status.name, sizeof(status.name), "%s", recorded->process->name);
 		status.has_runtime = recorder->is_open && recorded_has_runtime(recorded);
+		status.is_exit_held = recorder->is_open && recorder->is_exit_held;
 		// Another app may follow one that a script has started.
 		status.has_ended |= recorder->has_exited && (!recorder->is_launch || status.pid == recorder->child);
 	}
@@ -194,7 +196,11 @@ static void publish_status(struct recorder *recorder)
 
 static void step(struct recorder *recorder)
 {
-	if (recorder->is_open && recorded_poll(recorder->recorded) && !recorder->is_in_capture) {
+	bool is_ending = recorder->is_open && recorded_poll(recorder->recorded);
+	recorder->is_exit_held = is_ending && recorder->options.holds_exit && !recorder->has_exit_snapshot &&
+				 recorded_has_runtime(recorder->recorded) &&
+				 !process_has_exited(recorder->recorded->process);
+	if (is_ending && !recorder->is_exit_held && !recorder->is_in_capture) {
 		recorder->has_exited = true;
 		close_recorded(recorder);
 	}
@@ -351,6 +357,7 @@ struct error *recorder_snapshot(struct recorder *recorder, struct block_sink *si
 	pthread_mutex_lock(&recorder->lock);
 	const struct recorded *recorded = recorder->is_open ? recorder->recorded : NULL;
 	recorder->is_in_capture = recorded;
+	recorder->has_exit_snapshot |= recorder->is_exit_held;
 	const struct agent_link *link = recorded && recorded->feed ? agent_feed_link(recorded->feed) : NULL;
 	// So that the stacks have a reading of the same moment.
 	if (recorded)

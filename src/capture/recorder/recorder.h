@@ -13,6 +13,7 @@ struct recorder_options {
 	bool exact; // only for a launch
 	bool no_native, no_agent;
 	bool track_objects;
+	bool holds_exit; // an app with the agent that exits waits a few seconds for one more snapshot
 	struct capture_options capture;
 };
 
@@ -47,10 +48,11 @@ MUST_USE struct error *recorder_describe_environment(const struct recorder_optio
 						     struct string_pool *variables);
 
 struct recorder_status {
-	pid_t pid;        // of the process that is recorded, or 0 until a launch has one
-	char name[64];    // the target's text
-	bool has_runtime; // so that a snapshot can be taken
-	bool has_ended;   // the process is gone, or recording failed: call recorder_finish()
+	pid_t pid;         // of the process that is recorded, or 0 until a launch has one
+	char name[64];     // the target's text
+	bool has_runtime;  // so that a snapshot can be taken
+	bool is_exit_held; // see `holds_exit`
+	bool has_ended;    // the process is gone, or recording failed: call recorder_finish()
 };
 
 /** Does not wait. */
