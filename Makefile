@@ -45,7 +45,7 @@ test: deps
 
 test-slow: deps
 	@$(MAKE) all runtimes targets
-	$(PYTHON) -m pytest -m slow
+	$(PYTHON) -m pytest --numprocesses 2 --dist loadfile -m slow
 
 fuzz: deps
 	@JOBS=$(JOBS) scripts/fuzz --seconds $(FUZZ_SECONDS)

@@ -7,6 +7,15 @@ import pytest
 from harness import MAJORS, Heapwhy, Launcher, OlderFile, Runtime
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Most tests run on the oldest and the newest runtime, and leave those between to `make test-slow`."""
+    for item in items:
+        major = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
+        if major and min(MAJORS) < major < max(MAJORS) and not item.get_closest_marker("every_runtime"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", params=MAJORS, ids=lambda major: f"net{major}")
 def runtime(request):
     """Each supported runtime in turn."""

@@ -138,6 +138,7 @@ def test_a_new_leak_is_named_after_the_tables_have_filled(heapwhy, newest, tmp_p
 
 
 @pytest.mark.parametrize("options", [[], ["--exact"]], ids=["sampled", "exact"])
+@pytest.mark.every_runtime
 def test_a_snapshot_knows_where_its_objects_came_from(heapwhy, runtime, tmp_path, options):
     file = tmp_path / "joined.heapwhy"
     with recording(heapwhy, "run", *options, "-o", file, "--", runtime.dotnet, target_dll("allocator")) as recorder:
@@ -164,6 +165,7 @@ def attach_while(heapwhy, target, file, commands, **popen):
         recorder.end(signal.SIGINT)
 
 
+@pytest.mark.every_runtime
 def test_attach_follows_lifetimes_or_says_that_it_cannot(heapwhy, start, runtime, tmp_path):
     target, file = start("allocator", runtime), tmp_path / "attached.heapwhy"
     target.ask("leak 30")

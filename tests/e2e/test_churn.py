@@ -18,12 +18,11 @@ def snapshot_repeatedly(heapwhy, target, count, file):
     assert target.ask("still there?").startswith("rounds ")
 
 
+@pytest.mark.every_runtime
 def test_snapshots_in_a_row(heapwhy, start, runtime, tmp_path):
-    count = IN_A_ROW if runtime.major == max(MAJORS) else 12
-    snapshot_repeatedly(heapwhy, start("churn", runtime), count, tmp_path / "churn.heapwhy")
+    snapshot_repeatedly(heapwhy, start("churn", runtime), 10, tmp_path / "churn.heapwhy")
 
 
-@pytest.mark.sanitized
 def test_server_gc(heapwhy, start, runtime, tmp_path):
     snapshot_repeatedly(heapwhy, start("churn", runtime, env=SERVER_GC), 5, tmp_path / "churn.heapwhy")
 

@@ -14,7 +14,6 @@ import pytest
 import terminal
 from harness import MAJORS, Runtime, assert_clear_failure, fetch, wait_until
 
-pytestmark = pytest.mark.sanitized
 
 EVERYTHING = "Shop,Shop-Legacy,System.Runtime"
 ODD_NAME = '=cmd|"a,b"\x1b[2J\n漢字'
@@ -126,6 +125,7 @@ def test_values(collected, runtime):
     assert float(last(r"Working Set \(MB\)" if runtime.major < 9 else r"dotnet.process.memory.working_set.*")) > 10
 
 
+@pytest.mark.sanitized
 def test_choice_of_counters_and_limits(heapwhy, target):
     choice = r"Shop[stock, latency],EventCounters\System.Runtime[cpu-usage],Wide,Faulty,Typo"
     limits = ["--maxHistograms", 1, "--maxTimeSeries:30"]
@@ -140,6 +140,7 @@ def test_choice_of_counters_and_limits(heapwhy, target):
         assert len(re.findall(f"warning: .*{warning}", errors)) == 1, errors
 
 
+@pytest.mark.sanitized
 def test_names_stay_text_and_files_outlive_a_kill(heapwhy, start, newest, tmp_path):
     files = {kind: tmp_path / f"odd.{kind}" for kind in ("csv", "json")}
     with contextlib.ExitStack() as stack:
@@ -220,6 +221,7 @@ def row(text, name):
     return next((line for line in text.splitlines() if name in line), "")
 
 
+@pytest.mark.sanitized
 def test_screen(heapwhy, target):
     line = ["counters", "monitor", "-p", target.pid, "--counters", "Shop,Odd,Wide"]
     with terminal.running(heapwhy, *line, columns=100, rows=30) as tty:

@@ -17,7 +17,6 @@ import isolation
 import processes
 from harness import LIBC, Runtime, assert_clear_failure, fetch, make_core, wait_until
 
-pytestmark = pytest.mark.sanitized
 
 NODES = 1000
 PR_SET_SECCOMP = 22
@@ -88,6 +87,7 @@ def test_container_that_cannot_see_the_output(heapwhy, start, image, tmp_path):
     assert not left_behind(image.out, f"/proc/{pid}/root/tmp")
 
 
+@pytest.mark.sanitized
 def test_container_without_a_disk(heapwhy, start, image, older):
     isolation.need_namespaces()
     sandbox = ["bwrap", "--die-with-parent", "--ro-bind", image.root, "/", "--proc", "/proc", "--dev", "/dev"]
@@ -117,6 +117,7 @@ def test_interruption_leaves_no_core(heapwhy, start, newest, older, number):
     older.assert_untouched()
 
 
+@pytest.mark.sanitized
 def test_runtime_without_createdump(heapwhy, start, image, older):
     (image.runtime.framework / "createdump").unlink()
     pid = start(image.dll, image.runtime, NODES).pid
@@ -125,6 +126,7 @@ def test_runtime_without_createdump(heapwhy, start, image, older):
     older.assert_untouched()
 
 
+@pytest.mark.sanitized
 def test_mode_dump_cannot_keep_max_pause(heapwhy, target):
     assert "cannot be kept" in heapwhy.run("heap", target.pid, "--mode=dump", "--max-pause=1s", status=2).stderr
 

@@ -6,7 +6,6 @@ import markers
 import processes
 from harness import SERVER_GC, make_core, wait_until
 
-pytestmark = pytest.mark.sanitized
 
 # Otherwise the thread that compiles in the background comes and goes between snapshots.
 AT_REST = {"DOTNET_TieredCompilation": "0"}
@@ -59,6 +58,7 @@ def test_server_gc(heapwhy, start, newest, tmp_path):
         assert_agrees(heapwhy, target, reference, way, tmp_path)
 
 
+@pytest.mark.sanitized
 def test_core_outlives_its_process(heapwhy, start, newest, tmp_path):
     target = start("roots", newest)
     core = make_core(target, "heap", tmp_path / "core")

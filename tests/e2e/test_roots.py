@@ -7,7 +7,7 @@ import pytest
 import markers
 from harness import SEGMENTS_GC, SERVER_GC
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.sanitized, pytest.mark.every_runtime]
 
 
 @pytest.fixture(scope="module")

@@ -120,6 +120,7 @@ def assert_waits(waits):
 
 
 @pytest.mark.sanitized
+@pytest.mark.every_runtime
 def test_each_kind_of_wait(waits):
     assert_waits(waits)
 
@@ -137,6 +138,7 @@ def test_like_threads_merge(waits):
     assert group["waits_for"]["type"] == "System.Object"
 
 
+@pytest.mark.every_runtime
 def test_chains(waits):
     ids, line = waits.ids, functools.partial(line_of, "blocked/Waits.cs")
     chain = (
@@ -153,6 +155,7 @@ def test_chains(waits):
     )
 
 
+@pytest.mark.every_runtime
 def test_deadlocks(waits):
     cycles = [(set(f["thread_ids"]), f["threads_behind"], f["certain"]) for f in findings(waits.answer, "deadlock")]
     assert cycles == [(waits.set_of("left", "right"), 1, True), (waits.set_of("around", "inside"), 0, True)]
@@ -220,6 +223,7 @@ def test_redaction_keeps_the_answers(heapwhy, waits, awaits, tmp_path):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("build", ["Release", "Debug"])
+@pytest.mark.every_runtime
 def test_async_stacks(awaits, build):
     _, answer = awaits
     prefix = f"Blocked.{build}.Awaits"

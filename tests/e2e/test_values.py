@@ -7,7 +7,7 @@ import pytest
 
 from harness import make_core
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.sanitized, pytest.mark.every_runtime]
 
 SECRET_TEXT = "correct-horse-BATTERY-STAPLE"
 SECRET_NUMBER = 4_111_111_111_111_111
