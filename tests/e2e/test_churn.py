@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MAJORS, SEGMENTS_GC, SERVER_GC
+from harness import SEGMENTS_GC, SERVER_GC
 
 IN_A_ROW = 200
 

@@ -14,7 +14,6 @@ import pytest
 import terminal
 from harness import MAJORS, Runtime, assert_clear_failure, fetch, wait_until
 
-
 EVERYTHING = "Shop,Shop-Legacy,System.Runtime"
 ODD_NAME = '=cmd|"a,b"\x1b[2J\n漢字'
 

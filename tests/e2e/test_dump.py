@@ -17,7 +17,6 @@ import isolation
 import processes
 from harness import LIBC, Runtime, assert_clear_failure, fetch, make_core, wait_until
 
-
 NODES = 1000
 PR_SET_SECCOMP = 22
 PR_SET_NO_NEW_PRIVS = 38

@@ -6,7 +6,6 @@ import markers
 import processes
 from harness import SERVER_GC, make_core, wait_until
 
-
 # Otherwise the thread that compiles in the background comes and goes between snapshots.
 AT_REST = {"DOTNET_TieredCompilation": "0"}
 
