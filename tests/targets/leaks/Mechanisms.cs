@@ -37,11 +37,29 @@ static class Mechanisms {
         "doubling" => Uneven.Write,
         "bursts" => Uneven.Burst,
         "sawtooth" => Uneven.Saw,
+        "listeners" => Every(40, Listeners.Start),
+        "native-threads" => Every(40, Listeners.StartNative),
+        "files" => step => Every(40, () => Export.Keep(step))(step),
+        "dropped-files" => Every(40, Export.Drop),
+        "raw-files" => Every(40, Export.OpenRaw),
+        "flusher" => Flusher.Step,
+        "responses" => Every(10, Downloads.Check),
+        "extensions" => Every(40, () => Extensions.Reload(keep: true)),
+        "extension" => Every(int.MaxValue, () => Extensions.Reload(keep: true)),
+        "logins" => Login.Add,
         // These do not.
+        "brief-threads" => Every(40, Listeners.StartBrief),
+        "closed-files" => Every(40, Export.Close),
+        "disposed-responses" => Every(10, Downloads.CheckAndDispose),
+        "unloaded" => Every(40, () => Extensions.Reload(keep: false)),
         "turnover" => Recent.Add,
         "warmup" => Templates.Load,
         "garbage" => Garbage.Make,
         _ => throw new ArgumentException($"no mechanism is called {name}"),
+    };
+
+    static Action<int> Every(int steps, Action action) => step => {
+        if (step % steps == 0) action();
     };
 
     static void Repeat(Action action) {
