@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "capture/capture_resources.h"
 #include "capture/recorder/range_map.h"
 #include "clr/gc_limit.h"
 #include "process/glibc_malloc.h"
@@ -307,5 +308,6 @@ void capture_memory(const struct freeze *freeze, struct snapshot *snapshot)
 	claim(&survey, 0, MEMORY_MAP_MOST_BYTES, USE_UNKNOWN, 0);
 	memory_region_vec_sort(&snapshot->memory.regions, compare_leading_u64);
 	snapshot->memory.gc_limit = gc_limit_of(freeze->process, snapshot->limit_bytes);
+	capture_resources(freeze, &survey.mappings, snapshot);
 	snapshot->memory.known = true;
 }

@@ -29,6 +29,21 @@ static void append_container(struct record_writer *writer, const struct containe
 	}
 }
 
+static void append_resources(struct record_writer *writer, const struct resources *resources)
+{
+	APPEND_NUMBERS(writer, resources->machine_total, resources->machine_available, resources->descriptor_limit,
+		       resources->descriptors.count);
+	VEC_FOR_EACH (group, &resources->descriptors) {
+		append_string(&writer->bytes, group->target);
+		APPEND_NUMBERS(writer, group->count);
+	}
+	APPEND_NUMBERS(writer, resources->native_threads.count);
+	VEC_FOR_EACH (group, &resources->native_threads) {
+		append_frame(&writer->bytes, &group->start);
+		APPEND_NUMBERS(writer, group->offset, group->count);
+	}
+}
+
 struct error *memory_table_write(struct record_writer *writer, struct chunk_output *output,
 				 const struct memory_map *map)
 {
@@ -56,6 +71,8 @@ struct error *memory_table_write(struct record_writer *writer, struct chunk_outp
 		end = hole->end;
 	}
 	append_container(writer, &map->container);
+	if (map->resources.known)
+		append_resources(writer, &map->resources);
 	return record_end(writer);
 }
 
@@ -139,6 +156,26 @@ static void read_container(struct reader *r, struct snapshot *snapshot)
 	}
 }
 
+static void read_resources(struct reader *r, struct snapshot *snapshot)
+{
+	struct resources *resources = &snapshot->memory.resources;
+	resources->known = true;
+	resources->machine_total = read_size(r);
+	resources->machine_available = read_size(r);
+	resources->descriptor_limit = read_size(r);
+	for (size_t left = read_count(r); left && !r->failed; left--) {
+		struct descriptor_group group = { .target = read_string(r, snapshot) };
+		group.count = read_u32(r);
+		descriptor_group_vec_push(&resources->descriptors, group);
+	}
+	for (size_t left = read_count(r); left && !r->failed; left--) {
+		struct native_thread_group group = { .start = read_frame(r, &snapshot->strings) };
+		group.offset = read_size(r);
+		group.count = read_u32(r);
+		native_thread_group_vec_push(&resources->native_threads, group);
+	}
+}
+
 struct error *memory_table_read(struct reader *r, struct snapshot *snapshot)
 {
 	struct memory_map *map = &snapshot->memory;
@@ -156,5 +193,7 @@ struct error *memory_table_read(struct reader *r, struct snapshot *snapshot)
 	for (size_t left = read_count(r); left && !r->failed; left--)
 		address_range_vec_push(&map->holes, read_range(r, &end));
 	read_container(r, snapshot);
+	if (r->pos < r->size)
+		read_resources(r, snapshot);
 	return r->failed ? error_corrupt("its memory map makes no sense") : NULL;
 }

@@ -1,5 +1,13 @@
 #include "model/memory_map.h"
 
+#include <strings.h>
+
+bool descriptor_is_assembly(const char *target)
+{
+	const char *extension = strrchr(target, '.');
+	return extension && (strcasecmp(extension, ".dll") == 0 || strcasecmp(extension, ".pdb") == 0);
+}
+
 void container_memory_deinit(struct container_memory *container)
 {
 	container_process_vec_deinit(&container->others);
@@ -12,5 +20,7 @@ void memory_map_deinit(struct memory_map *map)
 	address_range_vec_deinit(&map->holes);
 	malloc_arena_vec_deinit(&map->arenas);
 	container_memory_deinit(&map->container);
+	descriptor_group_vec_deinit(&map->resources.descriptors);
+	native_thread_group_vec_deinit(&map->resources.native_threads);
 	text_vec_deinit(&map->warnings);
 }

@@ -2,7 +2,7 @@
 // These are measurements. analysis/ledger.h adds them up.
 #pragma once
 
-#include "base/vec.h"
+#include "model/frame.h"
 
 /** No size or address here exceeds it. */
 #define MEMORY_MAP_MOST_BYTES ((uint64_t)1 << 57)
@@ -103,6 +103,34 @@ struct gc_limit {
 	enum gc_limit_source source;
 };
 
+#define DESCRIPTOR_SOCKET "socket"
+
+struct descriptor_group {
+	const char *target; // a path, DESCRIPTOR_SOCKET, "pipe", or a kind such as "eventfd"
+	uint64_t count;
+};
+DEFINE_VEC(descriptor_group_vec, struct descriptor_group);
+
+/** Whether @target is a file that the runtime keeps open for an assembly that it has loaded. */
+bool descriptor_is_assembly(const char *target);
+
+/** Threads that the runtime does not know, and that began in the same function. */
+struct native_thread_group {
+	struct frame start; // its library is "" if unknown, and its function too, or if the threads are few
+	uint64_t offset;    // in that library
+	uint64_t count;
+};
+DEFINE_VEC(native_thread_group_vec, struct native_thread_group);
+
+/** What else a process can run out of. */
+struct resources {
+	bool known; // false for an older recording
+	uint64_t machine_total, machine_available;
+	uint64_t descriptor_limit; // 0 if there is none
+	struct descriptor_group_vec descriptors;
+	struct native_thread_group_vec native_threads;
+};
+
 /** Its strings are the snapshot's. */
 struct memory_map {
 	bool known;        // false for a core, a .gcdump, an older recording, or if PART_MEMORY was not asked for
@@ -113,6 +141,7 @@ struct memory_map {
 	struct malloc_arena_vec arenas;
 	struct gc_limit gc_limit;
 	struct container_memory container;
+	struct resources resources;
 	struct text_vec warnings; // whatever makes this map incomplete, or is the reason that there is none
 };
 

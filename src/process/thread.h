@@ -17,6 +17,8 @@ DEFINE_VEC(thread_vec, struct thread);
 
 uint64_t thread_stack_pointer(const struct thread *thread);
 uint64_t thread_instruction_pointer(const struct thread *thread);
+/** Where the C library keeps its record of the thread. */
+uint64_t thread_control_block(const struct thread *thread);
 
 bool thread_is_in_system_call(const struct thread *thread);
 

@@ -12,6 +12,11 @@ uint64_t thread_instruction_pointer(const struct thread *thread)
 	return thread->registers.rip;
 }
 
+uint64_t thread_control_block(const struct thread *thread)
+{
+	return thread->registers.fs_base;
+}
+
 bool thread_is_in_system_call(const struct thread *thread)
 {
 	return (int64_t)thread->registers.orig_rax >= 0;
