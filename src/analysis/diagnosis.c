@@ -3,12 +3,14 @@
 #include "analysis/allocations.h"
 #include "analysis/co_holders.h"
 #include "analysis/findings/inspection.h"
+#include "analysis/sample_values.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 
 // Keeps a census small even of a heap, such as a compiler's, where few objects have the same path.
 #define MOST_HOLDERS (1 << 19)
 #define MOST_STALE_COPIES 4
+#define OBJECTS_PER_DANGLING 1000 // in a snapshot that is sound enough to judge by
 
 const char *verdict_name(enum verdict verdict)
 {
@@ -54,6 +56,7 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 		.resident_bytes = snapshot->resident_bytes,
 		.limit_bytes = snapshot->limit_bytes,
 		.mode = snapshot->mode,
+		.is_unsound = snapshot->dangling_references > snapshot->object_count / OBJECTS_PER_DANGLING,
 	};
 	if (history->count) {
 		history->mixes_processes |= !is_same_process(&history->process, &snapshot->process);
@@ -76,6 +79,11 @@ static struct error *add_ledger(struct moment *moment, const struct snapshot *sn
 	memcpy(moment->charges, map->container.charges, sizeof(moment->charges));
 	moment->container_used = map->container.used;
 	moment->gc_limit = map->gc_limit;
+	moment->machine_total = map->resources.machine_total;
+	moment->machine_available = map->resources.machine_available;
+	moment->descriptor_limit = map->resources.descriptor_limit;
+	VEC_FOR_EACH (group, &map->resources.descriptors)
+		moment->descriptors += group->count;
 	return NULL;
 }
 
@@ -273,7 +281,7 @@ static struct error *retrace(struct holder_tree *tree, struct assigned_heap *hea
 struct report {
 	struct history *history;
 	struct assigned_heap *heap;
-	size_t top;
+	const struct diagnosis_options *options;
 	struct diagnosis *diagnosis;
 };
 
@@ -284,7 +292,7 @@ static struct error *explain(const struct report *report, const struct inquiry *
 	size_t count = inquiry->suspects.count;
 	struct history *history = report->history;
 	struct diagnosis *diagnosis = report->diagnosis;
-	size_t shown = report->top ? MIN(report->top, count) : count;
+	size_t shown = report->options->top ? MIN(report->options->top, count) : count;
 	*(as_other_growth ? &diagnosis->others_omitted : &diagnosis->omitted) = count - shown;
 	if (!shown)
 		return NULL;
@@ -308,6 +316,8 @@ static struct error *explain(const struct report *report, const struct inquiry *
 		finding.class = test == GROWTH_STEADY ? CLASS_LEAK : CLASS_SUSPECT;
 		finding.window = diagnosis->window;
 		finding.stack = stack_copier_copy(&copier, origin_stack_of(&evidence, &suspects[i]));
+		if (report->options->shows_values)
+			sample_values(&evidence, &suspects[i], &finding.values);
 		finding_vec_push(as_other_growth ? &diagnosis->other_growth : &diagnosis->findings, finding);
 	}
 	return NULL;
@@ -382,7 +392,7 @@ struct error *history_add(struct history *history, const struct snapshot *snapsh
 	if (place == PLACE_NOT_LAST)
 		return NULL;
 	diagnosis_deinit(diagnosis);
-	TRY(diagnose(&(struct report){ history, &heap, options->top, diagnosis }));
+	TRY(diagnose(&(struct report){ history, &heap, options, diagnosis }));
 	TRY(inspection_inspect(&inspection, place == PLACE_LAST));
 	return options->visit ? options->visit(options->context, &inspection) : NULL;
 }
@@ -398,6 +408,8 @@ void history_deinit(struct history *history)
 	holder_tree_deinit(&history->tree);
 	for (unsigned i = 0; i < TREND_MOST_SAMPLES; i++)
 		census_deinit(&history->samples[i].census);
+	string_pool_deinit(&history->counted_names);
+	count_series_vec_deinit(&history->counted);
 	string_pool_deinit(&history->strings);
 }
 

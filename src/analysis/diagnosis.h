@@ -23,15 +23,24 @@ struct moment {
 	uint32_t thread_count; // of those that have roots
 	uint64_t live_bytes, dead_bytes, resident_bytes, limit_bytes;
 	enum snapshot_mode mode;
-	unsigned has; // which of the needs of inspectors it met
+	bool is_unsound; // many of its references lead nowhere
+	unsigned has;    // which of the needs of inspectors it met
 
 	// Zero without a memory map.
 	uint64_t rows[LEDGER_ROW_COUNT];
 	uint64_t container_used, charges[CHARGE_COUNT];
 	struct gc_limit gc_limit;
+	uint64_t machine_total, machine_available, descriptors, descriptor_limit;
 
 	uint64_t notes[INSPECTOR_COUNT + 1][INSPECTOR_NOTES];
 };
+
+/** A number at each snapshot. */
+struct count_series {
+	unsigned count;
+	uint64_t counts[TREND_MOST_SAMPLES];
+};
+DEFINE_VEC(count_series_vec, struct count_series);
 
 /** What is kept of the snapshots so far. A zeroed history is empty and ready. */
 struct history {
@@ -42,6 +51,8 @@ struct history {
 	struct process_identity process; // of the last snapshot
 	bool mixes_processes, is_out_of_order;
 	struct origin_baseline baseline;
+	struct string_pool counted_names; // see counting.h
+	struct count_series_vec counted;  // by the id of the name
 	struct string_pool strings;
 };
 
@@ -61,8 +72,18 @@ struct unavailable {
 };
 DEFINE_VEC(unavailable_vec, struct unavailable);
 
+/** Why a verdict was taken back. */
+enum lack {
+	LACK_NONE,
+	LACK_TIME,   // something grew like a leak, but in too short a window
+	LACK_STACKS, // some of their events or ticks are lost
+	LACK_HEAP,   // a snapshot is unsound
+};
+
 struct diagnosis {
 	enum verdict verdict;
+	enum lack lack;
+	struct limit limit;              // the first that a finding reaches
 	enum growth_test test;           // that the findings passed
 	struct finding_vec findings;     // the worst first
 	struct finding_vec other_growth; // what else ended higher than it began, in a series that could have a verdict

@@ -62,7 +62,7 @@ void origin_baseline_deinit(struct origin_baseline *baseline)
 	u64_vec_deinit(&baseline->bytes);
 }
 
-static bool is_growth_of(const struct growth *growth, const struct suspect *suspect, uint32_t holder)
+bool suspect_grows_by(const struct growth *growth, const struct suspect *suspect, uint32_t holder)
 {
 	if (holder >= growth->holder_count || growth->grower_of[holder] == GROWER_NONE || growth->passed[holder] <= 0)
 		return false;
@@ -84,7 +84,8 @@ uint32_t origin_stack_of(const struct evidence *evidence, const struct suspect *
 	AUTO(stack_vote_deinit) struct stack_vote vote = { .profile = origins->stacks };
 	VEC_FOR_EACH (origin, &origins->list) {
 		uint32_t holder = heap->holder_of[origin->node];
-		if (!bitset_has(heap->spanning.live, origin->node) || !is_growth_of(evidence->growth, suspect, holder))
+		if (!bitset_has(heap->spanning.live, origin->node) ||
+		    !suspect_grows_by(evidence->growth, suspect, holder))
 			continue;
 		uint32_t id = map_get(&baseline->ids, key_of(&names, origin->stack, holder));
 		bool is_old = evidence->test != GROWTH_SIZE && id != MAP_ABSENT &&

@@ -13,5 +13,8 @@ struct origin_baseline {
 void origin_baseline_take(struct origin_baseline *baseline, const struct assigned_heap *heap);
 void origin_baseline_deinit(struct origin_baseline *baseline);
 
+/** Whether the objects of @holder are part of the growth of @suspect. */
+bool suspect_grows_by(const struct growth *growth, const struct suspect *suspect, uint32_t holder);
+
 /** A stack of the snapshot's origins, or STACK_NONE. Objects that are new since the baseline count first. */
 uint32_t origin_stack_of(const struct evidence *evidence, const struct suspect *suspect);

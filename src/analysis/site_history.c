@@ -121,6 +121,9 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 		*history = site_history_make();
 		history->started_at = activity->started_at;
 	}
+	if (history->end && (tick->lacks_changes || tick->is_catch_up))
+		history->lost += MAX(tick->time - history->last_time, 0);
+	history->last_time = MAX(history->last_time, tick->time);
 	bool has_exited = false;
 	VEC_FOR_EACH (mark, &tick->marks) {
 		has_exited |= mark->kind == MARK_EXIT;

@@ -63,12 +63,13 @@ struct site_history {
 	struct tick_sink sink;
 	struct checkpoint stored[MOST_CHECKPOINTS], latest;
 	unsigned stored_count;
-	int64_t start, end;                      // of the time that ticks cover
-	struct last_gcs gcs;                     // from a tick before the latest, so that what they freed is known
+	int64_t start, end;  // of the time that ticks cover
+	struct last_gcs gcs; // from a tick before the latest, so that what they freed is known
+	int64_t lost;        // the time after the start for which the changes of sites are lost to damage
 	struct mark last_marks[MARK_KIND_COUNT]; // by kind; without a text if there was none
 
 	// Private:
-	int64_t started_at, spacing;
+	int64_t started_at, spacing, last_time;
 	struct last_gcs latest_gcs;
 	// A tick waits for the next, since the last of a process that exits shows it freeing what it had leaked.
 	struct tick waiting;

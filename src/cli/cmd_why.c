@@ -25,7 +25,7 @@ const struct command why_command = {
 		"A live process is recorded for D (default 30s), with four to seven snapshots. A COMMAND is started,\n"
 		"watched in the same way, and then ended. A recording gives its own snapshots and stacks. Two files,\n"
 		"the older first, show what grew, and one snapshot shows the largest holders.\n",
-	.options = " duration top" OPTIONS_ANSWER OPTIONS_CAPTURE,
+	.options = " duration top show-values" OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = 2,
 	.launches = true,
 	.run = run_why,

@@ -1,5 +1,6 @@
 #include "model/known_types.h"
 
+#include "model/known_resources.h"
 #include "model/known_waits.h"
 
 #define GENERIC "System.Collections.Generic."
@@ -221,14 +222,13 @@ bool known_field_is_code_pointer(const struct type *type, const struct field *fi
 
 bool known_field_is_safe(const struct type_vec *types, const struct type *type, const struct field *field)
 {
-	if (known_field_is_code_pointer(type, field) || known_sync_field_is_safe(types, type, field))
+	if (known_field_is_code_pointer(type, field) || known_sync_field_is_safe(types, type, field) ||
+	    known_resource_field_is_safe(types, type, field))
 		return true;
 	if (field->kind != VALUE_I32)
 		return false;
 	// A subclass may have a field of the same name, but the library's own comes first.
 	const struct known_type *known = known_type_of(types, type);
-	if (known->mechanism == MECHANISM_SOCKET_HANDLE)
-		return field == known_list_find(KNOWN_HANDLE_STATE, type);
 	return field == known_list_find(known->count, type) || field == known_list_find(known->count_less, type);
 }
 

@@ -1,15 +1,14 @@
 #include "query/why.h"
 
 #include "query/why_finding.h"
+#include "query/why_totals.h"
+#include "query/why_verdict.h"
 
 #define MOST_IN_FULL 3
+#define MOST_LISTED 5     // on the first screen
 #define MINOR_FRACTION 20 // a finding with less than this part of the first's growth gets one line
-#define NOTABLE_BYTES (16 * MIB)
-
-static const struct moment *last_moment(const struct why_question *question)
-{
-	return &question->history->moments[question->history->count - 1];
-}
+#define SCREEN_ROWS 24
+#define SCREEN_COLUMNS 100
 
 static json_t *moments_as_json(const struct history *history)
 {
@@ -47,6 +46,8 @@ static void set_json(const struct why_question *question, struct answer *answer)
 		json_array_append_new(unavailable,
 				      json_pack("{s:s, s:s}", "subject", item->subject, "needs", item->needs));
 	answer_set(answer, "unavailable", unavailable);
+	why_set_limit(answer->json, &diagnosis->limit);
+	answer_set(answer, "ledger_change", why_ledger_change_as_json(question->history));
 	answer_set(answer, "window_seconds", window ? json_real((double)window / SECOND) : json_null());
 	answer_set(answer, "pause_ms", json_real((double)question->paused / MILLISECOND));
 	answer_set(answer, "snapshots", moments_as_json(question->history));
@@ -61,43 +62,51 @@ static void say_omitted(size_t count, struct answer *answer)
 
 static bool deserves_full(const struct finding *finding, const struct finding *first)
 {
-	if (finding->class == CLASS_WASTE)
-		return false;
 	return !finding->trend.count || finding->counted.what || finding->harm ||
 	       finding_growth(finding) >= finding_growth(first) / MINOR_FRACTION;
 }
 
 static const char *heading_for(const struct finding *finding)
 {
-	static const char *const headings[] = { "These keep growing too:", "These grew too:", "Other causes:",
+	static const char *const headings[] = { "These keep growing too:", "These are suspect too:", "Also:",
 						"Waste, which is no leak:" };
 	return finding->trend.count == 1 ? "Other large holders:" : headings[finding->class];
 }
 
-static void say_findings(const struct why_question *question, struct answer *answer)
+/** One line each, for at most @most of the findings from @first on. */
+static void list_findings(const struct why_question *question, size_t first, size_t most, struct answer *answer)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
 	const struct finding *findings = diagnosis->findings.items;
-	size_t count = diagnosis->findings.count, in_full = 0;
-	while (in_full < MIN(count, MOST_IN_FULL) && deserves_full(&findings[in_full], findings))
-		why_say_in_full(question, &findings[in_full++], answer);
-	if (in_full == count && !diagnosis->omitted)
-		return;
-	for (size_t i = in_full; i < count; i++) {
-		if (i == in_full || findings[i].class != findings[i - 1].class)
+	size_t count = diagnosis->findings.count, end = first + MIN(most, count - first);
+	for (size_t i = first; i < end; i++) {
+		if (i == first || strcmp(heading_for(&findings[i]), heading_for(&findings[i - 1])) != 0)
 			answer_line(answer, STYLE_PLAIN, "%s", heading_for(&findings[i]));
 		why_say_in_brief(question, &findings[i], answer);
-		if (findings[i].class == CLASS_WASTE)
-			answer_line(answer, STYLE_FAINT, "%15s%s", "", findings[i].advice);
 	}
-	say_omitted(diagnosis->omitted, answer);
+	if (end < count) {
+		answer_line(answer, STYLE_FAINT, "... and %zu more below", count - end);
+		answer_blank_line(answer);
+	} else if (first < end || diagnosis->omitted) {
+		say_omitted(diagnosis->omitted, answer);
+	}
+}
+
+/** How many findings the first screen tells in words: the first, and after a kill or the like also the reason. */
+static size_t count_leading(const struct diagnosis *diagnosis)
+{
+	const struct finding *findings = diagnosis->findings.items;
+	size_t count = diagnosis->findings.count;
+	if (!count || findings[0].class == CLASS_WASTE)
+		return 0;
+	return count > 1 && findings[0].harm == HARM_KILLED && findings[1].class != CLASS_WASTE ? 2 : 1;
 }
 
 /** Beside findings, other growth is shown if it outweighs the first of them, or is large and has not levelled off. */
 static bool is_worth_showing(const struct diagnosis *diagnosis, const struct finding *other)
 {
 	int64_t growth = trend_growth(&other->trend);
-	return !diagnosis->findings.count || growth >= finding_growth(diagnosis->findings.items) ||
+	return !count_leading(diagnosis) || growth >= finding_growth(diagnosis->findings.items) ||
 	       (other->is_undecided && growth >= TREND_LARGE_GROWTH);
 }
 
@@ -110,7 +119,7 @@ static void say_other_growth(const struct why_question *question, struct answer 
 			continue;
 		if (!shown++)
 			answer_line(answer, STYLE_PLAIN, "%s",
-				    diagnosis->findings.count ? "These grew too, though less like a leak:"
+				    count_leading(diagnosis) ? "These grew too, though less like a leak:"
 				    : diagnosis->other_growth.items->is_undecided
 					    ? "These grew:"
 					    : "These grew, but levelled off or stayed small:");
@@ -118,21 +127,6 @@ static void say_other_growth(const struct why_question *question, struct answer 
 	}
 	if (shown)
 		say_omitted(shown == diagnosis->other_growth.count ? diagnosis->others_omitted : 0, answer);
-}
-
-static void say_undecided(const struct finding *undecided, int64_t window, struct answer *answer)
-{
-	const char *holder = undecided->name;
-	struct short_text growth = text_bytes(trend_growth(&undecided->trend));
-	answer_line(answer, STYLE_STRONG, "nothing grew like one in these %s.", text_duration(window).text);
-	if (undecided->doubt)
-		answer_line(answer, STYLE_PLAIN, "%s seems to hold %s more, but %s.", holder, growth.text,
-			    undecided->doubt);
-	else
-		answer_line(answer, STYLE_PLAIN,
-			    "But %s grew by %s and has not levelled off. Watch longer to see whether it stops.", holder,
-			    growth.text);
-	answer_blank_line(answer);
 }
 
 /** A verdict of no leak must not hide what may yet be one. */
@@ -149,132 +143,18 @@ static void warn_of_undecided(const struct diagnosis *diagnosis, struct answer *
 	}
 }
 
-static void say_no_leak(const struct why_question *question, struct answer *answer)
-{
-	const struct history *history = question->history;
-	const struct diagnosis *diagnosis = question->diagnosis;
-	int64_t window = diagnosis->window, least_growth = (int64_t)TREND_NOISE_FLOOR * ((int64_t)history->count - 1);
-	answer_say(answer, STYLE_GOOD, "No leak: ");
-	if (diagnosis_undecided(diagnosis)) {
-		say_undecided(diagnosis_undecided(diagnosis), window, answer);
-		return;
-	}
-	answer_line(answer, STYLE_STRONG, "no %s kept growing in these %s.",
-		    !history->count                  ? "allocation stack"
-		    : diagnosis->activity.has_native ? "holder or native stack"
-						     : "holder in the managed heap",
-		    text_duration(window).text);
-	// The floor is that of a quiet heap.
-	if (!history->count || diagnosis->other_growth.count || diagnosis->largest_fall > least_growth)
-		answer_say(answer, STYLE_PLAIN,
-			   "A leak that is slow, comes in rare bursts or is in code that did not run");
-	else
-		answer_say(answer, STYLE_PLAIN, "A leak%s slower than %s/s, or in code that did not run,",
-			   diagnosis->activity.has_native ? " of objects" : "",
-			   text_bytes(MAX((uint64_t)(least_growth * SECOND / window), 1)).text);
-	answer_line(answer, STYLE_PLAIN, " needs a longer look under load.");
-	if (diagnosis->largest_fall >= TREND_LARGE_GROWTH)
-		answer_line(answer, STYLE_PLAIN, "One could hide in %s, which fell by as much as %s at a time.",
-			    diagnosis->noisiest, text_bytes(diagnosis->largest_fall).text);
-	answer_blank_line(answer);
-}
-
-static void say_out_of_order(const struct history *history, struct answer *answer)
-{
-	answer_line(answer, STYLE_PLAIN,
-		    "these snapshots are out of order, so what grew seems to shrink. Give the oldest first.");
-	for (unsigned i = 0; i < history->count; i++) {
-		if (history->moments[i].mode == SNAPSHOT_CORE) {
-			answer_line(answer, STYLE_PLAIN,
-				    "A core is dated by its file. If only copying has changed the dates, the order is "
-				    "right.");
-			return;
-		}
-	}
-}
-
-static void say_why_unknown_without_snapshots(const struct activity_summary *activity, struct answer *answer)
-{
-	if (activity->sees_all)
-		answer_line(answer, STYLE_PLAIN,
-			    "nothing kept growing in these %s, but it takes %s to rule out a leak.",
-			    text_duration(activity->duration).text, text_duration(TREND_LEAST_WINDOW).text);
-	else
-		answer_line(answer, STYLE_PLAIN, "there are no snapshots, and no stacks that tell %s.",
-			    *activity->process.runtime ? "which objects stay alive" : "what is freed");
-}
-
-static void say_why_unknown(const struct why_question *question, struct answer *answer)
-{
-	const struct history *history = question->history;
-	answer_say(answer, STYLE_STRONG, "No verdict: ");
-	if (!history->count)
-		say_why_unknown_without_snapshots(&question->diagnosis->activity, answer);
-	else if (history->count == 1)
-		answer_line(answer, STYLE_PLAIN, "one snapshot shows what is large, but not what grows.");
-	else if (history->mixes_processes)
-		answer_line(answer, STYLE_PLAIN, "these snapshots are of different processes.");
-	else if (history->is_out_of_order)
-		say_out_of_order(history, answer);
-	else if (history->count < TREND_LEAST_SAMPLES)
-		answer_line(answer, STYLE_PLAIN, "%u snapshots show what grew, but it takes %d to tell if it goes on.",
-			    history->count, TREND_LEAST_SAMPLES);
-	else
-		answer_line(answer, STYLE_PLAIN, "no holder kept growing, but it takes %s to rule out a leak.",
-			    text_duration(TREND_LEAST_WINDOW).text);
-	if (!question->diagnosis->findings.count && history->count > 1 && !history->is_out_of_order)
-		answer_line(answer, STYLE_PLAIN, "No holder grew by more than noise.");
-	answer_blank_line(answer);
-}
-
-/** Says where the memory is that the findings do not explain. */
-static void say_totals(const struct why_question *question, struct answer *answer)
-{
-	const struct activity_summary *activity = &question->diagnosis->activity;
-	if (!question->history->count) {
-		if (activity->resident_before)
-			answer_line(answer, STYLE_PLAIN, "Resident memory went from %s to %s.",
-				    text_bytes(activity->resident_before).text,
-				    text_bytes(activity->resident_now).text);
-		return;
-	}
-	const struct moment *first = question->history->moments, *last = last_moment(question);
-	if (first == last)
-		answer_say(answer, STYLE_PLAIN, "The live heap is %s", text_bytes(last->live_bytes).text);
-	else
-		answer_say(answer, STYLE_PLAIN, "The live heap went from %s to %s", text_bytes(first->live_bytes).text,
-			   text_bytes(last->live_bytes).text);
-	answer_line(answer, STYLE_PLAIN, ", beside %s of garbage that is not yet collected.",
-		    text_bytes(last->dead_bytes).text);
-	if (!first->resident_bytes || !last->resident_bytes || question->history->mixes_processes)
-		return;
-	int64_t resident_change = (int64_t)(last->resident_bytes - first->resident_bytes);
-	int64_t heap_change = (int64_t)(last->live_bytes + last->dead_bytes - first->live_bytes - first->dead_bytes);
-	int64_t explained = MAX(heap_change, 0);
-	VEC_FOR_EACH (finding, &question->diagnosis->findings)
-		explained += finding->class == CLASS_CAUSE         ? (int64_t)finding->bytes
-			     : finding->account == ACCOUNT_MANAGED ? finding->native_growth
-								   : finding_growth(finding);
-	if (resident_change - explained > MAX((int64_t)NOTABLE_BYTES, resident_change / 2))
-		answer_line(
-			answer, STYLE_PLAIN,
-			"Resident memory grew by %s, to %s. Most of that is not objects: it is native memory, or free "
-			"space that the GC keeps.",
-			text_bytes(resident_change).text, text_bytes(last->resident_bytes).text);
-}
-
 /** One line for each thing that the source lacks. */
 static void say_unavailable(const struct unavailable_vec *all, struct answer *answer)
 {
 	VEC_FOR_EACH (item, all) {
 		const struct unavailable *first = all->items;
-		while (first->needs != item->needs)
+		while (strcmp(first->needs, item->needs) != 0)
 			first++;
 		if (first != item)
 			continue;
 		answer_say(answer, STYLE_FAINT, "It takes %s to look for", item->needs);
 		VEC_FOR_EACH (other, all)
-			if (other->needs == item->needs)
+			if (strcmp(other->needs, item->needs) == 0)
 				answer_say(answer, STYLE_FAINT, "%s %s", other == item ? "" : ",", other->subject);
 		answer_line(answer, STYLE_FAINT, ".");
 	}
@@ -319,20 +199,127 @@ static int64_t longer_window(const struct why_question *question)
 													    : 0;
 }
 
-static void suggest(const struct why_question *question, struct answer *answer)
+static char *next_command(const struct why_question *question)
 {
 	const struct diagnosis *diagnosis = question->diagnosis;
-	AUTO(drop_memory) char *command = NULL;
+	size_t leading = count_leading(diagnosis);
+	const struct finding *lead = leading ? &diagnosis->findings.items[leading - 1] : NULL;
 	int64_t seconds = longer_window(question) / SECOND;
-	if (seconds) {
-		AUTO(drop_memory) char *duration = xasprintf("%llds", (long long)seconds);
-		command = question->launch
-				  ? why_launch_command(question, text_command("why", "--duration", duration, NULL))
-				  : subject_command(&question->subject, "why", "--duration", duration, NULL);
-	} else {
-		command = why_next_command(question, diagnosis->findings.count ? diagnosis->findings.items : NULL);
+	// What a recording lacks, only the process can give.
+	const char *name =
+		question->history->count ? question->history->process.name : diagnosis->activity.process.name;
+	if (diagnosis->lack && !question->is_watched && name && *name && *name != '-')
+		return text_command("why", name, "--duration", "30s", NULL);
+	if (!seconds || (lead && lead->class == CLASS_CAUSE))
+		return why_next_command(question, lead);
+	AUTO(drop_memory) char *duration = xasprintf("%llds", (long long)seconds);
+	return question->launch ? why_launch_command(question, text_command("why", "--duration", duration, NULL))
+				: subject_command(&question->subject, "why", "--duration", duration, NULL);
+}
+
+/** What fits on the first screen. */
+struct layout {
+	bool has_path, has_stack, has_other_growth;
+	size_t listed; // findings, after the leading ones
+};
+
+static void say_first_screen(const struct why_question *question, const struct layout *layout, struct answer *answer)
+{
+	const struct finding *findings = question->diagnosis->findings.items;
+	size_t leading = count_leading(question->diagnosis);
+	bool leads_with_harm = leading && findings[0].harm && findings[0].class == CLASS_CAUSE;
+	if (leads_with_harm && leading > 1)
+		why_say_in_words(question, findings, answer);
+	if (!leads_with_harm || leading > 1)
+		why_say_verdict(question, answer);
+	if (leading)
+		why_say_in_words(question, &findings[leading - 1], answer);
+	if (leading && layout->has_path)
+		why_show_path(&findings[leading - 1], answer);
+	if (leading && layout->has_stack)
+		why_show_stack(question, &findings[leading - 1], answer);
+	if (leads_with_harm && leading == 1)
+		why_say_verdict(question, answer);
+	list_findings(question, leading, layout->listed, answer);
+	if (layout->has_other_growth)
+		say_other_growth(question, answer);
+	why_say_totals(question, answer);
+}
+
+static size_t count_rows(const struct answer *answer)
+{
+	size_t rows = 0, width = 0;
+	VEC_FOR_EACH (passage, &answer->passages) {
+		width += text_width(passage->text ?: "");
+		if (passage->ends_line) {
+			rows += MAX((width + SCREEN_COLUMNS - 1) / SCREEN_COLUMNS, 1);
+			width = 0;
+		}
 	}
-	answer_suggest(answer, command);
+	return rows;
+}
+
+static bool fits(const struct why_question *question, const struct layout *layout, const char *next)
+{
+	AUTO(answer_deinit) struct answer trial = { 0 };
+	say_first_screen(question, layout, &trial);
+	answer_suggest(&trial, next);
+	return count_rows(&trial) <= SCREEN_ROWS;
+}
+
+static void take_if_it_fits(const struct why_question *question, struct layout *layout, bool *part, const char *next)
+{
+	*part = true;
+	*part = fits(question, layout, next);
+}
+
+/** The other findings come before the first one's path and stack, which its words have summed up. */
+static struct layout lay_out(const struct why_question *question, const char *next)
+{
+	struct layout layout = { .listed = MIN(question->diagnosis->findings.count, MOST_LISTED) };
+	while (layout.listed && !fits(question, &layout, next))
+		layout.listed--;
+	take_if_it_fits(question, &layout, &layout.has_other_growth, next);
+	take_if_it_fits(question, &layout, &layout.has_path, next);
+	take_if_it_fits(question, &layout, &layout.has_stack, next);
+	return layout;
+}
+
+static void say_details(const struct why_question *question, const struct layout *layout, struct answer *answer)
+{
+	const struct diagnosis *diagnosis = question->diagnosis;
+	const struct finding *findings = diagnosis->findings.items;
+	size_t leading = count_leading(diagnosis), count = diagnosis->findings.count;
+	if (leading && !layout->has_path)
+		why_show_path(&findings[leading - 1], answer);
+	if (leading && !layout->has_stack)
+		why_show_stack(question, &findings[leading - 1], answer);
+	for (size_t i = leading, in_full = leading; i < count; i++) {
+		if (findings[i].class == CLASS_WASTE)
+			why_say_in_words(question, &findings[i], answer);
+		else if (findings[i].values.count ||
+			 (deserves_full(&findings[i], findings) && in_full++ < MOST_IN_FULL))
+			why_say_in_full(question, &findings[i], answer);
+	}
+	if (leading + layout->listed < count)
+		list_findings(question, leading + layout->listed, count, answer);
+	if (!layout->has_other_growth)
+		say_other_growth(question, answer);
+}
+
+static void say_all(const struct why_question *question, const char *next, bool is_long, struct answer *answer)
+{
+	struct layout layout = lay_out(question, next);
+	say_first_screen(question, &layout, answer);
+	if (is_long) {
+		answer_suggest(answer, next);
+		answer_blank_line(answer);
+		answer_line(answer, STYLE_FAINT, "Details:");
+	}
+	say_details(question, &layout, answer);
+	say_unavailable(&question->diagnosis->unavailable, answer);
+	say_method(question, answer);
+	answer_suggest(answer, next);
 }
 
 void query_why(const struct why_question *question, struct answer *answer)
@@ -347,14 +334,9 @@ void query_why(const struct why_question *question, struct answer *answer)
 			    "the heap has so many distinct paths that deep ones are counted with their holders");
 	warn_of_undecided(question->diagnosis, answer);
 	set_json(question, answer);
-	if (question->diagnosis->verdict == VERDICT_NO_LEAK)
-		say_no_leak(question, answer);
-	else if (question->diagnosis->verdict == VERDICT_UNKNOWN)
-		say_why_unknown(question, answer);
-	say_findings(question, answer);
-	say_other_growth(question, answer);
-	say_totals(question, answer);
-	say_unavailable(&question->diagnosis->unavailable, answer);
-	say_method(question, answer);
-	suggest(question, answer);
+	// An answer that is longer than a screen has its next command on the first one, and on the last.
+	AUTO(drop_memory) char *next = next_command(question);
+	AUTO(answer_deinit) struct answer trial = { 0 };
+	say_all(question, next, false, &trial);
+	say_all(question, next, count_rows(&trial) > SCREEN_ROWS, answer);
 }

@@ -163,12 +163,24 @@ static json_t *texts_as_json(const struct text_vec *texts)
 	return json;
 }
 
+void why_set_limit(json_t *json, const struct limit *limit)
+{
+	static const char *const names[] = { NULL, "container", "gc", "machine", "descriptors" };
+	if (!limit->kind)
+		return;
+	json_object_set_new(json, "limit", json_text(names[limit->kind]));
+	json_object_set_new(json, limit->kind == LIMIT_DESCRIPTORS ? "limit_count" : "limit_bytes",
+			    json_integer((json_int_t)limit->size));
+	json_object_set_new(json, "seconds_to_limit", json_real(round(limit->seconds)));
+}
+
 json_t *why_finding_as_json(const struct why_question *question, const struct finding *finding)
 {
 	static const char *const classes[] = { "leak", "suspect", "cause", "waste" };
 	json_t *json = json_pack("{s:s, s:s, s:o, s:s}", "kind", finding->kind, "class", classes[finding->class],
 				 "title", json_text(finding->title), "memory", account_name(finding->account));
 	set_amounts(json, finding);
+	why_set_limit(json, &finding->limit);
 	json_object_set_new(json, "evidence", texts_as_json(&finding->evidence));
 	if (finding->values.count)
 		json_object_set_new(json, "values", texts_as_json(&finding->values));
@@ -190,18 +202,24 @@ json_t *why_finding_as_json(const struct why_question *question, const struct fi
 static void say_growth(const struct finding *finding, struct answer *answer)
 {
 	const char *about = isnan(error_of(finding)) ? "" : "about ";
-	bool is_runtimes = finding->counted.what && !finding->holders.count;
-	answer_say(answer, STYLE_PLAIN, "%s grew by %s%s", is_runtimes ? "The runtime's memory" : "It", about,
-		   text_bytes(own_growth(finding)).text);
-	if (finding->window)
+	bool is_runtimes = finding_is(finding, "dynamic-assemblies");
+	const char *subject = is_runtimes                                        ? "The runtime's memory"
+			      : finding->counted.what                            ? "Their memory"
+			      : finding->stack_heading && finding->holders.count ? "The memory that waits"
+										 : "It";
+	answer_say(answer, STYLE_PLAIN, "%s grew by %s%s", subject, about, text_bytes(own_growth(finding)).text);
+	if (finding->window && finding->counted.what)
+		answer_say(answer, STYLE_PLAIN, " (%s/s)",
+			   text_bytes((uint64_t)rate_of(finding, own_growth(finding))).text);
+	else if (finding->window)
 		answer_say(answer, STYLE_PLAIN, " in %s (%s/s)", text_duration(finding->window).text,
 			   text_bytes((uint64_t)rate_of(finding, own_growth(finding))).text);
-	if (finding->trend.count > 2 && !finding->counted.what)
+	if (finding->trend.count > 2 && !finding->counted.what && !finding->stack_heading)
 		answer_say(answer, STYLE_PLAIN, ", in %u of %u intervals,", trend_count_rises(&finding->trend),
 			   finding->trend.count - 1);
 	if (!is_runtimes)
-		answer_say(answer, STYLE_PLAIN, " and now holds %s%s", about,
-			   text_bytes(held_now(finding)->bytes).text);
+		answer_say(answer, STYLE_PLAIN, " and %s %s%s", strcmp(subject, "It") == 0 ? "now holds" : "is now",
+			   about, text_bytes(held_now(finding)->bytes).text);
 	answer_line(answer, STYLE_PLAIN, ".");
 }
 
@@ -215,30 +233,40 @@ static void say_amounts(const struct why_question *question, const struct findin
 		return;
 	}
 	if (counted->what)
-		answer_line(answer, STYLE_PLAIN, "The number of %s went from %s to %s.", counted->what,
-			    text_count(counted->before).text, text_count(counted->now).text);
+		answer_line(answer, STYLE_PLAIN, "The number of %s%s went from %s to %s%s%s.",
+			    finding_is(finding, "threads") || finding_is(finding, "stuck-load-context") ? "such " : "",
+			    counted->what, text_count(counted->before).text, text_count(counted->now).text,
+			    finding->window ? " in " : "", finding->window ? text_duration(finding->window).text : "");
 	if (own_growth(finding))
 		say_growth(finding, answer);
 	if (finding->native_growth)
-		answer_line(answer, STYLE_PLAIN, "Native memory grew with it, by about %s.",
-			    text_bytes(finding->native_growth).text);
+		answer_line(answer, STYLE_PLAIN, "Native memory grew with %s, by about %s.",
+			    counted->what ? "them" : "it", text_bytes(finding->native_growth).text);
 }
 
-static void say_time_to_limit(const struct why_question *question, struct answer *answer)
+static void say_limit(const struct limit *limit, struct answer *answer)
 {
-	const struct history *history = question->history;
-	const struct moment *last = history->count ? &history->moments[history->count - 1] : NULL;
-	uint64_t resident = last ? last->resident_bytes : question->diagnosis->activity.resident_now;
-	uint64_t limit = last ? last->limit_bytes : question->diagnosis->activity.limit;
-	double rate = 0;
-	VEC_FOR_EACH (finding, &question->diagnosis->findings)
-		rate += rate_of(finding, finding_growth(finding));
-	if (rate < 1 || !resident || limit <= resident)
+	const double day = 24 * 3600;
+	struct short_text bytes = text_bytes(limit->size);
+	if (!limit->kind)
 		return;
-	double left = (double)(limit - resident) / rate * SECOND;
-	if (left < (double)INT64_MAX)
-		answer_line(answer, STYLE_PLAIN, "At this rate the process reaches its limit of %s in about %s.",
-			    text_bytes(limit).text, text_duration((int64_t)left).text);
+	answer_say(answer, STYLE_PLAIN, "At this rate ");
+	if (limit->kind == LIMIT_CONTAINER)
+		answer_say(answer, STYLE_PLAIN, "the container reaches its limit of %s", bytes.text);
+	else if (limit->kind == LIMIT_GC)
+		answer_say(answer, STYLE_PLAIN, "the heap reaches the GC's hard limit of %s", bytes.text);
+	else if (limit->kind == LIMIT_MACHINE)
+		answer_say(answer, STYLE_PLAIN, "the machine's %s of memory run out", bytes.text);
+	else
+		answer_say(answer, STYLE_PLAIN, "the process reaches its limit of %s descriptors",
+			   text_count(limit->size).text);
+	if (limit->seconds > 365 * day)
+		answer_line(answer, STYLE_PLAIN, " in more than a year.");
+	else if (limit->seconds > 2 * day)
+		answer_line(answer, STYLE_PLAIN, " in about %.0f days.", limit->seconds / day);
+	else
+		answer_line(answer, STYLE_PLAIN, " in about %s.",
+			    text_duration((int64_t)MAX(limit->seconds, 1) * SECOND).text);
 }
 
 /** The titles of the other findings have their line. */
@@ -249,7 +277,7 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 		return;
 	uint32_t own = stack_from_own(stacks, finding->stack);
 	const char *line = describe_frame(&answer->strings, stacks, own == STACK_NONE ? finding->stack : own);
-	if (finding->stack_is_guessed)
+	if (finding->stack_is_guessed && finding->objects)
 		answer_line(answer, STYLE_STRONG, "No sample is known to be one of them, but %s allocates %s.", line,
 			    finding->objects);
 	else if (own == STACK_NONE && frame_is_generated(&profile_innermost(stacks, finding->stack)->place))
@@ -259,56 +287,90 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 		answer_line(answer, STYLE_STRONG, "The memory is allocated by %s.", line);
 }
 
-void why_say_in_full(const struct why_question *question, const struct finding *finding, struct answer *answer)
+static const char *const labels[] = { "Leak: ", "Suspect: ", "Cause: ", "Waste: " };
+
+static void say_values(const struct finding *finding, struct answer *answer)
 {
-	const struct diagnosis *diagnosis = question->diagnosis;
-	static const char *const labels[] = { "Leak: ", "", "Cause: ", "Waste: " };
-	bool is_leak = finding->class == CLASS_LEAK;
-	answer_say(answer, is_leak || finding->harm ? STYLE_BAD : STYLE_STRONG, "%s", labels[finding->class]);
-	answer_line(answer, STYLE_STRONG, "%s.", finding->title);
-	say_line(diagnosis->stacks, finding, answer);
+	VEC_FOR_EACH (value, &finding->values)
+		answer_line(answer, STYLE_PLAIN, "%s  %s",
+			    value == finding->values.items ? "For example:" : "            ", *value);
+}
+
+void why_say_in_words(const struct why_question *question, const struct finding *finding, struct answer *answer)
+{
+	// Being large raises no suspicion, and a kill is no cause of anything.
+	if (finding->trend.count != 1 && finding->harm != HARM_KILLED)
+		answer_say(answer, finding->class == CLASS_LEAK || finding->harm ? STYLE_BAD : STYLE_STRONG, "%s",
+			   labels[finding->class]);
+	answer_line(answer, finding->harm == HARM_KILLED ? STYLE_BAD : STYLE_STRONG, "%s.", finding->title);
+	say_line(question->diagnosis->stacks, finding, answer);
+	// The evidence for a mechanism comes before what follows from it.
+	size_t leading = finding->stack_heading && finding->evidence.count;
+	if (leading)
+		answer_line(answer, STYLE_PLAIN, "%s", finding->evidence.items[0]);
 	say_amounts(question, finding, answer);
-	VEC_FOR_EACH (sentence, &finding->evidence)
-		answer_line(answer, STYLE_PLAIN, "%s", *sentence);
-	if (is_leak && finding == diagnosis->findings.items)
-		say_time_to_limit(question, answer);
-	if (strcmp(finding->kind, "large-holder") != 0)
+	for (size_t i = leading; i < finding->evidence.count; i++)
+		answer_line(answer, STYLE_PLAIN, "%s", finding->evidence.items[i]);
+	// All leaks share a limit, which is told once.
+	const struct finding *first = question->diagnosis->findings.items;
+	while (finding->limit.kind && first->limit.kind != finding->limit.kind)
+		first++;
+	if (first == finding)
+		say_limit(&finding->limit, answer);
+	if (!finding_is(finding, "large-holder"))
 		answer_line(answer, STYLE_PLAIN, "%s", finding->advice);
 	for (size_t i = 1; i < finding->holders.count; i++)
 		answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
 			    finding->holders.items[i].holder);
+	say_values(finding, answer);
 	answer_blank_line(answer);
-	if (finding->holders.count) {
-		const struct path *path = &finding->holders.items[0].path;
-		answer_show_path(answer, path, true);
-		answer_line(answer, STYLE_FAINT, "     (%s object%s)", text_count(path->count).text,
-			    text_plural(path->count));
-		answer_blank_line(answer);
-	}
-	if (finding->stack != STACK_NONE) {
-		answer_line(answer, STYLE_PLAIN, "%s",
-			    finding->stack_heading
-				    ?: finding->stack_is_guessed ? "Such objects are allocated at:"
-								 : "Allocated at:");
-		answer_add_stack(answer, diagnosis->stacks, finding->stack, question->shows_all ? 0 : MOST_FRAMES);
-		answer_blank_line(answer);
-	}
+}
+
+void why_show_path(const struct finding *finding, struct answer *answer)
+{
+	if (!finding->holders.count)
+		return;
+	const struct path *path = &finding->holders.items[0].path;
+	answer_show_path(answer, path, true);
+	answer_line(answer, STYLE_FAINT, "     (%s object%s)", text_count(path->count).text, text_plural(path->count));
+	answer_blank_line(answer);
+}
+
+void why_show_stack(const struct why_question *question, const struct finding *finding, struct answer *answer)
+{
+	if (finding->stack == STACK_NONE)
+		return;
+	const char *heading = finding->stack_is_guessed ? "Such objects are allocated at:" : "Allocated at:";
+	answer_line(answer, STYLE_PLAIN, "%s", finding->stack_heading ?: heading);
+	answer_add_stack(answer, question->diagnosis->stacks, finding->stack, question->shows_all ? 0 : MOST_FRAMES);
+	answer_blank_line(answer);
+}
+
+void why_say_in_full(const struct why_question *question, const struct finding *finding, struct answer *answer)
+{
+	why_say_in_words(question, finding, answer);
+	why_show_path(finding, answer);
+	why_show_stack(question, finding, answer);
 }
 
 void why_say_in_brief(const struct why_question *question, const struct finding *finding, struct answer *answer)
 {
 	const struct counted *counted = &finding->counted;
-	struct short_text amount = finding->trend.count < 2 ? text_bytes(finding_bytes(finding))
-							    : text_bytes_change(finding_growth(finding));
-	answer_say(answer, STYLE_PLAIN, "  %11s  %s", amount.text,
-		   finding->trend.count && finding->name ? finding->name : finding->title);
-	if (finding->trend.count && finding->account != ACCOUNT_MANAGED)
+	bool is_growth = finding->trend.count > 1 || finding->native_growth;
+	struct short_text amount =
+		is_growth ? text_bytes_change(finding_growth(finding)) : text_bytes(finding_bytes(finding));
+	bool has_amount = finding_growth(finding) || finding_bytes(finding);
+	bool is_plain =
+		finding->trend.count && finding->name && !finding->stack_heading && !finding_is(finding, "descriptors");
+	answer_say(answer, STYLE_PLAIN, "  %11s  %s", has_amount ? amount.text : "",
+		   is_plain ? finding->name : finding->title);
+	if (is_plain && finding->account != ACCOUNT_MANAGED)
 		answer_say(answer, STYLE_PLAIN, ", by %s", account_name(finding->account));
 	if (counted->what)
 		answer_say(answer, STYLE_PLAIN, ", %s %s",
 			   text_count_change((int64_t)(counted->now - counted->before)).text, counted->what);
 	uint32_t own = stack_from_own(question->diagnosis->stacks, finding->stack);
-	if (finding->holders.count && own != STACK_NONE && !finding->stack_is_guessed)
+	if (is_plain && finding->holders.count && own != STACK_NONE && !finding->stack_is_guessed)
 		answer_say(answer, STYLE_FAINT, ", from %s",
 			   describe_frame(&answer->strings, question->diagnosis->stacks, own));
 	answer_line(answer, STYLE_PLAIN, "%s", "");

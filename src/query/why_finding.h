@@ -4,7 +4,14 @@
 #include "query/why.h"
 
 json_t *why_finding_as_json(const struct why_question *question, const struct finding *finding);
+void why_set_limit(json_t *json, const struct limit *limit);
+
+/** In full is these three in turn. Each ends in a blank line. */
+void why_say_in_words(const struct why_question *question, const struct finding *finding, struct answer *answer);
+void why_show_path(const struct finding *finding, struct answer *answer);
+void why_show_stack(const struct why_question *question, const struct finding *finding, struct answer *answer);
 void why_say_in_full(const struct why_question *question, const struct finding *finding, struct answer *answer);
+
 void why_say_in_brief(const struct why_question *question, const struct finding *finding, struct answer *answer);
 
 /** What to run to learn more of @finding, which may be NULL. The caller frees it. */

@@ -70,6 +70,20 @@ struct figure {
 };
 DEFINE_VEC(figure_vec, struct figure);
 
+enum limit_kind {
+	LIMIT_NONE,
+	LIMIT_CONTAINER,
+	LIMIT_GC,
+	LIMIT_MACHINE,
+	LIMIT_DESCRIPTORS,
+};
+
+struct limit {
+	enum limit_kind kind;
+	uint64_t size;  // in bytes, or descriptors
+	double seconds; // until it is reached
+};
+
 #define MOST_NEXT_WORDS 6
 
 struct finding {
@@ -93,6 +107,9 @@ struct finding {
 	uint64_t sample_interval; // unless 0, the trend is an estimate, as in struct account_facts
 	int64_t native_growth;    // of the native memory that its objects own
 	struct counted counted;
+	bool is_steady; // it is no leak, but what follows from it grows like one
+	struct limit limit;
+	unsigned consequence_count;
 
 	uint32_t stack;            // that allocated it, among the diagnosis's; or STACK_NONE
 	bool stack_is_guessed;     // it allocates such objects, but none of these was sampled

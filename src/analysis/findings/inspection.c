@@ -7,7 +7,8 @@
 #define LIST_INSPECTOR(name) &name##_inspector,
 static const struct inspector *const inspectors[] = { FOR_EACH_INSPECTOR(LIST_INSPECTOR) NULL };
 
-#define NEEDS_OF_SNAPSHOT (NEED_SNAPSHOT | NEED_VALUES | NEED_THREADS | NEED_LEDGER | NEED_CONTENTS | NEED_FINALIZERS)
+#define NEEDS_OF_SNAPSHOT \
+	(NEED_SNAPSHOT | NEED_VALUES | NEED_THREADS | NEED_LEDGER | NEED_CONTENTS | NEED_FINALIZERS | NEED_RESOURCES)
 
 static unsigned what_snapshot_has(const struct inspection *inspection)
 {
@@ -16,7 +17,8 @@ static unsigned what_snapshot_has(const struct inspection *inspection)
 	bool has_values = !snapshot->bare && (snapshot->graph.parts & parts) == parts;
 	return NEED_SNAPSHOT | (has_values ? NEED_VALUES : 0) | (snapshot->threads.known ? NEED_THREADS : 0) |
 	       (inspection->ledger ? NEED_LEDGER : 0) | (snapshot->redacted ? 0 : NEED_CONTENTS) |
-	       (snapshot->knows_unsuppressed ? NEED_FINALIZERS : 0);
+	       (snapshot->knows_unsuppressed ? NEED_FINALIZERS : 0) |
+	       (snapshot->memory.resources.known ? NEED_RESOURCES : 0);
 }
 
 static unsigned what_activity_has(const struct activity *activity)
@@ -72,6 +74,7 @@ static const char *describe_lack(unsigned lacking)
 		"the stacks of malloc",
 		"a snapshot without --redact",
 		"a snapshot by a newer heapwhy",
+		"a snapshot of a live process",
 	};
 	return needs[__builtin_ctz(lacking)];
 }

@@ -22,6 +22,7 @@ enum need {
 	NEED_NATIVE = 1 << 6,      // those of malloc
 	NEED_CONTENTS = 1 << 7,    // all values, which --redact blanks
 	NEED_FINALIZERS = 1 << 8,  // which of them are suppressed
+	NEED_RESOURCES = 1 << 9,   // descriptors and native threads
 };
 
 struct inspection {

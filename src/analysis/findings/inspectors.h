@@ -3,6 +3,12 @@
 
 // clang-format off
 #define FOR_EACH_INSPECTOR(X) \
+	X(blocked_finalizer) \
+	X(stuck_load_context) \
+	X(thread_growth) \
+	X(descriptors) \
+	X(descriptor_readings) \
+	X(unclosed_sockets) \
 	/* Add a line, such as X(idle_pool), above this one. */
 // clang-format on
 

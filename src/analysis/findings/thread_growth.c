@@ -1,0 +1,162 @@
+// More and more threads, told apart by the code that they run. The pool's are left out: it adds threads by itself.
+#include "analysis/findings/counting.h"
+#include "analysis/findings/site_finding.h"
+
+#define KIND "threads"
+
+static const char managed_advice[] =
+	"Each thread keeps a stack and its variables until it ends. Signal these to end when their work is done, or "
+	"use tasks in place of threads.";
+static const char native_advice[] =
+	"Each thread keeps a stack until it ends and is joined. Find the call that starts these, and close or dispose "
+	"what it returns.";
+
+static const struct frame *frames_of(const struct snapshot_threads *threads, const struct managed_thread *thread)
+{
+	return &threads->frames.items[thread->first_frame];
+}
+
+/** The outermost frame of the user's, or else the outermost that says anything. NULL if the thread is not counted. */
+static const struct frame *find_purpose(const struct snapshot_threads *threads, const struct managed_thread *thread)
+{
+	const struct frame *purpose = NULL;
+	for (uint32_t i = thread->frame_count; i-- > 0 && !(thread->flags & THREAD_POOL_WORKER);) {
+		const struct frame *frame = &frames_of(threads, thread)[i];
+		if (known_frame_is_pool_worker(frame))
+			return NULL;
+		if (known_frame_is_users(frame))
+			return frame;
+		if (!purpose && !known_frame_is_plumbing(frame))
+			purpose = frame;
+	}
+	return purpose;
+}
+
+static char *name_native(const struct native_thread_group *group)
+{
+	return xasprintf("%s+%llx", group->start.assembly, (unsigned long long)group->offset);
+}
+
+static struct error *measure(struct inspection *inspection, uint64_t notes[INSPECTOR_NOTES])
+{
+	const struct snapshot *snapshot = inspection->snapshot;
+	notes[0] = snapshot->threads.threads.count;
+	VEC_FOR_EACH (thread, &snapshot->threads.threads) {
+		const struct frame *purpose = find_purpose(&snapshot->threads, thread);
+		if (purpose)
+			counting_add(inspection, purpose->function, 1);
+	}
+	VEC_FOR_EACH (group, &snapshot->memory.resources.native_threads) {
+		AUTO(drop_memory) char *name = name_native(group);
+		counting_add(inspection, name, group->count);
+		notes[0] += group->count;
+	}
+	return NULL;
+}
+
+/** Their share of the growth of all stacks. */
+static int64_t stack_growth(const struct inspection *inspection, const struct count_series *series)
+{
+	const struct moment *first = inspection->history->moments, *last = &first[series->count - 1];
+	struct count_series all = counting_get_note(inspection, 0);
+	if (!first->rows[LEDGER_STACKS] || last->rows[LEDGER_STACKS] < first->rows[LEDGER_STACKS])
+		return 0;
+	double share = (double)series_gain(series) / (double)MAX(series_gain(&all), series_gain(series));
+	return (int64_t)(share * (double)(last->rows[LEDGER_STACKS] - first->rows[LEDGER_STACKS]));
+}
+
+static struct finding *report(struct inspection *inspection, const struct count_series *series, const char *function)
+{
+	struct finding *finding = counting_report(inspection, KIND, "threads", series);
+	finding->name = inspection_text(inspection, "%s", function);
+	finding->native_growth = stack_growth(inspection, series);
+	finding->bytes = (uint64_t)finding->native_growth;
+	finding->next[0] = "threads";
+	return finding;
+}
+
+static void inspect_managed(struct inspection *inspection)
+{
+	const struct snapshot_threads *threads = &inspection->snapshot->threads;
+	AUTO(map_deinit) struct map seen = { 0 };
+	VEC_FOR_EACH (thread, &threads->threads) {
+		const struct frame *purpose = find_purpose(threads, thread);
+		if (!purpose || !map_add(&seen, (uintptr_t)purpose->function))
+			continue;
+		struct count_series series = counting_get(inspection, purpose->function);
+		if (!series_grows(inspection, &series))
+			continue;
+		struct finding *finding = report(inspection, &series, purpose->function);
+		uint32_t place = inspection_make_stack(inspection, purpose, 1);
+		finding->stack = inspection_make_stack(inspection, frames_of(threads, thread), thread->frame_count);
+		finding->stack_heading = "One of them is at:";
+		finding->title = inspection_text(
+			inspection, "More and more threads run %s",
+			describe_frame(&inspection->diagnosis->strings, inspection->diagnosis->stacks, place));
+		finding->advice = purpose->in_framework
+					  ? "Each thread keeps a stack until it ends. Look for objects of that library "
+					    "that are made anew each time and never disposed."
+					  : managed_advice;
+	}
+}
+
+static void inspect_native(struct inspection *inspection)
+{
+	VEC_FOR_EACH (group, &inspection->snapshot->memory.resources.native_threads) {
+		AUTO(drop_memory) char *name = name_native(group);
+		struct count_series series = counting_get(inspection, name);
+		if (group->start.in_framework || !series_grows(inspection, &series))
+			continue;
+		struct finding *finding = report(inspection, &series, name);
+		finding->advice = native_advice;
+		finding->title = "More and more threads run native code";
+		finding->next[0] = "memory";
+		if (!*group->start.assembly)
+			continue;
+		struct frame start = group->start;
+		start.function = *start.function ? start.function : FRAME_UNRESOLVED;
+		finding->stack = inspection_make_stack(inspection, &start, 1);
+		finding->stack_heading = "They began in:";
+		finding->title = inspection_text(
+			inspection, "More and more native threads run %s",
+			describe_frame(&inspection->diagnosis->strings, inspection->diagnosis->stacks, finding->stack));
+	}
+}
+
+static struct error *inspect(struct inspection *inspection)
+{
+	if (counting_can_compare(inspection, NEED_THREADS))
+		inspect_managed(inspection);
+	if (counting_can_compare(inspection, NEED_RESOURCES))
+		inspect_native(inspection);
+	return NULL;
+}
+
+/** The readings of a recording stand in for snapshots that are too few. */
+static void conclude(struct inspection *inspection)
+{
+	const struct site_history *sites = inspection->sites;
+	struct counted counted = { .what = "threads" };
+	if (!sites || inspection->history->count >= TREND_LEAST_SAMPLES ||
+	    !site_history_keeps_rising(sites, LEVEL_THREADS, &counted.before, &counted.now) ||
+	    counting_promote(inspection, KIND))
+		return;
+	// The pool's threads are among them, which two snapshots would have told apart.
+	bool has_runtime = *inspection->activity->process.runtime;
+	if (has_runtime && (inspection->history->count > 1 || counted.now - counted.before < TREND_MANY_ITEMS))
+		return;
+	struct finding *finding = inspection_report(inspection, KIND, CLASS_LEAK, 0);
+	finding->counted = counted;
+	finding->window = sites->latest.time - sites->stored->time;
+	finding->title = "The process has more and more threads";
+	finding->advice = has_runtime ? "Either threads are started and never end, or the pool's are blocked. It takes "
+					"snapshots to show what they run."
+				      : native_advice;
+}
+
+const struct inspector thread_growth_inspector = {
+	.subject = "growing threads",
+	.measure = measure,
+	.inspect = inspect,
+	.conclude = conclude,
+};

@@ -1,0 +1,99 @@
+// Sockets that were dropped while open, and HTTP responses that keep their connections. A GC closes the dropped ones,
+// so that their number may rise and fall and never look like a leak. See sockets.c for those that do.
+#include "analysis/findings/counting.h"
+#include "analysis/findings/site_finding.h"
+#include "analysis/stack_vote.h"
+
+#define KIND "sockets"
+#define HTTP_CLIENT "System.Net.Http.HttpClient."
+
+enum {
+	NOTE_ABANDONED,
+	NOTE_ABANDONED_RESPONSES,
+	NOTE_RESPONSES,
+};
+
+static struct error *measure(struct inspection *inspection, uint64_t notes[INSPECTOR_NOTES])
+{
+	const struct snapshot *snapshot = inspection->snapshot;
+	AUTO(drop_memory) uint8_t *kinds = known_resource_kinds(snapshot);
+	for (uint32_t node = 0; node < snapshot->graph.node_count; node++) {
+		enum resource_kind kind = kinds[snapshot->graph.type[node]];
+		if ((kind != RESOURCE_SOCKET && kind != RESOURCE_RESPONSE) ||
+		    !known_resource_is_open(snapshot, node, kind))
+			continue;
+		notes[NOTE_RESPONSES] += kind == RESOURCE_RESPONSE;
+		notes[kind == RESOURCE_SOCKET ? NOTE_ABANDONED : NOTE_ABANDONED_RESPONSES] +=
+			object_is_abandoned(inspection, node);
+	}
+	return NULL;
+}
+
+static uint64_t sum_of(const struct inspection *inspection, unsigned note)
+{
+	uint64_t sum = 0;
+	for (unsigned i = 0; i < inspection->history->count; i++)
+		sum += inspection_notes(inspection, i)[note];
+	return sum;
+}
+
+static struct finding *report(struct inspection *inspection)
+{
+	struct count_series abandoned = counting_get_note(inspection, NOTE_ABANDONED);
+	bool grows = series_grows(inspection, &abandoned);
+	if (!counting_can_compare(inspection, NEED_VALUES) || (!grows && !series_keeps_refilling(&abandoned)))
+		return NULL;
+	struct finding *finding = grows ? counting_report(inspection, KIND, "sockets", &abandoned)
+					: inspection_report(inspection, KIND, CLASS_CAUSE, 0);
+	if (!grows)
+		counting_add_peak(inspection, finding, &abandoned);
+	finding->title = "Sockets are dropped without Dispose, and stay open until their finalizers run";
+	finding->advice = "Dispose each socket and client when its work is done. The GC runs when memory is short, not "
+			  "when sockets are.";
+	finding->stack = counting_guess_stack(inspection, (const char *[]){ "System.Net.", NULL }, NULL);
+	finding->stack_is_guessed = finding->stack != STACK_NONE;
+	finding->objects = "objects for networking";
+	finding->next[0] = "heap";
+	finding->next[1] = "--dead";
+	return finding;
+}
+
+static void blame_responses(struct inspection *inspection, struct finding *finding)
+{
+	static const char *const senders[] = { HTTP_CLIENT, NULL };
+	static const char *const readers[] = { HTTP_CLIENT "GetString", HTTP_CLIENT "GetByteArray",
+					       "System.Net.Http.Json.", NULL };
+	const struct profile *stacks = diagnosis_stacks(inspection->diagnosis);
+	if (finding->stack_is_guessed || stack_from_own(stacks, finding->stack) == STACK_NONE) {
+		finding->stack = counting_guess_stack(inspection, senders, readers);
+		finding->stack_is_guessed = finding->stack != STACK_NONE;
+		finding->objects = "HTTP requests";
+	}
+	if (!finding->holders.count)
+		finding->title = "HttpResponseMessage objects are never disposed, so their sockets stay open";
+	finding->advice = "With ResponseHeadersRead or GetStreamAsync, a response has its connection until its body is "
+			  "read to the end or it is disposed. Write `using var response = ...`.";
+	finding_add_integer(finding, "open_responses",
+			    (int64_t)inspection_notes(inspection, inspection->history->count - 1)[NOTE_RESPONSES]);
+}
+
+static void conclude(struct inspection *inspection)
+{
+	struct finding *finding = inspection_find(inspection, KIND) ?: report(inspection);
+	if (!finding)
+		return;
+	struct count_series responses = counting_get_note(inspection, NOTE_RESPONSES);
+	uint64_t dropped = sum_of(inspection, NOTE_ABANDONED_RESPONSES);
+	bool are_responses = finding->holders.count
+				     ? 2 * series_gain(&responses) >= finding->counted.now - finding->counted.before
+				     : dropped && 2 * dropped >= sum_of(inspection, NOTE_ABANDONED);
+	if (are_responses)
+		blame_responses(inspection, finding);
+}
+
+const struct inspector unclosed_sockets_inspector = {
+	.subject = "dropped sockets",
+	.needs = NEED_VALUES,
+	.measure = measure,
+	.conclude = conclude,
+};
