@@ -31,6 +31,7 @@ class Setting:
     folder: Path
     env: Mapping[str, str]
     rounds: int
+    cases: str = ""  # a pattern for the names of those to judge
 
 
 @functools.cache

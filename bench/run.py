@@ -12,6 +12,7 @@ from pathlib import Path
 import counters
 import events
 import recording
+import verdicts
 from measure import MIB, REPO, BenchError, Command, Run, Setting, Target, bigheap, built, fetch, run
 from report import Samples, table
 
@@ -21,6 +22,7 @@ OTHER_PARTS = {  # each takes a Setting and returns its table
     "counters": counters.measure,
     "events": events.measure,
     "recording": recording.measure,
+    "verdicts": verdicts.measure,
 }
 PARTS = [*HEAP_PARTS, *OTHER_PARTS]
 CROWD = ["--threads", "500", "--handles", "200000"]
@@ -127,15 +129,21 @@ def object_count(text: str) -> int:
     return count - count % OBJECTS_PER_CUSTOMER
 
 
+def pattern(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a regular expression: {error}") from None
+
+
 def describe_setting(runtime: str, rounds: int) -> str:
     cpu = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / (1024 * MIB)
     version = next(fetch("runtime", runtime).rglob("libcoreclr.so")).parent.name
     return (
         f"{len(os.sched_getaffinity(0))} cores of {cpu[1] if cpu else os.uname().machine}, {memory:.0f} GiB, "
-        f"Linux {os.uname().release}, .NET {version}; load {os.getloadavg()[0]:.1f} at the start. "
-        f"Median and range of {rounds} round{'s' * (rounds != 1)}."
-    )
+        f"Linux {os.uname().release}, .NET {version}; load {os.getloadavg()[0]:.1f} at the start."
+    ) + (f" Median and range of {rounds} round{'s' * (rounds != 1)}." if rounds else "")
 
 
 def main() -> None:
@@ -143,6 +151,7 @@ def main() -> None:
     parser.add_argument("--objects", nargs="+", type=object_count, default=[2_000_000, 20_000_000], metavar="COUNT")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--cases", default="", type=pattern, metavar="PATTERN", help="of the part `verdicts`")
     parser.add_argument("--runtime", choices=["6", "8", "9", "10"], default="10", help="the target's")
     parser.add_argument("--folder", default="/var/tmp", help="on a disk, for the files (default: %(default)s)")
     arguments = parser.parse_args()
@@ -151,7 +160,7 @@ def main() -> None:
     if not HEAPWHY.exists():
         parser.error(f"there is no {HEAPWHY}: run `make`")
 
-    print(describe_setting(arguments.runtime, arguments.rounds))
+    print(describe_setting(arguments.runtime, 0 if arguments.only == ["verdicts"] else arguments.rounds))
     heap_parts = [part for part in arguments.only if part in HEAP_PARTS]
     for objects in arguments.objects if heap_parts else []:
         with tempfile.TemporaryDirectory(prefix="heapwhy-bench-", dir=arguments.folder) as folder:
@@ -162,7 +171,8 @@ def main() -> None:
             continue
         with tempfile.TemporaryDirectory(prefix="heapwhy-bench-", dir=arguments.folder) as folder:
             runtime = fetch("runtime", arguments.runtime)
-            setting = Setting(HEAPWHY, runtime, Path(folder), environment(Path(folder)), arguments.rounds)
+            env = environment(Path(folder))
+            setting = Setting(HEAPWHY, runtime, Path(folder), env, arguments.rounds, arguments.cases)
             print(f"\n{measure(setting)}", flush=True)
 
 
