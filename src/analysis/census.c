@@ -3,7 +3,7 @@
 #include "analysis/gauges.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
-#include "model/values.h"
+#include "model/known_resources.h"
 
 #define SMALLEST_MEASURED_ARRAY 256
 #define SMALLEST_MOVE (4 * KIB)
@@ -20,17 +20,6 @@ void assigned_heap_deinit(struct assigned_heap *heap)
 {
 	spanning_tree_deinit(&heap->spanning);
 	drop_big_array(&heap->holder_of);
-}
-
-static bool is_open_socket(const struct snapshot *snapshot, uint32_t socket)
-{
-	const struct field *field = type_find_field(snapshot_type_of(snapshot, socket), KNOWN_SOCKET_HANDLE);
-	uint32_t handle = field ? values_follow_field(snapshot, socket, field) : NODE_NONE;
-	if (handle == NODE_NONE)
-		return false;
-	uint64_t state = 0;
-	field = type_find_field(snapshot_type_of(snapshot, handle), KNOWN_HANDLE_STATE);
-	return field && values_read_field(snapshot, handle, field, 0, &state) && !(state & KNOWN_HANDLE_CLOSED);
 }
 
 struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, uint64_t *wanted, struct census *ret)
@@ -57,7 +46,7 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 			object.items += elements;
 		}
 		if (has_fields && UNLIKELY(holder_type_of(tree, holder)->known->mechanism == MECHANISM_SOCKET))
-			object.sockets = is_open_socket(snapshot, node);
+			object.sockets = known_resource_is_open(snapshot, node, RESOURCE_SOCKET);
 		tally_add(&ret->own[holder], &object);
 	}
 	return NULL;

@@ -3,7 +3,7 @@
 #include "analysis/findings/site_finding.h"
 #include "analysis/stack_vote.h"
 
-#define MOST_TOLD 2 // of the consequences, in the text
+#define MOST_TOLD 1 // of the consequences, in the text
 
 struct pair {
 	const struct history *history;
@@ -13,6 +13,7 @@ struct pair {
 
 enum relation {
 	UNRELATED,
+	PART,    // the effect is the framework's bookkeeping, and adds only its bytes
 	SAME,    // the effect is another view of the cause, and adds only its bytes, path and stack
 	FOLLOWS, // it is also named
 };
@@ -121,6 +122,15 @@ static enum relation follows_descriptors(const struct pair *pair)
 	return is_plain_holder(pair) && shares_holder(pair) ? SAME : UNRELATED;
 }
 
+static enum relation follows_sockets(const struct pair *pair)
+{
+	const char *contexts = "static System.Net.Sockets.SocketAsyncEngine.";
+	return is_plain_holder(pair) &&
+			       strncmp(pair->effect->holders.items[0].path.root, contexts, strlen(contexts)) == 0
+		       ? PART
+		       : UNRELATED;
+}
+
 static enum relation follows_load_context(const struct pair *pair)
 {
 	const struct finding *effect = pair->effect;
@@ -165,6 +175,7 @@ static const struct rule {
 	{ "starvation blocked-pool", follows_starvation },
 	{ "threads", follows_threads },
 	{ "descriptors", follows_descriptors },
+	{ "sockets", follows_sockets },
 	{ "stuck-load-context", follows_load_context },
 	{ NULL, follows_leak },
 };
@@ -217,7 +228,9 @@ static void absorb(struct finding *cause, struct finding *effect, enum relation 
 		name_consequence(cause, effect, strings);
 	if (relation == SAME && effect->class == CLASS_LEAK && finding_is(cause, "blocked-finalizer"))
 		cause->class = CLASS_LEAK;
-	if (!cause->holders.count && effect->holders.count) {
+	if (!cause->counted.what && effect->class == CLASS_LEAK && is_any(effect, "sockets descriptors"))
+		cause->counted = effect->counted;
+	if (relation != PART && !cause->holders.count && effect->holders.count) {
 		cause->holders = effect->holders;
 		effect->holders = (struct named_path_vec){ 0 };
 	}
@@ -227,7 +240,7 @@ static void absorb(struct finding *cause, struct finding *effect, enum relation 
 		cause->stack_is_guessed = effect->stack_is_guessed;
 		cause->objects = effect->objects;
 	}
-	if (!cause->values.count) {
+	if (relation != PART && !cause->values.count) {
 		text_vec_deinit(&cause->values);
 		cause->values = effect->values;
 		effect->values = (struct text_vec){ 0 };

@@ -7,7 +7,8 @@
 #define CONTEXT_UNLOADING 1
 
 static const char *const type_names[] = {
-	[RESOURCE_SOCKET] = "System.Net.Sockets.SafeSocketHandle",
+	[RESOURCE_SOCKET] = KNOWN_SOCKET,
+	[RESOURCE_SOCKET_HANDLE] = "System.Net.Sockets.SafeSocketHandle",
 	[RESOURCE_FILE] = "Microsoft.Win32.SafeHandles.SafeFileHandle",
 	[RESOURCE_RESPONSE] = "System.Net.Http.HttpConnection+HttpContentReadStream",
 	[RESOURCE_LOAD_CONTEXT] = "System.Runtime.Loader.AssemblyLoadContext",
@@ -39,14 +40,19 @@ static bool read_field(const struct snapshot *snapshot, uint32_t node, const cha
 	return field && values_read_field(snapshot, node, field, 0, ret);
 }
 
+static uint32_t follow_field(const struct snapshot *snapshot, uint32_t node, const char *name)
+{
+	const struct field *field = type_find_field(snapshot_type_of(snapshot, node), name);
+	return field ? values_follow_field(snapshot, node, field) : NODE_NONE;
+}
+
 bool known_resource_is_open(const struct snapshot *snapshot, uint32_t node, enum resource_kind kind)
 {
-	if (kind == RESOURCE_RESPONSE) {
-		const struct field *field = type_find_field(snapshot_type_of(snapshot, node), "_connection");
-		return field && values_follow_field(snapshot, node, field) != NODE_NONE;
-	}
+	if (kind == RESOURCE_RESPONSE)
+		return follow_field(snapshot, node, "_connection") != NODE_NONE;
+	node = kind == RESOURCE_SOCKET ? follow_field(snapshot, node, KNOWN_SOCKET_HANDLE) : node;
 	uint64_t state = 0, owns = 0;
-	if (!read_field(snapshot, node, STATE, &state))
+	if (node == NODE_NONE || !read_field(snapshot, node, STATE, &state))
 		return false;
 	if (kind == RESOURCE_LOAD_CONTEXT)
 		return state == CONTEXT_UNLOADING;

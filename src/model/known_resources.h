@@ -6,6 +6,7 @@
 enum resource_kind {
 	RESOURCE_NONE,
 	RESOURCE_SOCKET,
+	RESOURCE_SOCKET_HANDLE, // which the framework holds for as long as it is open
 	RESOURCE_FILE,
 	RESOURCE_RESPONSE,     // the body of an HTTP/1 response, which has its connection until it is read or disposed
 	RESOURCE_LOAD_CONTEXT, // counts as open once Unload was called

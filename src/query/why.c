@@ -276,12 +276,16 @@ static void take_if_it_fits(const struct why_question *question, struct layout *
 /** The other findings come before the first one's path and stack, which its words have summed up. */
 static struct layout lay_out(const struct why_question *question, const char *next)
 {
-	struct layout layout = { .listed = MIN(question->diagnosis->findings.count, MOST_LISTED) };
+	const struct diagnosis *diagnosis = question->diagnosis;
+	struct layout layout = { .listed = MIN(diagnosis->findings.count, MOST_LISTED) };
 	while (layout.listed && !fits(question, &layout, next))
 		layout.listed--;
 	take_if_it_fits(question, &layout, &layout.has_other_growth, next);
-	take_if_it_fits(question, &layout, &layout.has_path, next);
-	take_if_it_fits(question, &layout, &layout.has_stack, next);
+	// Where a thread waits says more than the path of what waits behind it.
+	size_t leading = count_leading(diagnosis);
+	bool is_of_thread = leading && diagnosis->findings.items[leading - 1].stack_heading;
+	take_if_it_fits(question, &layout, is_of_thread ? &layout.has_stack : &layout.has_path, next);
+	take_if_it_fits(question, &layout, is_of_thread ? &layout.has_path : &layout.has_stack, next);
 	return layout;
 }
 

@@ -234,8 +234,8 @@ static void say_amounts(const struct why_question *question, const struct findin
 	}
 	if (counted->what)
 		answer_line(answer, STYLE_PLAIN, "The number of %s%s went from %s to %s%s%s.",
-			    finding_is(finding, "threads") || finding_is(finding, "stuck-load-context") ? "such " : "",
-			    counted->what, text_count(counted->before).text, text_count(counted->now).text,
+			    known_list_has("threads contexts descriptors", counted->what) ? "such " : "", counted->what,
+			    text_count(counted->before).text, text_count(counted->now).text,
 			    finding->window ? " in " : "", finding->window ? text_duration(finding->window).text : "");
 	if (own_growth(finding))
 		say_growth(finding, answer);
@@ -278,7 +278,7 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 	uint32_t own = stack_from_own(stacks, finding->stack);
 	const char *line = describe_frame(&answer->strings, stacks, own == STACK_NONE ? finding->stack : own);
 	if (finding->stack_is_guessed && finding->objects)
-		answer_line(answer, STYLE_STRONG, "No sample is known to be one of them, but %s allocates %s.", line,
+		answer_line(answer, STYLE_STRONG, "The likeliest source is %s, which allocates %s.", line,
 			    finding->objects);
 	else if (own == STACK_NONE && frame_is_generated(&profile_innermost(stacks, finding->stack)->place))
 		answer_line(answer, STYLE_STRONG,

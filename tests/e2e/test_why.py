@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import select
 import shlex
 import shutil
@@ -47,23 +48,27 @@ def answers(watched_runtime, start_shared, heapwhy):
     target_dll("leaks")
     target_dll("webapi")
 
-    def watch(name, *args, duration):
+    def watch(name, *args):
         target = start_shared(name, watched_runtime, *args)
         try:
-            return heapwhy.json("why", target.pid, "--duration", duration)
+            return heapwhy.json("why", target.pid, "--duration", "10s")
         finally:
             target.stop()
 
     with concurrent.futures.ThreadPoolExecutor(len(LEAKING) + 2) as pool:
-        watches = {name: pool.submit(watch, "leaks", *args, duration="6s") for name, args in LEAKING.items()}
-        watches["healthy"] = pool.submit(watch, "leaks", *HEALTHY, duration="10s")
-        watches["webapi"] = pool.submit(watch, "webapi", "--demo", duration="6s")
+        watches = {name: pool.submit(watch, "leaks", *args) for name, args in LEAKING.items()}
+        watches["healthy"] = pool.submit(watch, "leaks", *HEALTHY)
+        watches["webapi"] = pool.submit(watch, "webapi", "--demo")
     return {name: watch.result() for name, watch in watches.items()}
 
 
 def by_holder(answer):
     assert answer["verdict"] == "leak"
-    return {finding["holder"]: finding for finding in answer["findings"]}
+    return {finding["holder"]: finding for finding in answer["findings"] if finding["class"] != "waste"}
+
+
+def holders_of(answer):
+    return [finding["holder"] for finding in answer["findings"] if finding["class"] != "waste"]
 
 
 def shown_steps(path):
@@ -148,7 +153,7 @@ def test_variants_of_the_known_mechanisms(answers):
         "static Leaks.Timeouts.Stop": "timer-queue",
         "static Leaks.Requests.Job": "linked-tokens",
         "Leaks.Ticker.Ticked": "event",
-        "finalization queue": "growing-holder",
+        "finalization queue": "blocked-finalizer",
     }
     assert [other["holder"] for other in findings["static Leaks.Timeouts.Stop"]["also_held_by"]] == [TIMER_QUEUE]
     assert findings["Leaks.Ticker.Ticked"]["handler"] == "Leaks.Chart.Redraw"
@@ -173,7 +178,7 @@ def test_each_mechanism_gets_its_own_advice(answers):
     ]
     advice = [(finding["holder"], finding["advice"]) for finding in answers["advised"]["findings"]]
     assert any(holder == "runtime data" and "string.Intern" in text for holder, text in advice)
-    assert findings["local in Leaks.Workers.Wait"]["title"].startswith("The number of threads grew from ")
+    assert findings["local in Leaks.Workers.Wait"]["title"].startswith("More and more threads run Leaks.Workers")
     assert "Call Clear" in findings["static Leaks.Transcript.Builder"]["advice"]
     assert len([holder for holder in findings if holder.startswith("local in")]) == 1
 
@@ -225,10 +230,11 @@ def test_the_pauses_are_reported(answers):
 
 
 @pytest.mark.sanitized
-def test_the_text_gives_the_field_the_path_and_a_command_that_runs(start, newest, heapwhy):
+def test_a_short_watch_gives_the_field_and_the_path_but_no_verdict(start, newest, heapwhy):
     target = start("leaks", newest, "tenants")
     lines = heapwhy.run("why", target.pid, "--duration", "2s", "--redact").stdout.splitlines()
-    assert lines[0] == "Leak: Leaks.Tenant.Orders keeps filling with Leaks.Order objects."
+    assert re.fullmatch(r"No verdict: memory grew like a leak for .* s, but it takes 10 s to .*", lines[0])
+    assert lines[2] == "Suspect: Leaks.Tenant.Orders keeps filling with Leaks.Order objects."
     path = lines[lines.index("  static Leaks.Tenants.ById") :]
     assert path[1:5] == [
         "  -> Dictionary<Int32, Tenant> [*].value",
@@ -237,9 +243,7 @@ def test_the_text_gives_the_field_the_path_and_a_command_that_runs(start, newest
         "  -> Leaks.Order",
     ]
     assert any("which paused it for" in line for line in lines)
-    program, *words = shlex.split(lines[-1].removeprefix("Next: "))
-    assert program == "heapwhy"
-    assert "Leaks.Order" in heapwhy.run(*words).stdout
+    assert lines[-1] == f"Next: heapwhy why {target.pid} --duration 30s"
 
 
 @contextlib.contextmanager
@@ -284,7 +288,7 @@ def test_a_snapshot_that_fails_is_skipped(start, newest, heapwhy):
         wait_for(b"some skipped")
         holder.kill()
         answer = json.loads(why.communicate(timeout=60)[0])
-    assert list(by_holder(answer)) == ["static Leaks.Journal.Last"]
+    assert holders_of(answer) == ["static Leaks.Journal.Last"]
     assert any(text.startswith("skipped snapshot") and "being traced" in text for text in answer["warnings"])
 
 
@@ -320,6 +324,8 @@ def test_files_give_findings_without_a_verdict(start, newest, heapwhy, tmp_path)
     two = heapwhy.json("why", first, second)
     assert two["verdict"] == "unknown"
     assert [finding["holder"] for finding in two["findings"]] == ["static Leaks.Journal.Last"]
+    program, *words = shlex.split(two["next"])
+    assert program == "heapwhy" and "Leaks.Journal" in heapwhy.run(*words).stdout
     assert heapwhy.json("why", first, target.pid)["findings"][0]["holder"] == "static Leaks.Journal.Last"
 
     backwards = heapwhy.run("why", second, first)
@@ -340,7 +346,7 @@ def test_cores_out_of_order_are_told_so(start, newest, heapwhy, tmp_path):
 
 
 @pytest.mark.sanitized
-def test_a_recording_of_several_snapshots_has_a_verdict(start, newest, heapwhy, tmp_path):
+def test_a_recording_of_several_snapshots_shows_a_trend(start, newest, heapwhy, tmp_path):
     target = start("workforce", newest)
     recording = tmp_path / "series"
     with recording.open("wb") as series:
@@ -348,8 +354,9 @@ def test_a_recording_of_several_snapshots_has_a_verdict(start, newest, heapwhy, 
             target.ask(str(employees))
             series.write(heapwhy.snapshot(target.pid, tmp_path / "one").read_bytes())
     answer = heapwhy.json("why", recording)
-    assert (answer["verdict"], len(answer["snapshots"])) == ("leak", 7)
-    (finding,) = answer["findings"]
+    assert (answer["verdict"], len(answer["snapshots"])) == ("leak" if answer["window_seconds"] >= 10 else "unknown", 7)
+    (finding,) = [finding for finding in answer["findings"] if finding["class"] != "waste"]
+    assert "keeps filling" in finding["title"]
     # Three strings, an Employee, a PersonName and a place in the list.
     assert (finding["path"]["count"], finding["bytes_change"]) == (480, 80 * (3 * 10_024 + 32 + 32 + 8))
     assert "From 7 of 9 snapshots" in heapwhy.run("why", recording).stdout

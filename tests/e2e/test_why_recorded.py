@@ -14,6 +14,8 @@ from native_programs import SOURCES, line_of, tool
 from recordings import await_end, recording
 
 WINDOW = "10s"
+CHANGES_CHUNK = b"\x89HWY\r\n\x1a\n\x10\x00"
+CHUNK_HEADER_SIZE = 48
 # No GC runs within a window, so that all garbage piles up.
 QUIET_GC = {"DOTNET_GCgen0size": "10000000"}
 
@@ -35,6 +37,14 @@ def side_by_side(jobs):
 def only_finding(answer):
     assert answer["verdict"] == "leak", answer
     (finding,) = answer["findings"]
+    return finding
+
+
+def only_suspect(answer):
+    """Of a window that is too short for a verdict, unless a busy machine has stretched it."""
+    (finding,) = answer["findings"]
+    is_short = answer["window_seconds"] < 10
+    assert (answer["verdict"], finding["class"]) in [("unknown", "suspect")] * is_short + [("leak", "leak")], answer
     return finding
 
 
@@ -120,6 +130,18 @@ def test_a_serializer_for_each_message_leaks_assemblies(scenarios, major, heapwh
     assert "Cache the serializer" in finding["advice"]
     assert finding["assemblies"]["now"] > finding["assemblies"]["before"] + 20
     assert finding["bytes_change"] > 0 and finding["estimated"]
+
+
+def test_damage_that_hides_native_memory_leaves_no_verdict(scenarios, heapwhy, tmp_path):
+    whole = scenarios["fixed", max(MAJORS)].result()
+    damaged = bytearray(whole.read_bytes())
+    changes = [header.start() for header in re.finditer(re.escape(CHANGES_CHUNK), damaged)]
+    damaged[changes[len(changes) // 3] + CHUNK_HEADER_SIZE] ^= 0xFF
+    (tmp_path / "damaged").write_bytes(damaged)
+    answer = heapwhy.json("why", tmp_path / "damaged")
+    assert (answer["verdict"], len(answer["snapshots"])) == ("unknown", 4)
+    assert answer["next"] == "heapwhy why serializers --duration 30s"
+    assert heapwhy.run("why", tmp_path / "damaged").stdout.startswith("No verdict: some allocations are lost")
 
 
 def test_a_cached_serializer_is_flat(scenarios, major, heapwhy):
@@ -257,6 +279,7 @@ def test_native_memory_of_leaked_objects_is_part_of_their_finding(watched):
 def test_warm_up_churn_and_a_growing_gc_heap_are_no_native_leak(watched):
     assert_no_leak(watched["healthy"].result())
     assert_no_leak(watched["healthy program"].result())
+    assert watched["program"].result()["next"].startswith("heapwhy run -- ")
 
 
 def test_a_free_that_escapes_the_hooks_is_no_leak(watched):
@@ -323,19 +346,19 @@ def test_the_first_lines_give_the_field_and_the_line_and_the_command_is_ended(he
     command = [newest.dotnet, target_dll("player"), codec[0], "managed"]
     # A wrapper that passes no signal on.
     result = heapwhy.run("why", "--duration", "3s", "--", "sh", "-c", shlex.join(map(str, command)) + "; true")
-    assert result.stdout.splitlines()[:2] == [
-        "Leak: static Media.Player.History keeps filling with System.Byte[] objects.",
+    assert result.stdout.splitlines()[2:4] == [
+        "Suspect: static Media.Player.History keeps filling with System.Byte[] objects.",
         f"The memory is allocated by Media.Player.Remember (Program.cs:{line_in('player', 'managed')}).",
     ]
     (ready,) = [line for line in result.stderr.splitlines() if line.startswith("ready ")]
     await_end(int(ready.split()[1]))
-    assert result.stdout.splitlines()[-1].startswith("Next: heapwhy run --snapshot-every 10s -- sh -c ")
+    assert result.stdout.splitlines()[-1].startswith("Next: heapwhy why --duration 30s -- sh -c ")
 
 
 @pytest.mark.sanitized
 def test_a_command_that_exits_early_is_judged_by_what_was_seen(heapwhy, codec):
     answer = json.loads(heapwhy.run("why", "--json", "--", codec[1], 5, "leak").stdout)
-    assert only_finding(answer)["title"].startswith("codec_decode ")
+    assert answer["verdict"] == "unknown" and only_suspect(answer)["title"].startswith("codec_decode ")
     assert any("ended with exit code 3" in text for text in answer["warnings"])
     brief = json.loads(heapwhy.run("why", "--json", "--", codec[1], 0).stdout)
     assert brief["verdict"] == "unknown"
@@ -356,7 +379,7 @@ def test_a_process_that_is_being_recorded_is_judged_by_snapshots(heapwhy, start,
         other.begun()
         answer = heapwhy.json("why", target.pid, "--duration", "2s")
         other.end(signal.SIGTERM)
-    assert only_finding(answer)["holder"] == "static Media.Player.History"
+    assert only_suspect(answer)["holder"] == "static Media.Player.History"
     assert "stack" not in answer["findings"][0]
     assert answer["warnings"][0].startswith("working from snapshots alone")
 

@@ -1,5 +1,5 @@
 // The verdict on the ticks of an activity, without snapshots.
-#include "analysis/activity_diagnosis.h"
+#include "analysis/conclusion.h"
 #include "synthetic.h"
 
 #define INTERVAL (128 * (int64_t)KIB)
@@ -81,9 +81,10 @@ static void mark(struct recording *recording, enum mark_kind kind, int64_t value
 
 static const struct diagnosis *diagnose(struct recording *recording)
 {
-	static const struct history none;
+	static struct history none;
 	end_second(recording, 0);
-	diagnosis_add_activity(&recording->diagnosis, &none, &recording->sites, recording->activity, 0);
+	diagnosis_conclude(&recording->diagnosis, &none, &recording->sites, recording->activity,
+			   &(struct diagnosis_options){ 0 });
 	return &recording->diagnosis;
 }
 
@@ -120,6 +121,53 @@ static void a_native_leak_needs_resident_memory_to_grow(void **state)
 	assert_steady_site(ACCOUNT_MMAP, "libcodec.so", MEGABYTE, 12, "leak; native-leak");
 	assert_steady_site(ACCOUNT_MALLOC, "libcodec.so", MEGABYTE / 4, 12, "no-leak; doubt");
 	assert_steady_site(ACCOUNT_MALLOC, "libcodec.so", MEGABYTE, 2, "unknown");
+}
+
+static void a_short_window_or_lost_events_give_no_verdict(void **state)
+{
+	(void)state;
+	assert_steady_site(ACCOUNT_MALLOC, "libcodec.so", MEGABYTE, 8, "unknown; native-leak");
+	for (int64_t rate = 0; rate <= MEGABYTE; rate += MEGABYTE) {
+		AUTO(recording_deinit) struct recording recording = recording_make();
+		uint32_t site = site_in(&recording, ACCOUNT_MALLOC, "libcodec.so", "grow");
+		for (int second = 0; second < 30; second++) {
+			change(&recording, site, rate);
+			end_second(&recording, rate);
+		}
+		activity_warn(recording.activity, "the agent turned itself off, and later allocations are missing");
+		assert_finds(&recording, rate ? "unknown; native-leak" : "unknown");
+	}
+}
+
+static void growth_is_told_when_it_reaches_the_containers_limit(void **state)
+{
+	(void)state;
+	AUTO(recording_deinit) struct recording recording = recording_make();
+	uint32_t site = site_in(&recording, ACCOUNT_MALLOC, "libcodec.so", "grow");
+	for (int second = 0; second < 50; second++) {
+		change(&recording, site, MEGABYTE);
+		read_series(&recording, SERIES_LIMIT, 400 * MEGABYTE);
+		end_second(&recording, MEGABYTE);
+	}
+	const struct limit *limit = &diagnose(&recording)->limit;
+	assert_int_equal(limit->kind, LIMIT_CONTAINER);
+	assert_int_equal(limit->size, 400 * MEGABYTE);
+	assert_int_equal((int)limit->seconds, 300);
+}
+
+static void descriptors_are_counted_without_snapshots(void **state)
+{
+	(void)state;
+	for (int per_second = 0; per_second <= 1; per_second++) {
+		AUTO(recording_deinit) struct recording recording = recording_make();
+		for (int second = 0; second < 30; second++) {
+			// Each assembly that is loaded opens two.
+			read_series(&recording, SERIES_ASSEMBLIES, 40 + second / 5);
+			read_series(&recording, SERIES_DESCRIPTORS, 90 + 2 * (second / 5) + per_second * second);
+			end_second(&recording, 0);
+		}
+		assert_finds(&recording, per_second ? "leak; descriptors" : "no-leak");
+	}
 }
 
 static void the_gc_heap_the_jit_and_an_allocators_mappings_are_no_leak(void **state)
@@ -264,6 +312,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_native_leak_needs_resident_memory_to_grow),
+		cmocka_unit_test(a_short_window_or_lost_events_give_no_verdict),
+		cmocka_unit_test(growth_is_told_when_it_reaches_the_containers_limit),
+		cmocka_unit_test(descriptors_are_counted_without_snapshots),
 		cmocka_unit_test(the_gc_heap_the_jit_and_an_allocators_mappings_are_no_leak),
 		cmocka_unit_test(a_growing_gc_heap_does_not_bear_out_a_native_leak),
 		cmocka_unit_test(freeing_everything_at_exit_hides_no_leak),

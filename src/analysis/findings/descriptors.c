@@ -109,7 +109,8 @@ static void add_targets(struct inspection *inspection, struct finding *finding, 
 		figure_vec_push(&finding->figures, (struct figure){ "count", "targets", row, FIGURE_INTEGER,
 								    .integer = (int64_t)family->count });
 		inspection_add_evidence(inspection, finding,
-					*target == '/' ? "%s are open on %s." : "%s are of the kind %s.",
+					*target == '/' ? "%s of them are open on %s."
+						       : "%s of them are of the kind %s.",
 					text_count(family->count).text, target);
 	}
 }
@@ -227,7 +228,7 @@ static void conclude(struct inspection *inspection)
 	if (finding->stack == STACK_NONE)
 		finding->stack = counting_guess_stack(inspection, openers, NULL);
 	finding->stack_is_guessed = finding->stack != STACK_NONE;
-	finding->objects = "open files";
+	finding->objects = "file objects";
 }
 
 const struct inspector descriptors_inspector = {

@@ -1,6 +1,7 @@
 // Unload only asks. A collectible context stays while anything refers to one of its objects, types or methods, all of
 // which refer to its LoaderAllocator. So the path to that is the reference to clear.
 #include "analysis/findings/counting.h"
+#include "analysis/stack_vote.h"
 
 enum {
 	NOTE_UNLOADING,
@@ -116,9 +117,33 @@ static struct error *inspect(struct inspection *inspection)
 	return NULL;
 }
 
+/** Assemblies are no leak if their contexts were unloaded and nothing keeps them: they only wait for full GCs. */
+static void conclude(struct inspection *inspection)
+{
+	struct count_series released = counting_get_note(inspection, NOTE_UNLOADING);
+	struct count_series kept = counting_get_note(inspection, NOTE_KEPT);
+	for (unsigned i = 0; i < released.count; i++)
+		released.counts[i] -= MIN(kept.counts[i], released.counts[i]);
+	if (series_gain(&released) <= series_gain(&kept) || !counting_can_compare(inspection, NEED_VALUES))
+		return;
+	struct diagnosis *diagnosis = inspection->diagnosis;
+	for (size_t i = diagnosis->findings.count; i-- > 0;) {
+		struct finding *finding = &diagnosis->findings.items[i];
+		bool are_loaded = finding_is(finding, "dynamic-assemblies") &&
+				  stack_has_function(diagnosis->stacks, finding->stack,
+						     (const char *[]){ "System.Runtime.Loader.", NULL });
+		if (!are_loaded && !finding_is(finding, "load-contexts"))
+			continue;
+		finding->is_undecided = true;
+		finding->doubt = "their contexts were unloaded, and only wait for a full GC";
+		finding_vec_push(&diagnosis->other_growth, finding_vec_take(&diagnosis->findings, finding));
+	}
+}
+
 const struct inspector stuck_load_context_inspector = {
 	.subject = "load contexts that do not unload",
 	.needs = NEED_VALUES,
 	.measure = measure,
 	.inspect = inspect,
+	.conclude = conclude,
 };

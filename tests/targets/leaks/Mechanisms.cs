@@ -48,6 +48,7 @@ static class Mechanisms {
         "extension" => Every(int.MaxValue, () => Extensions.Reload(keep: true)),
         "logins" => Login.Add,
         // These do not.
+        "collect" => Every(830, () => GC.Collect()),
         "brief-threads" => Every(40, Listeners.StartBrief),
         "closed-files" => Every(40, Export.Close),
         "disposed-responses" => Every(10, Downloads.CheckAndDispose),

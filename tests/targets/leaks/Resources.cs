@@ -14,7 +14,7 @@ static class Listeners {
 
     public static void Start() => new Thread(Listen) { IsBackground = true }.UnsafeStart();
 
-    static void Listen() => Closed.Wait(); // listen
+    static void Listen() => Closed.Wait(); // line: listen
 
     // These end after half a second.
     public static void StartBrief() => new Thread(() => Thread.Sleep(500)) { IsBackground = true }.UnsafeStart();
@@ -62,7 +62,7 @@ class Flusher {
     static void Abandon() => new Flusher();
 
     ~Flusher() {
-        lock (Gate) Console.WriteLine("flushed"); // flush
+        lock (Gate) Console.WriteLine("flushed"); // line: flush
     }
 }
 
@@ -76,7 +76,7 @@ static class Downloads {
 
     static async Task Fetch(bool dispose) {
         Url ??= Serve();
-        var response = await Client.GetAsync(Url, HttpCompletionOption.ResponseHeadersRead); // download
+        var response = await Client.GetAsync(Url, HttpCompletionOption.ResponseHeadersRead); // line: download
         response.EnsureSuccessStatusCode();
         if (dispose) response.Dispose();
     }
@@ -104,7 +104,7 @@ static class Extensions {
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static void Reload(bool keep) {
         var context = new AssemblyLoadContext("extension", isCollectible: true);
-        var assembly = context.LoadFromAssemblyPath(typeof(Extension).Assembly.Location); // extension
+        var assembly = context.LoadFromAssemblyPath(typeof(Extension).Assembly.Location);
         object extension = Activator.CreateInstance(assembly.GetType(typeof(Extension).FullName));
         if (keep) Loaded.Add(extension);
         context.Unload();
