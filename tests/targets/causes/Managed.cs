@@ -74,7 +74,7 @@ static class Gaps {
         var pictures = new List<byte[]>();
         for (int i = 0; i < 80; i++) {
             pictures.Add(Buffers.Filled(new byte[random.Next(200_000, 1_600_000)]));
-            Thumbnails.Add(Buffers.Filled(new byte[90_000])); // line: large-gaps
+            Thumbnails.Add(Buffers.Filled(new byte[110_000])); // line: large-gaps
         }
     }
 

@@ -2,6 +2,7 @@
 // Takes memory in a way that no growing holder explains, beside the decoys of Pace.cs, and prints "ready PID". For the
 // line "trim" it calls malloc_trim, and for "collect" it collects, compacts and finalizes; then it prints "done".
 //   deflate, images, handles   drops objects that own native memory; with "disposed" it disposes them first
+//   images COUNT               drops that many at once
 //   arena-ends, arena-gaps     a burst of malloc on many threads, of large or of small blocks, all freed
 //   array-pool, kestrel        a burst that fills a pool
 //   large-gaps, pins           survivors, or pinned objects, among others that have died
@@ -18,6 +19,9 @@ string argument = args.ElementAtOrDefault(1);
 bool disposes = argument == "disposed";
 Action<int> work = args[0] switch {
     "deflate" => _ => Owners.Compress(disposes),
+    "images" when int.TryParse(argument, out int count) => Once(() => {
+        for (int i = 0; i < count; i++) Owners.Draw(disposes: false);
+    }),
     "images" => _ => Owners.Draw(disposes),
     "handles" => _ => Owners.Open(disposes),
     "arena-ends" => Once(() => Arenas.Burst(Arenas.LargeBlocks)),
