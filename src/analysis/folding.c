@@ -137,9 +137,7 @@ static enum relation follows_load_context(const struct pair *pair)
 	// One context that stays does not explain growth.
 	if (effect->class == CLASS_LEAK && !pair->cause->counted.what)
 		return UNRELATED;
-	bool are_loaded = finding_is(effect, "dynamic-assemblies") &&
-			  (effect->stack == STACK_NONE || calls(pair, "System.Runtime.Loader."));
-	return are_loaded || finding_is(effect, "load-contexts") || (effect->trend.count && shares_holder(pair)) ||
+	return finding_is_of_loading(effect, pair->stacks) || (effect->trend.count && shares_holder(pair)) ||
 			       (is_plain_holder(pair) && path_has(effect, "System.Reflection.LoaderAllocator"))
 		       ? SAME
 		       : UNRELATED;

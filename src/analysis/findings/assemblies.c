@@ -94,3 +94,11 @@ bool finding_is_of_assemblies(const struct finding *finding, const struct profil
 	       (maker_on(stacks, finding->stack) || strcmp(type, "System.RuntimeType") == 0 ||
 		strncmp(type, "System.Reflection.", strlen("System.Reflection.")) == 0);
 }
+
+bool finding_is_of_loading(const struct finding *finding, const struct profile *stacks)
+{
+	if (!finding_is(finding, "dynamic-assemblies"))
+		return finding_is(finding, "load-contexts");
+	return finding->stack == STACK_NONE ||
+	       stack_has_function(stacks, finding->stack, (const char *[]){ "System.Runtime.Loader.", NULL });
+}

@@ -28,5 +28,8 @@ bool find_unowned_sockets(const struct site_evidence *evidence, struct finding *
 /** Whether @finding is only what the runtime keeps for each assembly. */
 bool finding_is_of_assemblies(const struct finding *finding, const struct profile *stacks);
 
+/** Whether @finding is about more and more load contexts, or assemblies that may be theirs. */
+bool finding_is_of_loading(const struct finding *finding, const struct profile *stacks);
+
 /** Gives a finding that has no stack that of the site which most likely allocated its objects, if there is one. */
 void finding_guess_stack(const struct site_evidence *evidence, struct finding *finding);

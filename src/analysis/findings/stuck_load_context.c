@@ -1,7 +1,7 @@
 // Unload only asks. A collectible context stays while anything refers to one of its objects, types or methods, all of
 // which refer to its LoaderAllocator. So the path to that is the reference to clear.
 #include "analysis/findings/counting.h"
-#include "analysis/stack_vote.h"
+#include "analysis/findings/site_finding.h"
 
 enum {
 	NOTE_UNLOADING,
@@ -129,10 +129,7 @@ static void conclude(struct inspection *inspection)
 	struct diagnosis *diagnosis = inspection->diagnosis;
 	for (size_t i = diagnosis->findings.count; i-- > 0;) {
 		struct finding *finding = &diagnosis->findings.items[i];
-		bool are_loaded = finding_is(finding, "dynamic-assemblies") &&
-				  stack_has_function(diagnosis->stacks, finding->stack,
-						     (const char *[]){ "System.Runtime.Loader.", NULL });
-		if (!are_loaded && !finding_is(finding, "load-contexts"))
+		if (!finding_is_of_loading(finding, diagnosis->stacks))
 			continue;
 		finding->is_undecided = true;
 		finding->doubt = "their contexts were unloaded, and only wait for a full GC";

@@ -1,7 +1,6 @@
 // Sockets that were dropped while open, and HTTP responses that keep their connections. A GC closes the dropped ones,
 // so that their number may rise and fall and never look like a leak. See sockets.c for those that do.
 #include "analysis/findings/counting.h"
-#include "analysis/findings/site_finding.h"
 #include "analysis/stack_vote.h"
 
 #define KIND "sockets"
@@ -40,7 +39,8 @@ static uint64_t sum_of(const struct inspection *inspection, unsigned note)
 static struct finding *report(struct inspection *inspection)
 {
 	struct count_series abandoned = counting_get_note(inspection, NOTE_ABANDONED);
-	bool grows = series_grows(inspection, &abandoned);
+	// Snapshots may fall on ever higher teeth of a saw. A recorder's readings would have shown real growth.
+	bool grows = !inspection->sites && series_grows(inspection, &abandoned);
 	if (!counting_can_compare(inspection, NEED_VALUES) || (!grows && !series_keeps_refilling(&abandoned)))
 		return NULL;
 	struct finding *finding = grows ? counting_report(inspection, KIND, "sockets", &abandoned)
