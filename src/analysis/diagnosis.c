@@ -315,6 +315,10 @@ static struct error *explain(const struct report *report, const struct inquiry *
 		struct finding finding = finding_explain(&evidence, &suspects[i]);
 		finding.class = test == GROWTH_STEADY ? CLASS_LEAK : CLASS_SUSPECT;
 		finding.window = diagnosis->window;
+		// Its trend begins from nothing, which is no growth.
+		if (test == GROWTH_SIZE)
+			finding.trend =
+				(struct trend){ .count = 1, .held = { finding.trend.held[finding.trend.count - 1] } };
 		finding.stack = stack_copier_copy(&copier, origin_stack_of(&evidence, &suspects[i]));
 		if (report->options->shows_values)
 			sample_values(&evidence, &suspects[i], &finding.values);

@@ -319,6 +319,8 @@ def test_files_give_findings_without_a_verdict(start, newest, heapwhy, tmp_path)
     one = heapwhy.json("why", second)
     assert (one["verdict"], one["pause_ms"], one["window_seconds"]) == ("unknown", 0, None)
     assert (one["findings"][0]["kind"], one["findings"][0]["holder"]) == ("large-holder", "static Leaks.Decoys.Cache")
+    assert "bytes_change" not in one["findings"][0]
+    assert re.search(r"^That is 8\.\d MiB, \d+% of the live heap", heapwhy.run("why", second).stdout, re.MULTILINE)
     assert shlex.split(one["next"]) == ["heapwhy", "paths", str(second), "--type", "System.Byte[]"]
 
     two = heapwhy.json("why", first, second)

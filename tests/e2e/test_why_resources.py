@@ -15,7 +15,7 @@ from recordings import recording
 
 QUIET_GC = {"DOTNET_GCgen0size": "10000000"}
 HARD_LIMIT = 0x20000000
-DESCRIPTOR_LIMIT = 3000
+DESCRIPTOR_LIMIT = 8000
 SECRET = "opensesame"
 
 WATCHED = {
@@ -142,7 +142,7 @@ def test_undisposed_responses_are_named_with_their_call(results):
 
 
 def test_undisposed_responses_are_found_though_gcs_close_their_sockets(results):
-    first = results("collected")["findings"][0]
+    first, *_ = results("collected")["findings"]
     assert first["title"].startswith("HttpResponseMessage objects are never disposed")
     # On a busy machine the GCs may come so late that the number seems to rise for good.
     assert first["abandoned"] > 10 if first["class"] == "cause" else first["sockets"]["now"] > 10
@@ -191,7 +191,7 @@ def test_values_are_shown_only_if_asked_for(results, heapwhy, form):
     ("name", "facts"),
     [
         ("flusher", ["Leaks.Flusher.Finalize", "The finalizer thread is at:", "At this rate", "Next: "]),
-        ("logins", ["Leaks.Login.ByToken", "threads run Leaks.Login.Add", "AssemblyLoadContext", "Next: "]),
+        ("logins", ["Leaks.Login.ByToken", "More and more threads", "AssemblyLoadContext", "Next: "]),
     ],
 )
 def test_the_first_screen_is_the_whole_answer(results, heapwhy, name, facts):

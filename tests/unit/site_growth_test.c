@@ -198,8 +198,8 @@ static void freeing_everything_at_exit_hides_no_leak(void **state)
 	(void)state;
 	AUTO(recording_deinit) struct recording recording = recording_make();
 	uint32_t site = site_in(&recording, ACCOUNT_MALLOC, "libcodec.so", "grow");
-	for (int second = 0; second <= 8; second++) {
-		change(&recording, site, second < 8 ? MEGABYTE : -8 * MEGABYTE);
+	for (int second = 0; second <= 12; second++) {
+		change(&recording, site, second < 12 ? MEGABYTE : -12 * MEGABYTE);
 		end_second(&recording, MEGABYTE);
 	}
 	mark(&recording, MARK_EXIT, 0);

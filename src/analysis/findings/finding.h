@@ -123,8 +123,11 @@ struct finding {
 };
 DEFINE_VEC(finding_vec, struct finding);
 
+/** In a single snapshot, all of it counts. */
 static inline int64_t finding_growth(const struct finding *finding)
 {
+	if (finding->trend.count == 1)
+		return (int64_t)finding->trend.held[0].used;
 	return (finding->trend.count ? MAX(trend_growth(&finding->trend), 0) : 0) + finding->native_growth;
 }
 

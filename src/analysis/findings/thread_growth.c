@@ -1,6 +1,7 @@
 // More and more threads, told apart by the code that they run. The pool's are left out: it adds threads by itself.
 #include "analysis/findings/counting.h"
 #include "analysis/findings/site_finding.h"
+#include "analysis/stack_vote.h"
 
 #define KIND "threads"
 
@@ -93,7 +94,7 @@ static void inspect_managed(struct inspection *inspection)
 		finding->title = inspection_text(
 			inspection, "More and more threads run %s",
 			describe_frame(&inspection->diagnosis->strings, inspection->diagnosis->stacks, place));
-		finding->advice = purpose->in_framework
+		finding->advice = purpose->in_framework && !strstr(purpose->function, "System.Threading.")
 					  ? "Each thread keeps a stack until it ends. Look for objects of that library "
 					    "that are made anew each time and never disposed."
 					  : managed_advice;
@@ -132,8 +133,29 @@ static struct error *inspect(struct inspection *inspection)
 	return NULL;
 }
 
+/** A method that ends in a call has no frame of its own, so the code that starts threads may be all there is to name.
+ */
+static void name_starter(struct inspection *inspection)
+{
+	static const char *const starters[] = { "System.Threading.Thread..ctor", "System.Threading.Thread.Start",
+						"System.Threading.Thread.UnsafeStart",
+						"System.Threading.Thread.Initialize", NULL };
+	struct diagnosis *diagnosis = inspection->diagnosis;
+	VEC_FOR_EACH (finding, &diagnosis->observations) {
+		if (!finding_is(finding, KIND) || finding->stack == STACK_NONE ||
+		    !profile_innermost(diagnosis->stacks, finding->stack)->place.in_framework ||
+		    stack_from_own(diagnosis->stacks, finding->stack) != STACK_NONE)
+			continue;
+		uint32_t starter = stack_from_own(diagnosis->stacks, counting_guess_stack(inspection, starters, NULL));
+		if (starter != STACK_NONE)
+			inspection_add_evidence(inspection, finding,
+						"The likeliest source is %s, which starts threads.",
+						describe_frame(&diagnosis->strings, diagnosis->stacks, starter));
+	}
+}
+
 /** The readings of a recording stand in for snapshots that are too few. */
-static void conclude(struct inspection *inspection)
+static void add_readings(struct inspection *inspection)
 {
 	const struct site_history *sites = inspection->sites;
 	struct counted counted = { .what = "threads" };
@@ -152,6 +174,12 @@ static void conclude(struct inspection *inspection)
 	finding->advice = has_runtime ? "Either threads are started and never end, or the pool's are blocked. It takes "
 					"snapshots to show what they run."
 				      : native_advice;
+}
+
+static void conclude(struct inspection *inspection)
+{
+	name_starter(inspection);
+	add_readings(inspection);
 }
 
 const struct inspector thread_growth_inspector = {

@@ -69,6 +69,9 @@ static void blame_responses(struct inspection *inspection, struct finding *findi
 		finding->stack_is_guessed = finding->stack != STACK_NONE;
 		finding->objects = "HTTP requests";
 	}
+	if (finding->stack == STACK_NONE)
+		inspection_add_evidence(inspection, finding,
+					"It takes a longer recording to sample the call that sends them.");
 	if (!finding->holders.count)
 		finding->title = "HttpResponseMessage objects are never disposed, so their sockets stay open";
 	finding->advice = "With ResponseHeadersRead or GetStreamAsync, a response has its connection until its body is "
