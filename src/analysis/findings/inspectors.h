@@ -9,7 +9,13 @@
 	X(descriptors) \
 	X(descriptor_readings) \
 	X(unclosed_sockets) \
-	/* Add a line, such as X(idle_pool), above this one. */
+	/* Add a line, such as X(idle_pool), above this one. Waste is last, since it leaves out what others explain. */ \
+	X(duplicate_strings) \
+	X(sparse_collections) \
+	X(boxing) \
+	X(undisposed) \
+	X(large_churn) \
+	X(gc_time)
 // clang-format on
 
 #define INSPECTOR_ID(name) INSPECTOR_##name,
