@@ -6,6 +6,7 @@
 	/* diagnosis */ \
 	X(why_command) \
 	X(paths_command) \
+	X(check_command) \
 	/* questions */ \
 	X(memory_command) \
 	X(heap_command) \

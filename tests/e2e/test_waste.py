@@ -3,6 +3,7 @@
 import concurrent.futures
 import shlex
 import signal
+import time
 
 import pytest
 
@@ -56,7 +57,7 @@ def files(heapwhy, shared_path):
         with recording(heapwhy, "run", "--no-native", "-o", file, "--", *command, *mechanisms, env=env) as recorder:
             recorder.app_pid()
             for number in range(1, snapshots + 1):
-                await_ticks(file, 2 if number > 1 else 0)
+                time.sleep(3.4 if number > 1 else 0)  # a verdict takes four in 10 s
                 recorder.snapshot(number)
             await_ticks(file, ticks)
             recorder.end(by=signal.SIGTERM, status=128 + signal.SIGTERM)
