@@ -116,7 +116,7 @@ MECHANISMS = [
     Case("Kestrel's pool", live("causes", "kestrel"), cause("idle-pool", "Kestrel")),
     Case("large buffers", live("causes", "large-gaps"), cause("fragmentation", r"Gaps\.Thumbnails")),
     Case("pins", live("causes", "pins"), cause("fragmentation", r"Receiver\._buffer")),
-    Case("responses", live("leaks", "responses", env=QUIET_GC), leak(r"Downloads\.Check", "sockets")),
+    Case("responses", live("leaks", "responses", env=QUIET_GC), leak(r"Downloads\.Fetch", "sockets")),
     Case("responses disposed", live("leaks", "disposed-responses", env=QUIET_GC), HEALTHY),
     Case("tmpfs", files_in_tmpfs, leak("/exports", "tmpfs")),
     Case("starvation", live("blocked", "starve"), cause("starvation", r"Starvation\.")),

@@ -10,6 +10,7 @@
 // Keeps a census small even of a heap, such as a compiler's, where few objects have the same path.
 #define MOST_HOLDERS (1 << 19)
 #define MOST_STALE_COPIES 4
+#define IN_STEP_WITHIN 16         // two counts are in step if they differ by this part at most
 #define OBJECTS_PER_DANGLING 1000 // in a snapshot that is sound enough to judge by
 
 const char *verdict_name(enum verdict verdict)
@@ -236,6 +237,52 @@ static void drop_stale_copies(struct inquiry *inquiry, const struct growth *orig
 	inquiry->suspects.count = kept;
 }
 
+static int64_t subjects_gained(const struct history *history, const struct suspect *suspect)
+{
+	uint32_t subject = suspect->holds.items[0].subject;
+	return (int64_t)(census_count_of(&history->samples[history->count - 1].census, subject) -
+			 census_count_of(&history->samples[0].census, subject));
+}
+
+/** One call on a library's object may add an entry to several of its tables, none of which the user can mend. */
+static bool is_another_table(const struct history *history, const struct suspect *lead, const struct suspect *other)
+{
+	const struct holder_tree *tree = &history->tree;
+	const struct hold *a = lead->holds.items, *b = other->holds.items;
+	uint32_t field = holder_find_users_field(tree, b->holder);
+	if (field == b->holder || field != holder_find_users_field(tree, a->holder) ||
+	    holder_root_of(tree, a->holder) != holder_root_of(tree, b->holder) ||
+	    holder_type_of(tree, b->subject)->rank == RANK_USER)
+		return false;
+	int64_t gained = subjects_gained(history, lead);
+	return gained >= TREND_MANY_ITEMS && llabs(subjects_gained(history, other) - gained) <= gained / IN_STEP_WITHIN;
+}
+
+static void join_tables(struct inquiry *inquiry, const struct history *history)
+{
+	struct suspect_vec *suspects = &inquiry->suspects;
+	size_t kept = 0;
+	VEC_FOR_EACH (suspect, suspects) {
+		struct suspect other = *suspect, *lead = suspects->items;
+		for (; lead < suspects->items + kept && !is_another_table(history, lead, &other); lead++) {
+			if (is_another_table(history, &other, lead)) {
+				other = *lead;
+				*lead = *suspect;
+				break;
+			}
+		}
+		if (lead == suspects->items + kept) {
+			suspects->items[kept++] = other;
+			continue;
+		}
+		for (unsigned i = 0; i < other.trend.count; i++)
+			tally_add(&lead->trend.held[i], &other.trend.held[i]);
+		hold_vec_deinit(&other.holds);
+	}
+	suspects->count = kept;
+	suspect_vec_sort(suspects, compare_suspects);
+}
+
 static struct error *inquire(struct inquiry *inquiry, struct history *history, const struct assigned_heap *heap,
 			     enum growth_test test, const struct growth *explained)
 {
@@ -249,6 +296,8 @@ static struct error *inquire(struct inquiry *inquiry, struct history *history, c
 	list_suspects(inquiry);
 	if (test != GROWTH_SIZE)
 		drop_stale_copies(inquiry, growth);
+	if (test == GROWTH_STEADY)
+		join_tables(inquiry, history);
 	if (explained)
 		drop_stale_copies(inquiry, explained);
 	return NULL;

@@ -223,6 +223,13 @@ static bool may_be_traffic(const struct blame *blame, uint32_t subject, const st
 	return blame->heap_growth <= 0 && trend_count_rises(trend) < trend->count - 1;
 }
 
+/** A field of the user's may lead to a whole engine, far inside which small growth is no more theirs than elsewhere. */
+static bool is_near_users_field(const struct holder_tree *tree, uint32_t holder)
+{
+	uint32_t field = holder_find_users_field(tree, holder);
+	return field != HOLDER_NONE && tree->holders[holder].depth - tree->holders[field].depth <= DEEP_IN_FRAMEWORK;
+}
+
 /** The framework's own pools and tables take a while to settle under a new load, and do so in fits and starts. */
 static bool is_framework_settling(const struct blame *blame, uint32_t holder, const struct trend *trend,
 				  enum trend_shape shape)
@@ -233,19 +240,30 @@ static bool is_framework_settling(const struct blame *blame, uint32_t holder, co
 		return false;
 	if (is_pool_settling(tree, holder, trend))
 		return true;
-	return trend_growth(trend) < TREND_LARGE_GROWTH && !holder_is_users(tree, holder) &&
+	uint32_t site = MAX(holder, growth_site_of(blame->growth, subject));
+	return trend_growth(trend) < TREND_LARGE_GROWTH && !is_near_users_field(tree, site) &&
 	       (shape != TREND_STEADY || trend_is_slight(trend) || may_be_traffic(blame, subject, trend));
 }
 
 /** A server has many paths to its requests in flight, of which one may well rise three or four times by chance. */
 static bool may_be_chance(const struct holder_tree *tree, uint32_t holder, const struct trend *trend)
 {
-	if (trend->count >= ENOUGH_SAMPLES || trend_growth(trend) >= POOL_ALLOWANCE || holder_is_users(tree, holder))
+	if (trend->count >= ENOUGH_SAMPLES || trend_growth(trend) >= POOL_ALLOWANCE ||
+	    is_near_users_field(tree, holder))
 		return false;
 	// Small paths are so many that one may even rise evenly.
 	if (trend_growth(trend) < TREND_LARGE_GROWTH)
 		return tree->holders[holder].depth > DEEP_IN_FRAMEWORK / 2;
 	return tree->holders[holder].depth > DEEP_IN_FRAMEWORK && !trend_rises_evenly(trend);
+}
+
+/** Collections that fill up to their limits, each in its own time, may add up to steady growth in a holder above them.
+ */
+static bool is_sum_of_others(const struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	if (trend_growth(trend) >= TREND_LARGE_GROWTH || trend_rises_evenly(trend))
+		return false;
+	return growth_site_of(blame->growth, choose_subject(blame, holder)) > holder;
 }
 
 /** A process runs out of sockets long before their objects are much memory. */
@@ -263,7 +281,8 @@ static bool gathers_sockets(const struct blame *blame, const struct trend *trend
 static bool try_to_blame(struct blame *blame, uint32_t holder, const struct trend *trend)
 {
 	enum trend_shape shape = trend_shape_of(trend);
-	if (shape > TREND_UNDECIDED && may_be_chance(blame->growth->tree, holder, trend))
+	if (shape > TREND_UNDECIDED &&
+	    (may_be_chance(blame->growth->tree, holder, trend) || is_sum_of_others(blame, holder, trend)))
 		shape = TREND_UNDECIDED;
 	bool is_open = shape >= TREND_UNDECIDED && !is_framework_settling(blame, holder, trend, shape);
 	bool passes = blame->test == GROWTH_STEADY ? (is_open && shape >= TREND_STEPS) || gathers_sockets(blame, trend)

@@ -99,8 +99,7 @@ static bool is_collectible_static(const struct holder_tree *tree, uint32_t holde
 	return strncmp(holder_field_of(tree, holder), "static ", strlen("static ")) == 0;
 }
 
-/** The nearest holder at or above @holder that the user's field or root leads to, or HOLDER_NONE. */
-static uint32_t find_users_field(const struct holder_tree *tree, uint32_t holder)
+uint32_t holder_find_users_field(const struct holder_tree *tree, uint32_t holder)
 {
 	for (; !holder_is_root(tree, holder); holder = tree->holders[holder].parent) {
 		uint32_t owner = tree->holders[holder].parent;
@@ -115,7 +114,7 @@ static uint32_t find_users_field(const struct holder_tree *tree, uint32_t holder
 
 bool holder_is_users(const struct holder_tree *tree, uint32_t holder)
 {
-	return find_users_field(tree, holder) != HOLDER_NONE;
+	return holder_find_users_field(tree, holder) != HOLDER_NONE;
 }
 
 /** The nearest holder at or above @holder that a root, or a field that is no collection's, leads to. */
@@ -197,7 +196,7 @@ void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct 
 		buffer_append_text(text, holder_field_of(tree, holder));
 		return;
 	}
-	uint32_t users = find_users_field(tree, holder), nearest = find_named_field(tree, holder);
+	uint32_t users = holder_find_users_field(tree, holder), nearest = find_named_field(tree, holder);
 	if (users != HOLDER_NONE && (users >= nearest || is_short_chain(tree, users, holder))) {
 		append_fields(tree, users, holder, text);
 		return;

@@ -34,7 +34,7 @@ struct survey {
 	struct checkpoints chosen;
 	struct cause_vec causes;
 	struct map cause_ids;
-	int64_t native_growth; // of resident memory outside the GC heap
+	int64_t native[TREND_MOST_SAMPLES]; // resident memory outside the GC heap
 };
 
 static void survey_deinit(struct survey *survey)
@@ -126,8 +126,10 @@ static void add_site(struct survey *survey, uint32_t index, enum owner owner)
 
 static void list_causes(struct survey *survey, bool with_managed)
 {
-	const struct checkpoint *first = survey->chosen.at[0], *last = survey->chosen.at[survey->chosen.count - 1];
-	survey->native_growth = (int64_t)(last->levels[LEVEL_ANONYMOUS] - first->levels[LEVEL_ANONYMOUS]);
+	const struct checkpoint *last = survey->chosen.at[survey->chosen.count - 1];
+	for (unsigned i = 0; i < survey->chosen.count; i++)
+		survey->native[i] =
+			(int64_t)MIN(survey->chosen.at[i]->levels[LEVEL_ANONYMOUS], (uint64_t)INT64_MAX / 4);
 	for (uint32_t index = 0; index < last->sites.count; index++) {
 		const struct site *site = &survey->activity->sites.items[index];
 		if (!survey->activity->accounts[site->account].has_lifetimes ||
@@ -136,8 +138,8 @@ static void list_causes(struct survey *survey, bool with_managed)
 		enum owner owner = owner_of(survey->activity, site);
 		// The GC commits its heap under whichever stack happens to need more.
 		if (owner == OWNER_RUNTIME && site->account == ACCOUNT_MMAP)
-			survey->native_growth -=
-				checkpoint_state(last, index).dirty - checkpoint_state(first, index).dirty;
+			for (unsigned i = 0; i < survey->chosen.count; i++)
+				survey->native[i] -= checkpoint_state(survey->chosen.at[i], index).dirty;
 		else if (owner != OWNER_NONE)
 			add_site(survey, index, owner);
 	}
@@ -204,6 +206,18 @@ static bool is_alive(const struct survey *survey, const struct cause *cause)
 	       (are_small && freed <= growth / 8 && has_survived(survey, cause, survey->history->gcs.any));
 }
 
+/** The last reading may come after the recorder has given back its own memory in the target, which hides growth. */
+static bool is_borne_out(const struct survey *survey, const struct trend *trend, bool from_start)
+{
+	int64_t fraction = from_start ? RESIDENT_FRACTION_FROM_START : RESIDENT_FRACTION;
+	for (unsigned end = trend->count - 2; end < trend->count; end++) {
+		int64_t growth = (int64_t)(trend->held[end].used - trend->held[0].used);
+		if (2 * growth >= trend_growth(trend) && survey->native[end] - survey->native[0] >= growth / fraction)
+			return true;
+	}
+	return false;
+}
+
 /** False if there is nothing to say of it. */
 static bool judge(const struct survey *survey, const struct cause *cause, struct site_grower *grower)
 {
@@ -221,9 +235,7 @@ static bool judge(const struct survey *survey, const struct cause *cause, struct
 		grower->verdict = !is_alive(survey, cause) ? SITE_MAY_BE_GARBAGE : leaks ? SITE_LEAKS : SITE_UNDECIDED;
 		return leaks || (shape == TREND_UNDECIDED && grower->verdict == SITE_UNDECIDED);
 	}
-	bool is_resident = cause->account == ACCOUNT_MMAP ||
-			   survey->native_growth >=
-				   growth / (facts->from_start ? RESIDENT_FRACTION_FROM_START : RESIDENT_FRACTION);
+	bool is_resident = cause->account == ACCOUNT_MMAP || is_borne_out(survey, trend, facts->from_start);
 	grower->verdict = !is_resident ? SITE_NOT_RESIDENT : leaks ? SITE_LEAKS : SITE_UNDECIDED;
 	return leaks || (shape == TREND_UNDECIDED && is_resident);
 }

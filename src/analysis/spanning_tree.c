@@ -7,10 +7,19 @@
 #define PREFETCH_DISTANCE 16
 #define MASK_BITS 64
 
+// A method that is busy with a field has the field's object in a register too, and the array of a list. Their owner
+// explains them better.
+enum {
+	LOCAL_USERS,
+	LOCAL_FRAMEWORK,
+	LOCAL_STORAGE,
+	LOCAL_TURNS
+};
+
 struct type_rule {
 	uint64_t incidental; // a bit for each slot; the last stands for all further ones
 	bool in_timer_queue;
-	bool is_storage; // an array or a part of a collection, whose owner explains it better than a root
+	uint8_t lateness; // of a local that points at it
 };
 
 struct ranked_root {
@@ -33,7 +42,9 @@ static struct type_rule rule_of(const struct snapshot *snapshot, const struct ty
 	const struct known_type *known = known_type_of(&snapshot->types, type);
 	struct type_rule rule = {
 		.in_timer_queue = known->mechanism == MECHANISM_TIMER_QUEUE,
-		.is_storage = type->shape == SHAPE_ARRAY || known->role == KNOWN_PART,
+		.lateness = type->shape == SHAPE_ARRAY || known->role == KNOWN_PART ? LOCAL_STORAGE
+			    : type->flags & TYPE_FRAMEWORK                          ? LOCAL_FRAMEWORK
+										    : LOCAL_USERS,
 	};
 	if (known->incidental && type->shape == SHAPE_ARRAY)
 		rule.incidental = UINT64_MAX;
@@ -138,10 +149,10 @@ static struct ranked_root *rank_roots(const struct search *search)
 	struct ranked_root *ranked = xcalloc(roots->count + 1, sizeof(*ranked));
 	for (uint32_t i = 0; i < roots->count; i++) {
 		const struct root *root = &roots->items[i];
-		// A method that is busy with a list has its array in a register too.
-		bool late = (root->kind == ROOT_LOCAL || root->kind == ROOT_CONSERVATIVE) &&
-			    search->rules[search->snapshot->graph.type[root->node]].is_storage;
-		ranked[i] = (struct ranked_root){ 2 * root_rank(root) + late, i, root->name };
+		unsigned turn = LOCAL_TURNS * root_rank(root);
+		if (root->kind == ROOT_LOCAL || root->kind == ROOT_CONSERVATIVE)
+			turn += search->rules[search->snapshot->graph.type[root->node]].lateness;
+		ranked[i] = (struct ranked_root){ turn, i, root->name };
 	}
 	qsort(ranked, roots->count, sizeof(*ranked), compare_roots);
 	return ranked;

@@ -263,6 +263,14 @@ bool known_describe_call(const char *type_name, struct buffer *text)
 	return true;
 }
 
+size_t known_closure_owner_length(const char *type_name)
+{
+	const char *generated = strstr(type_name, "+<>c__DisplayClass");
+	if (!generated || strchr(type_name, '<') < generated || strpbrk(generated + 1, "+["))
+		return 0;
+	return (size_t)(generated - type_name);
+}
+
 bool known_describe_variable(const char *type_name, const char *field, struct buffer *text)
 {
 	// A parameter keeps its name, a local becomes <name>5__2, and the compiler's own start with <>.

@@ -100,5 +100,9 @@ const char *known_last_type_argument(const char *type_name);
  */
 bool known_describe_call(const char *type_name, struct buffer *text);
 
+/** The length of "Shop.Worker" if @type_name is a class that the compiler made for the variables of its lambdas; else
+ * 0. */
+size_t known_closure_owner_length(const char *type_name);
+
 /** Appends "local orders in Shop.Worker.Run" if @field of such a type is one of the method's variables. */
 bool known_describe_variable(const char *type_name, const char *field, struct buffer *text);

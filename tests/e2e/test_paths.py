@@ -147,6 +147,10 @@ def test_every_known_field_is_in_the_runtime(library):
             missing |= {f"{name}.{field}" for field in fields if field.removeprefix("[].") not in actual}
     too_new = {"System.Collections.Generic.OrderedDictionary"} if target.runtime.major < 9 else set()
     renamed = {f"System.Buffers.{'Shared' if target.runtime.major < 8 else 'TlsOverPerCoreLockedStacks'}ArrayPool"}
+    # The arrays of its threads have had three names.
+    thread_arrays = {name for name in rows if name.endswith("ThreadLocalArray[]")}
+    assert len(thread_arrays - missing) == 1
+    missing -= thread_arrays
     # The target does not load ASP.NET Core. These rows name no fields.
     kestrels = {name for name in rows if re.search("MemoryPool|SenderPool|Pipelines", name)}
     gone = {"System.Runtime.CompilerServices.GCHeapHash"} if target.runtime.major > 6 else set()

@@ -483,6 +483,94 @@ static void only_a_series_of_one_process_has_a_verdict(void **state)
 	assert_diagnosis(leak_beside_a_noisy_cache, 5, -MILLISECOND, "unknown; App.Service._leak");
 }
 
+/** A list of @count byte arrays, which are no type of the user's. */
+static uint32_t new_table(struct synthetic *heap, uint32_t count)
+{
+	uint32_t first = synthetic_new_bytes(heap, 4 * PAYLOAD);
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_new_bytes(heap, 4 * PAYLOAD);
+	return new_list_of(heap, first, count);
+}
+
+static void tables_of_a_library(struct synthetic *heap, unsigned step)
+{
+	uint32_t library = synthetic_new(heap, synthetic_class(heap, "System.Registry", "_orders _names _errors"));
+	synthetic_link(heap, library, "_orders", new_list(heap, 100 * step + 1));
+	synthetic_link(heap, library, "_names", new_table(heap, 100 * step + 1));
+	synthetic_link(heap, library, "_errors", new_table(heap, 70 * step + 1));
+	uint32_t service = synthetic_new(heap, synthetic_class(heap, "App.Service", "_registry _own"));
+	synthetic_link(heap, service, "_registry", library);
+	synthetic_link(heap, service, "_own", new_table(heap, 100 * step + 1));
+	synthetic_root(heap, ROOT_STATIC, "static App.Service", service);
+}
+
+static void a_librarys_tables_that_fill_in_step_are_one_finding(void **state)
+{
+	(void)state;
+	assert_diagnosis(tables_of_a_library, 7, INTERVAL,
+			 "leak; App.Service._registry._orders; App.Service._own; App.Service._registry._errors");
+	assert_says(tables_of_a_library, 7, "This holder belongs to a library", "_names");
+}
+
+static void busy_with_a_field(struct synthetic *heap, unsigned step)
+{
+	uint32_t task = new_owner(heap, "System.Task", "_waiters", new_list(heap, 100 + 100 * step));
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Busy", task);
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Main", new_owner(heap, "App.Service", "_stopping", task));
+}
+
+static void a_field_explains_more_than_a_local_with_its_value(void **state)
+{
+	(void)state;
+	assert_diagnosis(busy_with_a_field, 7, INTERVAL, "leak; App.Service._stopping._waiters");
+}
+
+static void engine_that_warms_up(struct synthetic *heap, unsigned step)
+{
+	uint32_t node = new_table(heap, 1 + 5 * step);
+	for (char name[] = "System.PartA"; name[11] < 'M'; name[11]++)
+		node = new_owner(heap, name, "_next", node);
+	synthetic_root(heap, ROOT_STATIC, "static App.Engine", node);
+}
+
+static void slight_growth_far_below_a_field_of_the_users_is_the_frameworks(void **state)
+{
+	(void)state;
+	assert_diagnosis(engine_that_warms_up, 7, INTERVAL,
+			 "no-leak; also System.PartA._next (under static App.Engine)");
+}
+
+static void caches_that_fill_in_turn(struct synthetic *heap, unsigned step)
+{
+	uint32_t store = synthetic_new(heap, synthetic_class(heap, "App.Store", "_first _second _third"));
+	synthetic_link(heap, store, "_first", new_list(heap, 200 * MIN(step, 1) + 1));
+	synthetic_link(heap, store, "_second", new_list(heap, 80 * (step >= 2) + 1));
+	synthetic_link(heap, store, "_third", new_list(heap, 60 * (step >= 3) + 1));
+	synthetic_root(heap, ROOT_STATIC, "static App.Store", store);
+}
+
+static void the_sum_of_caches_that_fill_is_no_leak(void **state)
+{
+	(void)state;
+	assert_diagnosis(caches_that_fill_in_turn, 4, INTERVAL,
+			 "no-leak; also App.Store._first; also App.Store._second; also App.Store._third");
+}
+
+static void closures(struct synthetic *heap, unsigned step)
+{
+	uint32_t type = synthetic_class(heap, "App.Shop+<>c__DisplayClass1_0", "order"), count = 1000 + 1000 * step;
+	uint32_t first = synthetic_new(heap, type);
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_new(heap, type);
+	synthetic_root(heap, ROOT_STATIC, "static App.Pending", new_list_of(heap, first, count));
+}
+
+static void closures_are_called_so(void **state)
+{
+	(void)state;
+	assert_says(closures, 7, "keeps filling with closures of App.Shop.", "1_0 objects");
+}
+
 static void no_objects(struct synthetic *heap, unsigned step)
 {
 	(void)heap, (void)step;
@@ -518,6 +606,11 @@ int main(void)
 		cmocka_unit_test(leaked_threads_are_counted),
 		cmocka_unit_test(every_stop_counts_in_a_snapshots_pause),
 		cmocka_unit_test(only_a_series_of_one_process_has_a_verdict),
+		cmocka_unit_test(a_librarys_tables_that_fill_in_step_are_one_finding),
+		cmocka_unit_test(a_field_explains_more_than_a_local_with_its_value),
+		cmocka_unit_test(closures_are_called_so),
+		cmocka_unit_test(slight_growth_far_below_a_field_of_the_users_is_the_frameworks),
+		cmocka_unit_test(the_sum_of_caches_that_fill_is_no_leak),
 		cmocka_unit_test(an_empty_heap_has_no_leak),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

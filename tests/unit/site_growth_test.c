@@ -193,6 +193,18 @@ static void a_growing_gc_heap_does_not_bear_out_a_native_leak(void **state)
 	assert_finds(&recording, "no-leak; doubt");
 }
 
+static void the_memory_that_a_recorder_gives_back_hides_no_leak(void **state)
+{
+	(void)state;
+	AUTO(recording_deinit) struct recording recording = recording_make();
+	uint32_t site = site_in(&recording, ACCOUNT_MALLOC, "libcodec.so", "grow");
+	for (int second = 0; second <= 12; second++) {
+		change(&recording, site, MEGABYTE / 2);
+		end_second(&recording, second < 12 ? MEGABYTE / 2 : -4 * MEGABYTE);
+	}
+	assert_finds(&recording, "leak; native-leak");
+}
+
 static void freeing_everything_at_exit_hides_no_leak(void **state)
 {
 	(void)state;
@@ -317,6 +329,7 @@ int main(void)
 		cmocka_unit_test(descriptors_are_counted_without_snapshots),
 		cmocka_unit_test(the_gc_heap_the_jit_and_an_allocators_mappings_are_no_leak),
 		cmocka_unit_test(a_growing_gc_heap_does_not_bear_out_a_native_leak),
+		cmocka_unit_test(the_memory_that_a_recorder_gives_back_hides_no_leak),
 		cmocka_unit_test(freeing_everything_at_exit_hides_no_leak),
 		cmocka_unit_test(objects_leak_only_if_they_have_survived_a_gc),
 		cmocka_unit_test(counts_leak_if_they_keep_rising),

@@ -25,6 +25,11 @@ bool explain_async_locals(const struct evidence *evidence, const struct suspect 
 		return false;
 	finding->kind = "async-locals";
 	if (depth > 1) {
+		// Otherwise the title would name a private field of the context's map.
+		if (!finding->is_users_type && !finding->is_users_holder)
+			finding->title = string_pool_format(evidence->strings,
+							    "The value of an AsyncLocal holds more and more %s",
+							    finding->objects);
 		finding->advice = "This is the value of an AsyncLocal, which lasts as long as the thread or async loop "
 				  "that set it. Put the previous value back when a scope ends, or start a new one for "
 				  "each piece of work.";

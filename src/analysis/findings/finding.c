@@ -95,6 +95,9 @@ const char *finding_describe_objects(const struct evidence *evidence, const char
 	AUTO(buffer_deinit) struct buffer method = { 0 };
 	if (known_describe_call(type, &method))
 		return string_pool_format(evidence->strings, "calls of %s", buffer_text(&method));
+	int owner = (int)known_closure_owner_length(type);
+	if (owner)
+		return string_pool_format(evidence->strings, "closures of %.*s", owner, type);
 	return string_pool_format(evidence->strings, "%s objects", type);
 }
 
@@ -112,6 +115,8 @@ struct finding finding_explain(const struct evidence *evidence, const struct sus
 		.trend = suspect->trend,
 		.stack = STACK_NONE,
 	};
+	if (finding.handler && known_closure_owner_length(subject->name))
+		finding.objects = string_pool_format(evidence->strings, "closures of %s", finding.handler);
 	finding.name = named_path_vec_push(&finding.holders, describe_hold(evidence, lead))->holder;
 	for (size_t i = 1; i < suspect->holds.count; i++)
 		named_path_vec_push(&finding.holders, describe_hold(evidence, &suspect->holds.items[i]));

@@ -15,6 +15,17 @@ static const char *advise_on_root(enum root_kind kind, const struct holder_type 
 	return NULL;
 }
 
+/** Whether it is a field of a library's object, which the user's code can fill only through that object's methods. */
+static bool is_private_to_library(const struct holder_tree *tree, uint32_t holder)
+{
+	for (uint32_t field = holder_find_users_field(tree, holder); holder != field;) {
+		holder = tree->holders[holder].parent;
+		if (holder_type_of(tree, holder)->rank == RANK_FRAMEWORK)
+			return true;
+	}
+	return false;
+}
+
 static const char *advise(const struct evidence *evidence, const struct hold *hold)
 {
 	const struct holder_tree *tree = evidence->growth->tree;
@@ -30,7 +41,7 @@ static const char *advise(const struct evidence *evidence, const struct hold *ho
 		return "A StringBuilder keeps all that is appended to it. Call Clear or start a new one once its text "
 		       "is "
 		       "used, or write to a stream instead.";
-	if (holder_is_users(tree, holder))
+	if (holder_is_users(tree, holder) && !is_private_to_library(tree, holder))
 		return ADVICE_FOR_USERS_HOLDER;
 	return "This holder belongs to a library. Look for the call that hands it these objects, and for a missing "
 	       "Dispose or limit.";

@@ -89,6 +89,13 @@ static void explain_native(const struct site_evidence *evidence, const struct si
 	finding->kind = "native-leak";
 	finding->title = string_pool_add(evidence->strings, buffer_text(&title));
 	finding->advice = advise(grower, site->account, callee);
+	// The user's code calls neither the runtime's native library nor, as a rule, malloc itself.
+	bool is_direct =
+		callee ? strncmp(callee, "SystemNative_", strlen("SystemNative_")) == 0 : site->stack == grower->cause;
+	if (is_direct && !frame_is_in_library(&profile_innermost(profile, grower->cause)->place) &&
+	    *evidence->activity->process.runtime)
+		text_vec_push(&finding->evidence, "The JIT may have inlined methods into that line. A run with "
+						  "DOTNET_TieredPGO=0 inlines fewer.");
 }
 
 struct finding explain_site_grower(const struct site_evidence *evidence, const struct site_grower *grower)

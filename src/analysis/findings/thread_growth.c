@@ -133,6 +133,41 @@ static struct error *inspect(struct inspection *inspection)
 	return NULL;
 }
 
+static bool stack_enters(const struct profile *profile, uint32_t stack, const char *assembly)
+{
+	for (uint32_t own = stack_from_own(profile, stack); stack != own; stack = profile->stacks.items[stack].caller)
+		if (strcmp(profile_innermost(profile, stack)->place.assembly, assembly) == 0)
+			return true;
+	return false;
+}
+
+/** Starting a thread allocates too little to be sampled often, but the rest of what its library does may be. */
+static void name_caller(struct inspection *inspection, struct finding *finding)
+{
+	const struct profile *shown = inspection->diagnosis->stacks;
+	const struct site_history *sites = inspection->sites;
+	uint32_t purpose = finding->stack;
+	while (purpose != STACK_NONE && strcmp(profile_innermost(shown, purpose)->place.function, finding->name) != 0)
+		purpose = shown->stacks.items[purpose].caller;
+	const char *assembly = purpose == STACK_NONE ? NULL : profile_innermost(shown, purpose)->place.assembly;
+	// Nearly every line calls the core library.
+	if (!sites || !assembly || strcmp(assembly, "System.Private.CoreLib") == 0)
+		return;
+	const struct profile *profile = inspection->activity->stacks;
+	AUTO(stack_vote_deinit) struct stack_vote vote = { .profile = profile };
+	for (uint32_t index = 0; index < sites->latest.sites.count; index++) {
+		uint32_t stack = inspection->activity->sites.items[index].stack;
+		if (stack_enters(profile, stack, assembly))
+			stack_vote_add(&vote, stack, 0,
+				       sites->latest.sites.items[index].allocated -
+					       checkpoint_state(sites->stored, index).allocated);
+	}
+	uint32_t caller = stack_from_own(profile, stack_vote_winner(&vote));
+	if (caller != STACK_NONE)
+		inspection_add_evidence(inspection, finding, "That library is called from %s.",
+					describe_frame(&inspection->diagnosis->strings, profile, caller));
+}
+
 /** A method that ends in a call has no frame of its own, so the code that starts threads may be all there is to name.
  */
 static void name_starter(struct inspection *inspection)
@@ -151,6 +186,8 @@ static void name_starter(struct inspection *inspection)
 			inspection_add_evidence(inspection, finding,
 						"The likeliest source is %s, which starts threads.",
 						describe_frame(&diagnosis->strings, diagnosis->stacks, starter));
+		else
+			name_caller(inspection, finding);
 	}
 }
 
