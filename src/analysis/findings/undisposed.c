@@ -1,4 +1,5 @@
 // Dead objects that were left to their finalizers. They, and all that they refer to, outlive the GC that finds them.
+#include "analysis/findings/counting.h"
 #include "analysis/findings/waste.h"
 #include "analysis/stack_vote.h"
 #include "base/big_array.h"
@@ -29,13 +30,6 @@ static void search_deinit(struct search *search)
 	drop_big_array(&search->pending);
 }
 
-static bool is_abandoned(const struct inspection *inspection, uint32_t node)
-{
-	const struct spanning_tree *spanning = &inspection->heap->spanning;
-	return !bitset_has(spanning->live, node) ||
-	       inspection->snapshot->roots.items[spanning->root[node]].kind == ROOT_FINALIZATION_QUEUE;
-}
-
 static void claim(struct search *search, uint32_t owner)
 {
 	const struct snapshot *snapshot = search->inspection->snapshot;
@@ -51,7 +45,7 @@ static void claim(struct search *search, uint32_t owner)
 		remains->handles += search->disposal[graph->type[node]] == DISPOSAL_HANDLE;
 		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
 			uint32_t target = graph->edge_target[edge];
-			if (bitset_has(search->claimed, target) || !is_abandoned(search->inspection, target))
+			if (bitset_has(search->claimed, target) || !object_is_abandoned(search->inspection, target))
 				continue;
 			bitset_add(search->claimed, target);
 			search->pending[depth++] = target;
@@ -128,8 +122,8 @@ static struct error *inspect(struct inspection *inspection)
 		search.disposal[type] = known_disposal_of(types, &types->items[type]);
 	for (unsigned turn = 0; turn < 3; turn++)
 		VEC_FOR_EACH (node, &snapshot->unsuppressed)
-			if (turn_of(&search, snapshot->graph.type[*node]) == turn && is_abandoned(inspection, *node) &&
-			    !bitset_has(search.claimed, *node))
+			if (turn_of(&search, snapshot->graph.type[*node]) == turn &&
+			    object_is_abandoned(inspection, *node) && !bitset_has(search.claimed, *node))
 				claim(&search, *node);
 
 	uint64_t threshold = waste_threshold(inspection);
@@ -147,13 +141,15 @@ static bool explains(const struct inspection *inspection, const struct finding *
 	const struct holder_tree *tree = &inspection->history->tree;
 	if (other->class != CLASS_LEAK && other->class != CLASS_CAUSE)
 		return false;
+	// The owner of native memory may be named by its wrapper or by its handle.
+	if (finding_is(other, "undisposed-native"))
+		return true;
 	if (other->holders.count)
 		return tree->holders[holder_root_of(tree, other->holders.items[0].index)].root_kind ==
 		       ROOT_FINALIZATION_QUEUE;
 	if (finding_is(other, "sockets"))
 		return strstr(waste->type, "Socket") || strstr(waste->type, "NetworkStream");
-	// The owner of native memory may be named by its wrapper or by its handle.
-	return finding_is(other, "undisposed-native") || (other->type && strcmp(other->type, waste->type) == 0);
+	return other->type && strcmp(other->type, waste->type) == 0;
 }
 
 static void conclude(struct inspection *inspection)

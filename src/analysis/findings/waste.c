@@ -29,8 +29,10 @@ static void mark_holders_of_leaks(const struct finding_vec *findings, uint64_t *
 
 static bool is_beyond_the_users_reach(const struct holder_tree *tree, uint32_t holder)
 {
-	if (!holder_is_root(tree, holder))
-		return holder_type_of(tree, holder)->known->mechanism == MECHANISM_POOL;
+	if (!holder_is_root(tree, holder)) {
+		const struct known_type *known = holder_type_of(tree, holder)->known;
+		return known->pool || known->mechanism == MECHANISM_POOL;
+	}
 	enum root_kind kind = tree->holders[holder].root_kind;
 	return kind == ROOT_RUNTIME || kind == ROOT_FINALIZATION_QUEUE;
 }
