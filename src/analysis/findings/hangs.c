@@ -93,7 +93,9 @@ static void report(struct inquiry *inquiry, const struct wait_fault *fault)
 	struct inspection *inspection = inquiry->inspection;
 	const struct wait_graph *graph = inquiry->story.graph;
 	bool is_of_pool = fault->kind == FAULT_STARVATION || fault->kind == FAULT_BLOCKED_POOL;
-	struct finding *finding = inspection_report(inspection, wait_fault_names[fault->kind], CLASS_CAUSE, 0);
+	uint32_t call = fault->calls ? graph->waiters[fault->waiter].node : NODE_NONE;
+	uint64_t bytes = call == NODE_NONE ? 0 : fault->calls * snapshot_size_of(inspection->snapshot, call);
+	struct finding *finding = inspection_report(inspection, wait_fault_names[fault->kind], CLASS_CAUSE, bytes);
 	finding->harm = is_of_pool ? HARM_SLOWS : HARM_HANGS;
 	finding->title = inspection_text(inspection, "%s", fault->title);
 	finding->advice = fault->advice;

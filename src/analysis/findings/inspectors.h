@@ -9,6 +9,14 @@
 	X(descriptors) \
 	X(descriptor_readings) \
 	X(unclosed_sockets) \
+	X(hangs) \
+	X(undisposed_native) \
+	X(malloc_arenas) \
+	X(idle_pool) \
+	X(fragmentation) \
+	X(gc_slack) \
+	X(tmpfs_files) \
+	X(other_processes) \
 	/* Add a line, such as X(idle_pool), above this one. Waste is last, since it leaves out what others explain. */ \
 	X(duplicate_strings) \
 	X(sparse_collections) \
