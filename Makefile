@@ -57,6 +57,7 @@ format:
 	@scripts/lint --fix
 
 bench: deps
+	@scripts/install-packages bench
 	@$(MAKE) all runtimes build/targets/bigheap/bigheap.dll
 	$(PYTHON) bench/run.py
 
