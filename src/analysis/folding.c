@@ -111,8 +111,10 @@ static enum relation follows_starvation(const struct pair *pair)
 {
 	if (finding_is(pair->effect, "threads") && !pair->effect->counted.what)
 		return SAME;
-	return is_plain_holder(pair) && path_has(pair->effect, "System.Threading.ThreadPoolWorkQueue") ? FOLLOWS
-												       : UNRELATED;
+	if (!is_plain_holder(pair) || !path_has(pair->effect, "System.Threading.ThreadPoolWorkQueue"))
+		return UNRELATED;
+	// The queue can be the shortest way to what its items only use, such as a server's buffers.
+	return strstr(pair->effect->name, "System.Threading.ThreadPool") ? FOLLOWS : PART;
 }
 
 static enum relation follows_descriptors(const struct pair *pair)

@@ -11,6 +11,7 @@ static const char *const type_names[] = {
 	[RESOURCE_SOCKET_HANDLE] = "System.Net.Sockets.SafeSocketHandle",
 	[RESOURCE_FILE] = "Microsoft.Win32.SafeHandles.SafeFileHandle",
 	[RESOURCE_RESPONSE] = "System.Net.Http.HttpConnection+HttpContentReadStream",
+	[RESOURCE_RESPONSE_MESSAGE] = "System.Net.Http.HttpResponseMessage",
 	[RESOURCE_LOAD_CONTEXT] = "System.Runtime.Loader.AssemblyLoadContext",
 	[RESOURCE_LOADER] = "System.Reflection.LoaderAllocator",
 };
@@ -42,7 +43,7 @@ static bool read_field(const struct snapshot *snapshot, uint32_t node, const cha
 
 static uint32_t follow_field(const struct snapshot *snapshot, uint32_t node, const char *name)
 {
-	const struct field *field = type_find_field(snapshot_type_of(snapshot, node), name);
+	const struct field *field = node == NODE_NONE ? NULL : type_find_field(snapshot_type_of(snapshot, node), name);
 	return field ? values_follow_field(snapshot, node, field) : NODE_NONE;
 }
 
@@ -57,6 +58,14 @@ bool known_resource_is_open(const struct snapshot *snapshot, uint32_t node, enum
 	if (kind == RESOURCE_LOAD_CONTEXT)
 		return state == CONTEXT_UNLOADING;
 	return !(state & KNOWN_HANDLE_CLOSED) && (!read_field(snapshot, node, "_ownsHandle", &owns) || owns);
+}
+
+uint32_t known_request_of_open(const struct snapshot *snapshot, uint32_t message)
+{
+	uint32_t body = follow_field(snapshot, follow_field(snapshot, message, "_content"), "_stream");
+	return known_resource_is_open(snapshot, body, RESOURCE_RESPONSE)
+		       ? follow_field(snapshot, message, "_requestMessage")
+		       : NODE_NONE;
 }
 
 bool known_resource_field_is_safe(const struct type_vec *types, const struct type *type, const struct field *field)
