@@ -10,6 +10,7 @@ namespace Batch;
 class Record {
     public readonly byte[] Body = new byte[1000]; // line: body
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
     public Record() => Array.Fill(Body, (byte)1);
 }
 
