@@ -55,6 +55,11 @@ static void charge_arrays(struct waste *waste, struct gauges *gauges)
 		uint32_t length = snapshot->graph.length[node], used = 0;
 		if (length < SPARSE_PART || snapshot_type_of(snapshot, node)->shape != SHAPE_ARRAY)
 			continue;
+		// Most arrays show by their references alone that they are in use.
+		uint64_t edges = snapshot->graph.edge_start[node + 1] - snapshot->graph.edge_start[node];
+		if (edges &&
+		    edges * SPARSE_PART >= (uint64_t)length * snapshot_type_of(snapshot, node)->references.count)
+			continue;
 		uint32_t holder = waste_holder_of(waste, node);
 		if (holder == HOLDER_NONE || !count_elements(waste->inspection, gauges, node, &used) ||
 		    (uint64_t)used * SPARSE_PART >= length)
