@@ -59,7 +59,7 @@ def serializers(stage: Stage, *, args: list[str]) -> Json:
 def blocking_requests(stage: Stage) -> Json:
     server = stage.ready(stage.dotnet("webapi"))
     url = f"http://127.0.0.1:{server.after('ready')[1]}/blocking-threads"
-    stage.start([real_programs.need("wrk"), "-t1", "-c40", "-d1h", "--timeout", "1h", url])
+    stage.start([real_programs.need("wrk"), "-t1", "-c40", "-d1h", "--timeout", "60s", url])
     time.sleep(2)
     return stage.heapwhy("why", server.pid, *WINDOW)
 

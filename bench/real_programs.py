@@ -4,9 +4,10 @@ import shutil
 import socket
 import time
 from pathlib import Path
+from unittest import SkipTest
 
 from measure import REPO, BenchError, Command, fetch, run
-from stage import BUILDING, Json, Program, Stage, Unavailable
+from stage import BUILDING, Json, Program, Stage
 
 SOURCES = REPO / "bench/programs"
 BUILT = REPO / "build/bench"
@@ -23,7 +24,7 @@ up_to_date: set[str] = set()
 
 def need(tool: str) -> str:
     if not shutil.which(tool):
-        raise Unavailable(f"{tool} is not installed")
+        raise SkipTest(f"{tool} is not installed")
     return tool
 
 

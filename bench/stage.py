@@ -20,10 +20,6 @@ BUILDING = threading.RLock()
 Json = dict[str, Any]
 
 
-class Unavailable(Exception):
-    """This machine cannot run the case."""
-
-
 @dataclass
 class Program:
     process: "subprocess.Popen[bytes]"
@@ -89,11 +85,8 @@ class Stage(contextlib.ExitStack):
         """The words that put a command in a new memory cgroup, with a tmpfs of its own at ./exports."""
         sys.path.append(str(REPO / "tests/e2e"))
         isolation = importlib.import_module("isolation")
-        try:
-            isolation.need_namespaces()
-            group = self.enter_context(contextlib.closing(isolation.MemoryGroup()))
-        except isolation.pytest.skip.Exception as refusal:
-            raise Unavailable(str(refusal)) from None
+        isolation.need_namespaces()
+        group = self.enter_context(contextlib.closing(isolation.MemoryGroup()))
         group.leave_room(limit)
         mount = 'mkdir exports && mount -t tmpfs none exports && exec "$@"'
         return [*group.wrap, "unshare", "--mount", "sh", "-c", mount, "sh"]

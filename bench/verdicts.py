@@ -8,10 +8,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import SkipTest
 
 from cases import CASES, Case
 from measure import REPO, BenchError, Setting
-from stage import Json, Stage, Unavailable
+from stage import Json, Stage
 
 SIDE_BY_SIDE = 5
 UNEXPLAINED_GOAL = 0.03
@@ -67,7 +68,7 @@ def attempt(setting: Setting, case: Case) -> Outcome | str:
     """The outcome, or why the case did not run."""
     try:
         outcome = try_case(setting, case)
-    except (Unavailable, BenchError) as error:
+    except (SkipTest, BenchError) as error:
         print(f"{case.name}: {error}", file=sys.stderr)
         return str(error).splitlines()[0]
     (ANSWERS / (re.sub(r"\W+", "-", case.name) + ".json")).write_text(json.dumps(outcome.said, indent=1))

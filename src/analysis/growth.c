@@ -10,6 +10,7 @@
 #define DEEPEST_IN_POOL 6
 #define DEEP_IN_FRAMEWORK 8
 #define ENOUGH_SAMPLES 6
+#define PER_THREAD_SLACK 1.125
 
 struct blame {
 	struct growth *growth;
@@ -19,7 +20,8 @@ struct blame {
 	int64_t times[TREND_MOST_SAMPLES];
 	struct census pending[TREND_MOST_SAMPLES]; // at first each holder's own; then with what was passed up to it
 	uint32_t *heaviest;                        // by holder: the child that passed up most, or 0
-	int64_t *new_objects;                      // by type: the change in their number, in the whole heap
+	uint64_t *per_thread; // a bitset, by holder: a thread static that grows only with the number of threads
+	int64_t *new_objects; // by type: the change in their number, in the whole heap
 	int64_t heap_growth, new_sockets;
 };
 
@@ -28,6 +30,7 @@ static void blame_deinit(struct blame *blame)
 	for (unsigned i = 0; i < TREND_MOST_SAMPLES; i++)
 		census_deinit(&blame->pending[i]);
 	big_array_destroy(blame->heaviest);
+	big_array_destroy(blame->per_thread);
 	free(blame->new_objects);
 }
 
@@ -113,6 +116,17 @@ static bool count_explains_growth(const struct blame *blame, uint32_t holder, st
 	return 4 * MAX(at_average, (double)extent.in_pairs) >= (double)extent.last - (double)extent.first;
 }
 
+static bool is_per_thread(const struct blame *blame, uint32_t holder, struct extent extent)
+{
+	const struct holder_tree *tree = blame->growth->tree;
+	if (tree->holders[holder].depth != 1 ||
+	    tree->holders[holder_root_of(tree, holder)].root_kind != ROOT_THREAD_STATIC)
+		return false;
+	double before = (double)blame->pending[0].own[holder].count;
+	double now = (double)blame->pending[blame->count - 1].own[holder].count;
+	return (double)extent.last * before <= (double)extent.first * now * PER_THREAD_SLACK;
+}
+
 static struct error *mark_multiplying(struct blame *blame)
 {
 	const struct holder_tree *tree = blame->growth->tree;
@@ -133,6 +147,8 @@ static struct error *mark_multiplying(struct blame *blame)
 		if (!count_explains_growth(blame, holder, *extent))
 			continue;
 		bitset_add(blame->growth->multiplies, holder);
+		if (is_per_thread(blame, holder, *extent))
+			bitset_add(blame->per_thread, holder);
 		if (count_change(blame, holder) <= 2 * count_change(blame, parent))
 			extents[parent].in_pairs += (int64_t)(extent->last - extent->first);
 	}
@@ -230,12 +246,20 @@ static bool is_near_users_field(const struct holder_tree *tree, uint32_t holder)
 	return field != HOLDER_NONE && tree->holders[holder].depth - tree->holders[field].depth <= DEEP_IN_FRAMEWORK;
 }
 
+/** The thread pool adds threads under load, each with its statics. Threads that do leak are counted elsewhere. */
+static bool comes_with_threads(const struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	return bitset_has(blame->per_thread, holder) && trend_growth(trend) < POOL_ALLOWANCE;
+}
+
 /** The framework's own pools and tables take a while to settle under a new load, and do so in fits and starts. */
 static bool is_framework_settling(const struct blame *blame, uint32_t holder, const struct trend *trend,
 				  enum trend_shape shape)
 {
 	const struct holder_tree *tree = blame->growth->tree;
 	uint32_t subject = choose_subject(blame, holder);
+	if (comes_with_threads(blame, holder, trend))
+		return true;
 	if (holder_type_of(tree, subject)->rank == RANK_USER)
 		return false;
 	if (is_pool_settling(tree, holder, trend))
@@ -328,6 +352,8 @@ static bool is_excused(const struct blame *blame, uint32_t holder, const struct 
 	const struct growth *growth = blame->growth;
 	if (blame->test != GROWTH_STEADY)
 		return false;
+	if (comes_with_threads(blame, holder, trend))
+		return true;
 	if (holder_type_of(growth->tree, holder)->known->mechanism == MECHANISM_POOL)
 		return is_framework_settling(blame, holder, trend, TREND_STEADY);
 	return trend_shape_of(trend) > TREND_UNDECIDED && may_be_chance(growth->tree, holder, trend) &&
@@ -388,6 +414,7 @@ struct error *growth_find(struct growth *growth, const struct holder_tree *tree,
 	TRY(BIG_ARRAY_CREATE(&growth->passed, tree->count));
 	TRY(BIG_ARRAY_CREATE(&growth->multiplies, bitset_words(tree->count)));
 	TRY(BIG_ARRAY_CREATE(&blame.heaviest, tree->count));
+	TRY(BIG_ARRAY_CREATE(&blame.per_thread, bitset_words(tree->count)));
 	TRY(align_censuses(&blame, samples, sample_count));
 	total_changes(&blame);
 	if (explained)

@@ -9,8 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
-
-import pytest
+from unittest import SkipTest
 
 import processes
 from harness import HEAPWHY, Runtime, fetch, target_dll, wait_until
@@ -21,7 +20,7 @@ AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 def need_root(why):
     if os.geteuid() != 0:
-        pytest.skip(f"only root can {why}")
+        raise SkipTest(f"only root can {why}")
 
 
 @functools.cache
@@ -31,7 +30,7 @@ def namespace_refusal():
 
 def need_namespaces():
     if namespace_refusal():
-        pytest.skip(f"cannot make namespaces: {namespace_refusal().strip()}")
+        raise SkipTest(f"cannot make namespaces: {namespace_refusal().strip()}")
 
 
 def link_or_copy(source, destination):
@@ -73,9 +72,9 @@ class Image:
 
     def add_old_glibc(self):
         if not shutil.which("micromamba"):
-            pytest.skip("glibc 2.28 comes from conda-forge, which needs micromamba")
+            raise SkipTest("glibc 2.28 comes from conda-forge, which needs micromamba")
         if max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", self.runtime.dotnet.read_bytes())) > 28:
-            pytest.skip("this SDK's `dotnet` launcher needs a glibc newer than 2.28")
+            raise SkipTest("this SDK's `dotnet` launcher needs a glibc newer than 2.28")
         shutil.copytree(fetch("old-glibc") / "lib64", self.root / "lib64", symlinks=True, copy_function=link_or_copy)
 
     def add_heapwhy(self):
@@ -132,10 +131,10 @@ class MemoryGroup:
         try:
             self.path.mkdir()
         except OSError as error:
-            pytest.skip(f"cannot make a cgroup: {error}")
+            raise SkipTest(f"cannot make a cgroup: {error}") from None
         if not self.limit_file.exists():
             self.path.rmdir()
-            pytest.skip(f"{parent} does not hand the memory controller down")
+            raise SkipTest(f"{parent} does not hand the memory controller down")
         self.wrap = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.path / "cgroup.procs"]
 
     def used(self):

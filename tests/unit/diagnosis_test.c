@@ -225,20 +225,17 @@ static void a_list_leaks_between_its_doublings(void **state)
 
 static void a_few_more_buffers(struct synthetic *heap, unsigned step)
 {
-	for (unsigned thread = 0; thread < 2 + 2 * step; thread++) {
-		synthetic_root(heap, ROOT_THREAD_STATIC, "thread static System.Pool.Buffer",
-			       synthetic_new_bytes(heap, 16 * KIB))
+	for (unsigned i = 0; i < 2 + 2 * step; i++) {
+		synthetic_root(heap, ROOT_STATIC, "static System.Pool.Buffer", synthetic_new_bytes(heap, 16 * KIB))
 			->in_framework = true;
-		synthetic_root(heap, ROOT_THREAD_STATIC, "thread static App.Buffer",
-			       synthetic_new_bytes(heap, 16 * KIB));
+		synthetic_root(heap, ROOT_STATIC, "static App.Buffer", synthetic_new_bytes(heap, 16 * KIB));
 	}
 }
 
 static void slight_growth_is_a_leak_only_in_the_users_code(void **state)
 {
 	(void)state;
-	assert_diagnosis(a_few_more_buffers, 4, INTERVAL,
-			 "leak; thread static App.Buffer; also thread static System.Pool.Buffer");
+	assert_diagnosis(a_few_more_buffers, 4, INTERVAL, "leak; static App.Buffer; also static System.Pool.Buffer");
 }
 
 static void filling_pool(struct synthetic *heap, unsigned step)
@@ -556,6 +553,21 @@ static void the_sum_of_caches_that_fill_is_no_leak(void **state)
 			 "no-leak; also App.Store._first; also App.Store._second; also App.Store._third");
 }
 
+static void pool_that_adds_threads(struct synthetic *heap, unsigned step)
+{
+	for (unsigned thread = 0; thread < 8 + step; thread++) {
+		synthetic_root(heap, ROOT_THREAD_STATIC, "thread static App.Scratch", new_list(heap, 20));
+		synthetic_root(heap, ROOT_THREAD_STATIC, "thread static App.Seen", new_list(heap, 20 + 2 * step));
+	}
+}
+
+static void thread_statics_leak_only_if_each_threads_grow(void **state)
+{
+	(void)state;
+	assert_diagnosis(pool_that_adds_threads, 7, INTERVAL,
+			 "leak; thread static App.Seen; also thread static App.Scratch");
+}
+
 static void closures(struct synthetic *heap, unsigned step)
 {
 	uint32_t type = synthetic_class(heap, "App.Shop+<>c__DisplayClass1_0", "order"), count = 1000 + 1000 * step;
@@ -611,6 +623,7 @@ int main(void)
 		cmocka_unit_test(closures_are_called_so),
 		cmocka_unit_test(slight_growth_far_below_a_field_of_the_users_is_the_frameworks),
 		cmocka_unit_test(the_sum_of_caches_that_fill_is_no_leak),
+		cmocka_unit_test(thread_statics_leak_only_if_each_threads_grow),
 		cmocka_unit_test(an_empty_heap_has_no_leak),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
