@@ -22,16 +22,15 @@ enum backing {
 struct header {
 	size_t size;
 	enum backing backing;
+	int file; // kept open, so that its dirty pages can be found and written
 };
 
 static uint64_t (*measure_room)(void);
-static uint64_t initial_room;
-static _Atomic uint64_t promised;
+static _Atomic uint64_t promised, room_without_promises;
 
 void big_array_set_budget(uint64_t (*room)(void))
 {
 	measure_room = room;
-	initial_room = room ? room() : 0;
 }
 
 uint64_t big_array_room(void)
@@ -40,13 +39,16 @@ uint64_t big_array_room(void)
 		return UINT64_MAX;
 	// Pages promised but not yet touched show in no measurement, and the target's growth shows only in a fresh one.
 	uint64_t in_use = atomic_load(&promised);
-	uint64_t unpromised = initial_room - MIN(in_use, initial_room);
 	uint64_t measured = measure_room();
-	return MIN(unpromised, measured);
+	if (!in_use)
+		atomic_store(&room_without_promises, measured);
+	uint64_t whole = atomic_load(&room_without_promises);
+	return MIN(whole - MIN(in_use, whole), measured);
 }
 
-static struct error *map_scratch_file(size_t size, void **ret)
+static struct error *map_scratch_file(struct header *header, void **ret)
 {
+	size_t size = header->size;
 	AUTO(drop_fd) int fd = -1;
 	TRY(error_wrap(scratch_file_create(&fd), "short of memory for %" PRIu64 " MiB more", size / MIB + 1));
 	// Reserved now, so that a full disk is an error here and no SIGBUS later.
@@ -57,6 +59,8 @@ static struct error *map_scratch_file(size_t size, void **ret)
 	if (*ret == MAP_FAILED)
 		return error_hint(error_os(errno, "mapping %" PRIu64 " MiB", size / MIB + 1),
 				  "Raise the address space limit (ulimit -v).");
+	header->file = fd;
+	fd = -1;
 	return NULL;
 }
 
@@ -86,7 +90,7 @@ struct error *big_array_create(void *variable, uint64_t count, size_t item_size)
 		header.backing = BACKING_MEMORY;
 	} else {
 		header.backing = BACKING_FILE;
-		TRY(map_scratch_file(header.size, &start));
+		TRY(map_scratch_file(&header, &start));
 	}
 	*(struct header *)start = header;
 	// Children, such as the tracer, have no use for it, and sharing would slow down both fork() and our writes.
@@ -103,6 +107,8 @@ void big_array_destroy(void *array)
 	struct header *header = (struct header *)((uint8_t *)array - HEADER_SIZE);
 	if (header->backing == BACKING_MEMORY)
 		atomic_fetch_sub(&promised, header->size);
+	if (header->backing == BACKING_FILE)
+		close(header->file);
 	if (header->backing == BACKING_MALLOC)
 		free(header);
 	else

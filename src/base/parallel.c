@@ -4,10 +4,13 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "base/budget_guard.h"
+
 struct loop {
 	parallel_task *task;
 	void *context;
 	size_t count;
+	struct budget_guard *guard;
 	atomic_size_t next_index;
 	atomic_uint next_worker;
 	_Atomic(struct error *) error;
@@ -35,10 +38,14 @@ static void *work(void *argument)
 	struct loop *loop = argument;
 	unsigned worker = atomic_fetch_add(&loop->next_worker, 1);
 	while (!atomic_load(&loop->error)) {
-		size_t index = atomic_fetch_add(&loop->next_index, 1);
-		if (index >= loop->count)
-			break;
-		struct error *error = loop->task(loop->context, worker, index);
+		// Before an index is taken, since the tasks of later ones may wait for it.
+		struct error *error = budget_guard_check(loop->guard);
+		if (!error) {
+			size_t index = atomic_fetch_add(&loop->next_index, 1);
+			if (index >= loop->count)
+				break;
+			error = loop->task(loop->context, worker, index);
+		}
 		struct error *none = NULL;
 		if (error && !atomic_compare_exchange_strong(&loop->error, &none, error))
 			error_destroy(error);
@@ -48,7 +55,7 @@ static void *work(void *argument)
 
 struct error *parallel_for(size_t count, parallel_task *task, void *context)
 {
-	struct loop loop = { .task = task, .context = context, .count = count };
+	struct loop loop = { .task = task, .context = context, .count = count, .guard = budget_guard_current() };
 	pthread_t helpers[PARALLEL_MAX_WORKERS];
 	size_t wanted = MIN(parallel_workers(), count);
 	size_t started = 0;

@@ -1,3 +1,4 @@
+#include "capture/brink.h"
 #include "capture/capture.h"
 #include "capture/capture_memory.h"
 #include "capture/dump_capture.h"
@@ -7,23 +8,6 @@
 #include "process/container.h"
 
 #define MOST_TAKES 5
-#define LEAST_MEMORY (24 * MIB)
-
-/** Short of this, we would only make the target thrash and then be killed. */
-static struct error *check_room(void)
-{
-	struct memory_room room = cgroup_room(CGROUP_OF_SELF);
-	struct error *error = NULL;
-	if (room.shared_oom && !room.bytes)
-		error = error_create(ERROR_NOMEM,
-				     "this cgroup is close to its memory limit, and if heapwhy were killed "
-				     "for that, every process in it would be (memory.oom.group)");
-	else if (room.to_brink < LEAST_MEMORY)
-		error = error_create(ERROR_NOMEM, "only %d MiB of memory are left here, and a snapshot needs %d",
-				     (int)(room.to_brink / MIB), (int)(LEAST_MEMORY / MIB));
-	return error_hint(error,
-			  "Run heapwhy from the host or from another container, such as one of `kubectl debug`.");
-}
 
 static void describe(const struct freeze *freeze, const struct runtime *runtime, struct snapshot *snapshot)
 {
@@ -56,7 +40,9 @@ static struct error *take(struct process *process, const struct capture_options 
 		return error_hint(error_not_found("process %d no longer runs .NET", process->pid),
 				  "Run `heapwhy ps` to see the .NET processes.");
 	TRY(heap_check_runtime(&runtime));
-	TRY(check_room());
+	TRY(brink_check_start());
+	AUTO(brink_deinit) struct brink brink;
+	brink_init(&brink, process, options->output_is_memory);
 	const struct target_files files = { .root = process->root };
 	const struct dac_search search = { &runtime, &process->mappings, files, options->dac };
 	AUTO(drop_dac) struct dac *dac = NULL;
@@ -82,7 +68,7 @@ static struct error *take(struct process *process, const struct capture_options 
 			*ret = TAKE(snapshot);
 			return NULL;
 		}
-		TRY(check_room());
+		TRY(brink_check_start());
 	}
 }
 

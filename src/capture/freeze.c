@@ -1,5 +1,6 @@
 #include "capture/freeze.h"
 
+#include "base/budget_guard.h"
 #include "base/clock.h"
 #include "clr/tags.h"
 #include "process/pause.h"
@@ -80,6 +81,7 @@ static struct error *await_walkable(struct attempts *attempts)
 						       "process %d has been moving its objects for minutes on end",
 						       attempts->freeze->process->pid),
 					  "Try again. If it is stopped or in a debugger, let it run first.");
+		TRY(budget_guard_check(budget_guard_current()));
 		TRY(look_afresh(attempts, &walkable));
 		if (walkable)
 			return NULL;
@@ -127,7 +129,7 @@ static struct error *rehearse(struct attempts *attempts)
 {
 	for (unsigned tries = 1;; tries++) {
 		struct error *error = rehearse_once(attempts);
-		if (!error || error->kind == ERROR_TIMEOUT || tries == MOST_REHEARSALS ||
+		if (!error || error->kind == ERROR_TIMEOUT || error->kind == ERROR_NOMEM || tries == MOST_REHEARSALS ||
 		    process_has_exited(attempts->freeze->process))
 			return error;
 		error_destroy(error);

@@ -14,6 +14,7 @@
 #define CHUNK_PAGES (CHUNK / MEMORY_PAGE)
 #define PREFAULT_STEP (32 * MIB)
 #define LEAST_SLACK (16 * MIB)
+#define WRITES_IN_FLIGHT (8 * CHUNK) // to wait for each would make the pause the sum of the disk's latencies
 
 struct copied_range {
 	uint64_t position; // in the copy
@@ -62,9 +63,11 @@ static struct error *prepare_memory(struct heap_copy *copy, uint64_t expected, u
 	return error;
 }
 
-static struct error *prepare_file(struct heap_copy *copy, uint64_t capacity)
+static struct error *prepare_file(struct heap_copy *copy, uint64_t capacity, bool is_forced)
 {
-	TRY(scratch_file_create(&copy->file));
+	AUTO(drop_memory)
+	char *shortage = xasprintf("no memory to spare for a copy of the heap (%" PRIu64 " MiB)", capacity / MIB + 1);
+	TRY(error_wrap(scratch_file_create(&copy->file), "%s", is_forced ? "streaming the heap" : shortage));
 	int code = posix_fallocate(copy->file, 0, (off_t)capacity);
 	if (code)
 		return error_os(code, "reserving %" PRIu64 " MiB for a copy of the heap in a temporary file",
@@ -82,7 +85,7 @@ struct error *heap_copy_prepare(struct heap_copy *copy, enum capture_mode mode, 
 	if (mode == CAPTURE_COPY)
 		TRY(prepare_memory(copy, expected, capacity));
 	else if (mode == CAPTURE_STREAM || error_discard(prepare_memory(copy, expected, capacity)))
-		TRY(prepare_file(copy, capacity));
+		TRY(prepare_file(copy, capacity, mode == CAPTURE_STREAM));
 	copy->capacity = capacity;
 	return NULL;
 }
@@ -140,10 +143,12 @@ static struct error *write_chunk(const struct heap_copy *copy, const uint8_t *wi
 		done += (uint64_t)put;
 	}
 	// Cached pages count against our cgroup, and dirty ones cannot be dropped when the target needs the memory.
-	if (start >= copy->cacheable_bytes) {
-		sync_file_range(copy->file, (off_t)start, (off_t)size,
-				SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
-		posix_fadvise(copy->file, (off_t)start, (off_t)size, POSIX_FADV_DONTNEED);
+	if (start >= copy->cacheable_bytes)
+		sync_file_range(copy->file, (off_t)start, (off_t)size, SYNC_FILE_RANGE_WRITE);
+	if (start >= copy->cacheable_bytes + WRITES_IN_FLIGHT) {
+		off_t earlier = (off_t)(start - WRITES_IN_FLIGHT);
+		sync_file_range(copy->file, earlier, CHUNK, SYNC_FILE_RANGE_WRITE_AND_WAIT);
+		posix_fadvise(copy->file, earlier, CHUNK, POSIX_FADV_DONTNEED);
 	}
 	return NULL;
 }

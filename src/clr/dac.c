@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/big_array.h"
+#include "base/budget_guard.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "clr/dac_sandbox.h"
@@ -279,6 +280,7 @@ struct error *dac_ask_each(struct dac *dac, enum dac_operation operation, const 
 	unsigned crashes = 0;
 	size_t repeated = SIZE_MAX;
 	for (size_t next = 0; next < questions->count;) {
+		TRY(budget_guard_check(budget_guard_current()));
 		TRY(ensure_host(dac));
 		dac->watch_for_spin = true;
 		AUTO(drop_error) struct error *error = ask_batch(dac, operation, questions, &next, handler, context);

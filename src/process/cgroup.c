@@ -269,13 +269,90 @@ struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter)
 	return usage;
 }
 
+char *cgroup_meter_folder(struct cgroup_meter *meter, bool *is_v1, uint64_t *limit)
+{
+	struct cgroup group = charged_group(meter, limit);
+	*is_v1 = group.is_v1;
+	return group.path;
+}
+
 char *cgroup_charged_folder(const struct process *process, bool *is_v1, uint64_t *limit)
 {
 	struct cgroup_meter *meter = cgroup_meter_create(process);
-	struct cgroup group = charged_group(meter, limit);
+	char *folder = cgroup_meter_folder(meter, is_v1, limit);
 	cgroup_meter_destroy(meter);
-	*is_v1 = group.is_v1;
-	return group.path;
+	return folder;
+}
+
+bool cgroup_counters_follow(struct cgroup_counters *counters, const struct cgroup_meter *meter)
+{
+	const struct cgroup *group = &meter->group;
+	if (!group->path || (counters->path && strcmp(counters->path, group->path) == 0))
+		return false;
+	cgroup_counters_deinit(counters);
+	int folder = open(group->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	*counters = (struct cgroup_counters){
+		.path = xstrdup(group->path),
+		.folder = folder,
+		.events = openat(folder, group->is_v1 ? "memory.oom_control" : "memory.events", O_RDONLY | O_CLOEXEC),
+		.usage =
+			openat(folder, group->is_v1 ? "memory.usage_in_bytes" : "memory.current", O_RDONLY | O_CLOEXEC),
+		.is_v1 = group->is_v1,
+	};
+	return true;
+}
+
+void cgroup_counters_deinit(struct cgroup_counters *counters)
+{
+	free(TAKE(counters->path));
+	drop_fd(&counters->folder);
+	drop_fd(&counters->events);
+	drop_fd(&counters->usage);
+}
+
+/** What follows @key in a short file, or -1. */
+static int64_t reread_number(int fd, const char *key)
+{
+	char text[512] = "";
+	const char *value = pread(fd, text, sizeof(text) - 1, 0) > 0 ? keyed_text(text, key) : NULL;
+	return value ? strtoll(value, NULL, 10) : -1;
+}
+
+static uint64_t number_in(int folder, const char *name)
+{
+	AUTO(drop_memory) char *text = read_text(folder, name);
+	return strtoull(text, NULL, 10);
+}
+
+int64_t cgroup_counters_kills(const struct cgroup_counters *counters)
+{
+	return reread_number(counters->events, "oom_kill ");
+}
+
+uint64_t cgroup_counters_usage(const struct cgroup_counters *counters)
+{
+	int64_t usage = reread_number(counters->usage, "");
+	return (uint64_t)MAX(usage, 0);
+}
+
+uint64_t cgroup_counters_peak(const struct cgroup_counters *counters)
+{
+	return number_in(counters->folder, counters->is_v1 ? "memory.max_usage_in_bytes" : "memory.peak");
+}
+
+uint64_t cgroup_counters_limit(const struct cgroup_counters *counters)
+{
+	return number_in(counters->folder, counters->is_v1 ? "memory.limit_in_bytes" : "memory.max");
+}
+
+void cgroup_counters_list(const struct cgroup_counters *counters, struct u32_vec *pids)
+{
+	AUTO(drop_memory) char *text = read_text(counters->folder, "cgroup.procs");
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		uint32_t pid = (uint32_t)strtoul(line, NULL, 10);
+		if (pid)
+			u32_vec_push(pids, pid);
+	}
 }
 
 static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)
@@ -285,22 +362,24 @@ static uint64_t less_margin(uint64_t headroom, uint64_t limit, bool shared_oom)
 }
 
 /** Page cache counts as used, but the kernel can drop what is clean: at no cost if it is idle. */
-static void limit_room(struct memory_room *room, struct cgroup *group, uint64_t limit)
+static void limit_room(struct memory_room *room, struct cgroup *group, uint64_t limit, uint64_t own_mapped)
 {
 	uint64_t used = memory_used(group);
 	const char *stat = cgroup_text(group, "memory.stat");
 	uint64_t idle = idle_cache(group, stat);
 	uint64_t active = keyed_number(stat, group->is_v1 ? "total_active_file " : "active_file ");
-	uint64_t mapped = keyed_number(stat, group->is_v1 ? "total_mapped_file " : "file_mapped ");
-	uint64_t dirty = keyed_number(stat, group->is_v1 ? "total_dirty " : "file_dirty ");
+	uint64_t mapped = less(keyed_number(stat, group->is_v1 ? "total_mapped_file " : "file_mapped "), own_mapped);
+	uint64_t dirty = keyed_number(stat, group->is_v1 ? "total_dirty " : "file_dirty ") +
+			 keyed_number(stat, group->is_v1 ? "total_writeback " : "file_writeback ");
+	room->dirty = MAX(room->dirty, dirty);
 	uint64_t bytes = less_margin(less(limit + less(idle, dirty), used), limit, room->shared_oom);
 	uint64_t to_brink = less(limit + less(idle + less(active, mapped), dirty), used);
 	room->bytes = MIN(room->bytes, bytes);
 	room->to_brink = MIN(room->to_brink, to_brink);
 }
 
-/** Takes over @innermost. */
-static struct memory_room room_in(struct cgroup innermost)
+/** Takes over @innermost. The pages of files that only we have mapped, @own_mapped, are of no use to anyone else. */
+static struct memory_room room_in(struct cgroup innermost, uint64_t own_mapped)
 {
 	AUTO(drop_memory) char *machine = read_text(AT_FDCWD, "/proc/meminfo");
 	struct memory_room room = { .to_brink = UNLIMITED };
@@ -316,19 +395,21 @@ static struct memory_room room_in(struct cgroup innermost)
 		uint64_t soft = cgroup_limit(&group, "memory.high");
 		uint64_t limit = MIN(hard, soft);
 		if (limit != UNLIMITED)
-			limit_room(&room, &group, limit);
+			limit_room(&room, &group, limit, own_mapped);
 	}
 	return room;
 }
 
 struct memory_room cgroup_room(const char *proc_folder)
 {
-	return room_in(cgroup_find_at(proc_folder, "memory"));
+	AUTO(drop_memory) char *path = xasprintf("%s/status", proc_folder);
+	AUTO(drop_memory) char *status = read_text(AT_FDCWD, path);
+	return room_in(cgroup_find_at(proc_folder, "memory"), keyed_number(status, "RssFile:") * KIB);
 }
 
 struct memory_room cgroup_room_of(const struct process *process)
 {
-	return room_in(memory_group_of(process));
+	return room_in(memory_group_of(process), 0);
 }
 
 unsigned cgroup_cpus(const char *proc_folder)

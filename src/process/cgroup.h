@@ -28,11 +28,35 @@ void cgroup_meter_destroy(struct cgroup_meter *meter);
 struct cgroup_usage cgroup_meter_read(struct cgroup_meter *meter);
 
 /** The folder of the group that cgroup_usage is about, to free(); or NULL. *@limit is 0 if there is none. */
+char *cgroup_meter_folder(struct cgroup_meter *meter, bool *is_v1, uint64_t *limit);
+/** The same, once. */
 char *cgroup_charged_folder(const struct process *process, bool *is_v1, uint64_t *limit);
+
+/** The files of a process's own memory group. They are held open, since the way to them may end with the process. */
+struct cgroup_counters {
+	char *path;
+	int folder, events, usage;
+	bool is_v1;
+};
+#define CGROUP_COUNTERS_NONE ((struct cgroup_counters){ .folder = -1, .events = -1, .usage = -1 })
+
+/** Opens those of the group that @meter last found its process in, and tells whether that is another than before. */
+bool cgroup_counters_follow(struct cgroup_counters *counters, const struct cgroup_meter *meter);
+void cgroup_counters_deinit(struct cgroup_counters *counters);
+
+/** How many of its processes the OOM killer has killed, for any limit or for the machine; -1 if the group is gone. */
+int64_t cgroup_counters_kills(const struct cgroup_counters *counters);
+/** These are 0 if unknown, and count all page cache. */
+uint64_t cgroup_counters_usage(const struct cgroup_counters *counters);
+uint64_t cgroup_counters_peak(const struct cgroup_counters *counters);
+uint64_t cgroup_counters_limit(const struct cgroup_counters *counters);
+/** Appends the pids of its processes. */
+void cgroup_counters_list(const struct cgroup_counters *counters, struct u32_vec *pids);
 
 struct memory_room {
 	uint64_t bytes;    // the least headroom over our cgroup, its ancestors and the machine, less a margin
 	uint64_t to_brink; // the same without a margin, and at the cost of page cache that is in use
+	uint64_t dirty;    // the most page cache, of any of the groups, that would count as free once written
 	bool shared_oom;   // memory.oom.group is set: if we are killed, so is everything beside us
 };
 
