@@ -129,7 +129,9 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 		has_exited |= mark->kind == MARK_EXIT;
 		history->last_marks[mark->kind] = *mark;
 	}
-	if (history->is_waiting && !has_exited)
+	fate_log_add(&history->fate, activity, tick);
+	// A process that is killed frees nothing first.
+	if (history->is_waiting && (!has_exited || history->fate.marked.kind == FATE_OOM_KILLED))
 		apply(history, activity, &history->waiting);
 	history->is_waiting = !tick->lacks_changes && !has_exited;
 	if (history->is_waiting) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/trend.h"
-#include "model/activity.h"
+#include "model/fate.h"
 
 #define MOST_CHECKPOINTS 48
 
@@ -67,6 +67,7 @@ struct site_history {
 	struct last_gcs gcs; // from a tick before the latest, so that what they freed is known
 	int64_t lost;        // the time after the start for which the changes of sites are lost to damage
 	struct mark last_marks[MARK_KIND_COUNT]; // by kind; without a text if there was none
+	struct fate_log fate;
 
 	// Private:
 	int64_t started_at, spacing, last_time;

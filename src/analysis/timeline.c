@@ -73,6 +73,7 @@ static void add_mark(struct timeline *timeline, const struct mark *mark)
 static struct error *put(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
 {
 	struct timeline *timeline = CONTAINER_OF(sink, struct timeline, sink);
+	fate_log_add(&timeline->fate, activity, tick);
 	if (tick->is_catch_up || tick_range_place(&timeline->range, tick) != TICK_WITHIN)
 		return NULL;
 	u64_vec_push(&timeline->times, (uint64_t)tick->time);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/tick_range.h"
+#include "model/fate.h"
 
 #define GC_GENERATIONS 3
 
@@ -33,6 +34,7 @@ struct timeline {
 	struct mark_vec libraries;
 	bool has_exit;
 	int64_t exit_code;
+	struct fate_log fate; // of the whole activity
 
 	// Private:
 	size_t most_gcs;

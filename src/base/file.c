@@ -86,12 +86,18 @@ struct error *folder_create(const char *path, mode_t mode)
 	return NULL;
 }
 
-char *file_name_for_now(const char *stem, const char *extension)
+char *file_name_harmless(const char *stem)
 {
-	AUTO(drop_memory) char *safe = xstrndup(stem, 100);
+	char *safe = xstrndup(stem, 100);
 	for (char *at = safe; *at; at++)
 		if (!isalnum((unsigned char)*at) && (at == safe || !strchr(".-", *at)))
 			*at = '_';
+	return safe;
+}
+
+char *file_name_for_now(const char *stem, const char *extension)
+{
+	AUTO(drop_memory) char *safe = file_name_harmless(stem);
 	char when[32];
 	struct tm parts;
 	time_t now = time(NULL);
@@ -132,11 +138,35 @@ void mapped_file_deinit(struct mapped_file *file)
 	*file = (struct mapped_file){ 0 };
 }
 
+void file_mark_being_written(int fd)
+{
+	// A read lock, so that it bars nothing where locks are mandatory.
+	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK });
+}
+
+bool file_is_being_written(int fd)
+{
+	struct flock lock = { .l_type = F_WRLCK };
+	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+static bool is_memory(const struct statfs *file_system)
+{
+	return file_system->f_type == TMPFS_MAGIC || file_system->f_type == RAMFS_MAGIC;
+}
+
+bool file_is_in_memory(int fd)
+{
+	struct statfs file_system;
+	struct stat status;
+	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fstatfs(fd, &file_system) == 0 &&
+	       is_memory(&file_system);
+}
+
 static bool is_on_disk(const char *folder)
 {
 	struct statfs file_system;
-	return statfs(folder, &file_system) == 0 && file_system.f_type != TMPFS_MAGIC &&
-	       file_system.f_type != RAMFS_MAGIC;
+	return statfs(folder, &file_system) == 0 && !is_memory(&file_system);
 }
 
 /** Sets *@path only if the file had to be given a name. */

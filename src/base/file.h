@@ -22,11 +22,21 @@ MUST_USE struct error *file_copy_range(int from, uint64_t offset, uint64_t size,
 /** Makes the folder @path and those above it, as `mkdir -p` does. */
 MUST_USE struct error *folder_create(const char *path, mode_t mode);
 
+/** @stem with anything but letters, digits, dots and hyphens replaced, to free(). */
+NEVER_NULL char *file_name_harmless(const char *stem);
+
 /** "@stem-20261225-093000@extension" with @stem made harmless, and never the name of an existing file. */
 NEVER_NULL char *file_name_for_now(const char *stem, const char *extension);
 
 /** Nanoseconds since 1970. */
 int64_t file_modified_at(const struct stat *status);
+
+/** Until the last copy of @fd is closed, file_is_being_written() says so to whoever else has opened the file. */
+void file_mark_being_written(int fd);
+bool file_is_being_written(int fd);
+
+/** Whether it is a regular file whose bytes count as memory, as on a tmpfs. */
+bool file_is_in_memory(int fd);
 
 struct mapped_file {
 	const uint8_t *data; // NULL for an empty file

@@ -104,7 +104,7 @@ static struct error *open_by_pid(pid_t pid, struct process **ret)
 	return error_hint(error, "Run `heapwhy ps` to see the .NET processes.");
 }
 
-static bool matches(const struct target *target, const char *argument)
+bool target_matches(const struct target *target, const char *argument)
 {
 	size_t length = argument ? strlen(argument) : 0;
 	size_t name_length = strlen(target->process->name);
@@ -133,7 +133,7 @@ static struct error *take_match(struct target_list *list, const char *argument, 
 	struct target *found = NULL;
 	size_t count = 0;
 	VEC_FOR_EACH (target, &list->targets) {
-		if (!matches(target, argument))
+		if (!target_matches(target, argument))
 			continue;
 		found = target;
 		if (++count <= MOST_LISTED)
@@ -168,18 +168,22 @@ static pid_t pid_in(const char *argument)
 	return pid > INT_MAX ? 0 : (pid_t)pid;
 }
 
+bool target_is_pid(const char *argument)
+{
+	return pid_in(argument) && strlen(argument) <= LONGEST_PID;
+}
+
 struct error *target_look_for(const char *argument, bool (*counts)(const struct process *process), struct process **ret)
 {
 	*ret = NULL;
 	TRY(proc_check());
-	pid_t pid = pid_in(argument);
-	if (!pid || strlen(argument) > LONGEST_PID) {
+	if (!target_is_pid(argument)) {
 		AUTO(target_list_deinit) struct target_list list;
 		list_processes(&list, counts);
 		return take_match(&list, argument, ret);
 	}
 	AUTO(drop_process) struct process *process = NULL;
-	TRY(process_open(pid, &process));
+	TRY(process_open(pid_in(argument), &process));
 	if (counts(process))
 		*ret = TAKE(process);
 	return !process || process_state(process->folder, "stat") != 'Z' ? NULL : process_error(process, 0, "opening");

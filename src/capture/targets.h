@@ -26,6 +26,10 @@ MUST_USE struct error *target_find(const char *argument, struct process **ret);
 MUST_USE struct error *target_look_for(const char *argument, bool (*counts)(const struct process *process),
 				       struct process **ret);
 
+/** Whether target_look_for() takes @argument for a pid. Any other is for target_matches(). */
+bool target_is_pid(const char *argument);
+bool target_matches(const struct target *target, const char *argument);
+
 /** False if it has none. */
 bool target_identify_runtime(const struct process *process, struct runtime *ret);
 

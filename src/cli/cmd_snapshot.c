@@ -57,6 +57,7 @@ static struct error *run(const struct arguments *arguments)
 	if (isatty(output.fd))
 		return error_hint(error_usage("a recording is binary, and would go to the terminal"),
 				  "Name a file with -o, or redirect the output.");
+	source_options(input.source)->output_is_memory = file_is_in_memory(output.fd);
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(output.fd, path);
 	terminal_progress("Taking a snapshot of %s", source_argument(input.source));
 	TRY(source_send(input.source, SOURCE_LAST, recording_writer_sink(writer), &input.snapshot));

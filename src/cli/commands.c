@@ -24,6 +24,7 @@
 	X(snapshot_command) \
 	X(run_command) \
 	X(attach_command) \
+	X(watch_command) \
 	X(env_command) \
 	/* in place of Microsoft's tools */ \
 	X(counters_command) \

@@ -10,6 +10,7 @@
 #define EXTENSION ".heapwhy"
 // A segment is about this part of the limit, and so is the room that dropping makes.
 #define SEGMENTS_IN_LIMIT 4
+#define MOST_LEFT_IN_MEMORY MIB // of a failed snapshot. To discard it costs the ticks of its time
 
 struct segment {
 	uint64_t size;
@@ -24,7 +25,7 @@ struct record_file {
 	struct recording_writer *writer;
 	char *stem; // of a name that we chose
 	uint64_t max_size;
-	bool is_published, is_standard_output;
+	bool is_published, is_standard_output, is_in_memory, has_dropped;
 	pthread_mutex_t tick_lock; // keeps ticks out while the file is replaced
 
 	struct segment_vec closed;
@@ -61,6 +62,7 @@ struct error *record_file_open(const char *path, uint64_t max_size, struct recor
 		return error_hint(error_usage("a recording is binary, and would go to the terminal"),
 				  "Name a file with -o, or redirect the output.");
 	output.is_new = !path;
+	file_mark_being_written(output.fd);
 	const char *name = !path ? "the recording" : strcmp(path, "-") == 0 ? "standard output" : path;
 	*ret = xcalloc(1, sizeof(**ret));
 	**ret = (struct record_file){
@@ -69,6 +71,7 @@ struct error *record_file_open(const char *path, uint64_t max_size, struct recor
 		.writer = recording_writer_create(output.fd, name),
 		.max_size = max_size,
 		.is_standard_output = is_standard_output(&output),
+		.is_in_memory = !output.is_stream && file_is_in_memory(output.fd),
 		.tick_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	output = OUTPUT_FILE_NONE;
@@ -150,13 +153,32 @@ struct error *record_file_begin_snapshot(struct record_file *file, struct block_
 {
 	*ret = recording_writer_sink(file->writer);
 	// Should it turn out too large, it can then be dropped without what came before.
-	return drops_segments(file) ? close_segment(file) : NULL;
+	return drops_segments(file) || file->is_in_memory ? close_segment(file) : NULL;
+}
+
+/** A snapshot is given up when memory runs short, and what was written of it to a tmpfs would stay in memory. */
+static struct error *discard_open_segment(struct record_file *file)
+{
+	uint64_t end = 0;
+	off_t start = (off_t)(file->open_start - file->dropped);
+	pthread_mutex_lock(&file->tick_lock);
+	struct error *error = recording_writer_begin_segment(file->writer, file->output.fd, &end);
+	if (!error && (ftruncate(file->output.fd, start) < 0 || lseek(file->output.fd, start, SEEK_SET) < 0))
+		error = error_os(errno, "writing %s", file->output.path);
+	pthread_mutex_unlock(&file->tick_lock);
+	if (error)
+		return error;
+	file->dropped += end - file->open_start;
+	file->open_start = end;
+	return NULL;
 }
 
 struct error *record_file_end_snapshot(struct record_file *file, bool is_whole)
 {
-	if (!is_whole)
-		return recording_writer_abandon(file->writer);
+	if (!is_whole) {
+		TRY(recording_writer_abandon(file->writer));
+		return file->is_in_memory && open_size(file) > MOST_LEFT_IN_MEMORY ? discard_open_segment(file) : NULL;
+	}
 	TRY(recording_writer_commit(file->writer));
 	file->open_snapshots++;
 	file->snapshot_count++;
@@ -168,6 +190,17 @@ static bool is_oversize(const struct record_file *file, const struct segment *se
 	return segment->snapshot_count && segment->size > file->max_size;
 }
 
+/** The last snapshot may be the only one, taken long before the kill that it explains. NULL if it is too large. */
+static const struct segment *find_precious(const struct record_file *file)
+{
+	for (size_t i = file->closed.count; i-- && !file->open_snapshots;) {
+		const struct segment *segment = &file->closed.items[i];
+		if (segment->snapshot_count && !is_oversize(file, segment))
+			return segment->size <= file->max_size / 2 ? segment : NULL;
+	}
+	return NULL;
+}
+
 /** The newest are kept, and one in any case. Tells whether any is not. */
 static bool choose_segments(struct record_file *file)
 {
@@ -175,12 +208,16 @@ static bool choose_segments(struct record_file *file)
 	VEC_FOR_EACH (segment, &file->closed)
 		wanted += is_oversize(file, segment) ? 0 : segment->size;
 	uint64_t room = wanted <= file->max_size ? wanted : file->max_size - file->max_size / SEGMENTS_IN_LIMIT;
+	const struct segment *precious = find_precious(file);
+	uint64_t reserved = precious ? precious->size : 0;
 	bool is_filled = false, drops = false;
 	for (size_t i = file->closed.count; i--;) {
 		struct segment *segment = &file->closed.items[i];
 		bool counts = !is_oversize(file, segment);
-		is_filled |= counts && kept && kept + segment->size > room;
-		segment->is_kept = counts && !is_filled;
+		reserved = segment == precious ? 0 : reserved;
+		is_filled |= counts && kept && kept + reserved + segment->size > room;
+		segment->is_kept =
+			counts && (!is_filled || (segment == precious && kept + segment->size <= file->max_size));
 		kept += segment->is_kept ? segment->size : 0;
 		drops |= !segment->is_kept;
 	}
@@ -195,6 +232,7 @@ static void forget_dropped(struct record_file *file)
 			file->closed.items[kept++] = *segment;
 			continue;
 		}
+		file->has_dropped = true;
 		file->dropped += segment->size;
 		file->snapshot_count -= segment->snapshot_count;
 		file->oversize_count += is_oversize(file, segment) ? segment->snapshot_count : 0;
@@ -217,6 +255,7 @@ static struct error *drop_segments(struct record_file *file)
 {
 	AUTO(output_file_deinit) struct output_file copy = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&copy, file->output.path));
+	file_mark_being_written(copy.fd);
 	uint64_t offset = 0;
 	VEC_FOR_EACH (segment, &file->closed) {
 		if (segment->is_kept)
@@ -260,7 +299,8 @@ struct record_file_facts record_file_facts(const struct record_file *file)
 		.is_standard_output = file->is_standard_output,
 		.is_readable = file->is_published,
 		.is_full = file->max_size && file->output.is_stream && current_size(file) >= file->max_size,
-		.has_dropped = file->dropped > 0,
+		.has_dropped = file->has_dropped,
+		.is_in_memory = file->is_in_memory,
 		.size = current_size(file),
 		.snapshot_count = file->snapshot_count,
 		.oversize_count = file->oversize_count,

@@ -33,6 +33,7 @@ struct record_file_facts {
 	const char *path;  // until the next record_file_tend()
 	const char *label; // for people: the path, or "standard output"
 	bool is_stream;
+	bool is_in_memory;       // on a tmpfs
 	bool is_standard_output; // by any name
 	bool is_readable;        // it has its name, and something in it
 	bool is_full;            // a stream that has reached its size

@@ -92,7 +92,7 @@ struct error *record_launched(struct record_loop *loop, const struct launch_plan
 {
 	*exit_code = EXIT_FAILURE;
 	AUTO(launch_deinit) struct launch launch = { .loop = loop };
-	TRY(recorder_prepare_launch(&loop->plan->recorder, tally_sink(loop->tally), &loop->recorder));
+	TRY(recorder_prepare_launch(&loop->options, tally_sink(loop->tally), &loop->recorder));
 	const struct child_plan child = { plan->words, recorder_variables(loop->recorder), plan->folder,
 					  record_file_facts(loop->file).is_standard_output };
 	record_relay_begin();

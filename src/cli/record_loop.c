@@ -19,7 +19,7 @@ static void note_snapshot_signal(int number)
 	signal_asks_for_snapshot = true;
 }
 
-static void catch_snapshot_signal(void)
+void record_catch_snapshot_signal(void)
 {
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = note_snapshot_signal, .sa_flags = SA_RESTART }, NULL);
 	sigset_t one;
@@ -28,11 +28,18 @@ static void catch_snapshot_signal(void)
 	pthread_sigmask(SIG_UNBLOCK, &one, NULL);
 }
 
+bool record_take_snapshot_signal(void)
+{
+	return atomic_exchange(&signal_asks_for_snapshot, false);
+}
+
 struct error *record_loop_init(struct record_loop *loop, const struct record_plan *plan)
 {
 	*loop = (struct record_loop){ .plan = plan };
-	catch_snapshot_signal();
+	record_catch_snapshot_signal();
 	TRY(record_file_open(plan->output, plan->max_size, &loop->file));
+	loop->options = plan->recorder;
+	loop->options.capture.output_is_memory = record_file_facts(loop->file).is_in_memory;
 	loop->tally = tally_create(record_file_ticks(loop->file));
 	loop->counted_from = clock_now();
 	return NULL;
@@ -103,6 +110,8 @@ static void tend_file(struct record_loop *loop)
 	record_file_name_after(loop->file, view.name, view.pid);
 	check(loop, record_file_tend(loop->file));
 	struct record_file_facts facts = record_file_facts(loop->file);
+	if (facts.is_readable && loop->plan->is_readable)
+		*loop->plan->is_readable = true;
 	if (facts.is_readable && view.pid != loop->announced)
 		announce(loop, view.name, view.pid);
 	// The runtime's own start is no growth.
@@ -132,11 +141,14 @@ static struct memory_reading read_memory(const struct record_loop *loop)
 	tally_read(loop->tally, &view);
 	if (view.time <= loop->bare_until)
 		return (struct memory_reading){ 0 };
-	if (view.limit)
-		return (struct memory_reading){ view.resident, MAX(view.container, view.resident), view.limit };
+	struct memory_reading memory = { view.resident, MAX(view.container, view.resident), view.limit,
+					 fate_heap_bytes(&view.fate.last), view.fate.last.heap_limit };
 	struct sysinfo machine = { 0 };
-	sysinfo(&machine);
-	return (struct memory_reading){ view.resident, view.resident, (uint64_t)machine.totalram * machine.mem_unit };
+	if (!view.limit && sysinfo(&machine) == 0) {
+		memory.used = view.resident;
+		memory.limit = (uint64_t)machine.totalram * machine.mem_unit;
+	}
+	return memory;
 }
 
 static void take_snapshot(struct record_loop *loop, const char *reason)
@@ -175,6 +187,7 @@ static void take_due_snapshot(struct record_loop *loop)
 		[TRIGGER_NONE] = "",
 		[TRIGGER_INTERVAL] = "",
 		[TRIGGER_LEVEL] = " (--snapshot-at)",
+		[TRIGGER_HEAP_LEVEL] = " (--snapshot-at, of the GC's hard limit)",
 		[TRIGGER_GROWTH] = " (--snapshot-on-growth)",
 	};
 	if (!loop->status.has_runtime || loop->announced != loop->status.pid)
@@ -203,7 +216,7 @@ static bool can_go_on(const struct record_loop *loop)
 bool record_loop_step(struct record_loop *loop, const char *hint)
 {
 	loop->status = recorder_status(loop->recorder);
-	loop->is_snapshot_asked |= atomic_exchange(&signal_asks_for_snapshot, false);
+	loop->is_snapshot_asked |= record_take_snapshot_signal();
 	tend_file(loop);
 	if (can_go_on(loop))
 		take_due_snapshot(loop);
@@ -244,7 +257,7 @@ struct error *record_attached(struct record_loop *loop, struct process *process,
 {
 	stop_catch_signals();
 	terminal_progress("Attaching to %s (pid %d)", process->name, process->pid);
-	TRY(recorder_attach(process, &loop->plan->recorder, tally_sink(loop->tally), &loop->recorder));
+	TRY(recorder_attach(process, &loop->options, tally_sink(loop->tally), &loop->recorder));
 	terminal_clear_progress();
 	loop->counted_from = clock_now();
 	stop_ignore_enter();

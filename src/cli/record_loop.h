@@ -14,10 +14,11 @@ struct record_loop {
 	const struct record_plan *plan;
 	struct record_file *file;
 	struct tally *tally;
-	struct recorder *recorder;     // the caller makes it, with tally_sink()
-	struct recorder_status status; // as of the last step
-	struct string_pool warnings;   // all that were printed
-	struct error *failure;         // what ended the recording early
+	struct recorder_options options; // the plan's, and what the file adds
+	struct recorder *recorder;       // the caller makes it, with tally_sink()
+	struct recorder_status status;   // as of the last step
+	struct string_pool warnings;     // all that were printed
+	struct error *failure;           // what ended the recording early
 	size_t snapshots_taken;
 
 	// Private:
@@ -27,6 +28,10 @@ struct record_loop {
 	pid_t announced;
 	bool is_snapshot_asked;
 };
+
+/** From now on SIGUSR1 is noted. The second tells whether one has come since it was last asked. */
+void record_catch_snapshot_signal(void);
+bool record_take_snapshot_signal(void);
 
 /** Opens the output, so that a mistake there costs the target nothing. From now on SIGUSR1 asks for a snapshot. */
 MUST_USE struct error *record_loop_init(struct record_loop *loop, const struct record_plan *plan);

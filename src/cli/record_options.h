@@ -1,4 +1,4 @@
-// The options that `run` and `attach` share, and the plan of a recording that they amount to.
+// The options that `run`, `attach` and `watch` share, and the plan of a recording that they amount to.
 #pragma once
 
 #include "capture/recorder/recorder.h"
@@ -14,7 +14,7 @@ struct record_options {
 	bool no_keys, no_live;
 
 	bool keys;          // run
-	const char *folder; // run, env
+	const char *folder; // run, env, watch
 	bool wait;          // attach
 };
 
@@ -50,6 +50,7 @@ struct record_plan {
 	uint64_t max_size;  // or 0
 	int64_t duration;   // or 0
 	bool shows_live;
+	bool *is_readable; // set as soon as the output is, unless NULL
 };
 
 /** For a command whose `own` is a struct record_options. */

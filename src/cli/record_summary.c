@@ -1,6 +1,7 @@
 #include "cli/record_summary.h"
 
 #include "base/clock.h"
+#include "query/fate_text.h"
 
 #define GROWERS_SHOWN 3
 
@@ -56,7 +57,8 @@ static void suggest(struct answer *answer, const struct tally_view *view, const 
 	AUTO(drop_memory) char *stacks = text_command("stacks", file->path, NULL);
 	AUTO(drop_memory) char *timeline = text_command("timeline", file->path, NULL);
 	bool has_stacks = view->recorded[ACCOUNT_MANAGED] || view->recorded[ACCOUNT_MALLOC];
-	const char *next[] = { file->snapshot_count ? why : NULL, has_stacks ? stacks : NULL, timeline };
+	const char *next[] = { file->snapshot_count || fate_is_out_of_memory(&view->fate) ? why : NULL,
+			       has_stacks ? stacks : NULL, timeline };
 	bool is_first = true;
 	for (size_t i = 0; i < ARRAY_LENGTH(next); i++) {
 		if (!next[i])
@@ -76,6 +78,7 @@ struct error *record_summary_print(const struct record_loop *loop, const struct 
 	struct record_file_facts file = record_file_facts(loop->file);
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	describe_file(&answer, &view, &file);
+	answer_tell_out_of_memory(&answer, &view.fate);
 	describe_memory(&answer, &view);
 	describe_growers(&answer, &view);
 	if (!file.is_stream)

@@ -28,6 +28,7 @@ DEFINE_VEC(place_vec, struct place);
 
 /** For the recorder's thread alone. */
 struct sums {
+	struct fate_log fate;
 	int64_t started_at;
 	struct string_pool names; // a place has the id of its name
 	struct place_vec places;
@@ -186,6 +187,8 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 		sums->started_at = activity->started_at;
 	}
 	take_readings(&sums->view, activity, tick);
+	fate_log_add(&sums->fate, activity, tick);
+	sums->view.fate = fate_of(&sums->fate, activity);
 	add_changes(sums, activity, tick);
 	find_growers(sums, tick->time);
 	snprintf(sums->view.name, sizeof(sums->view.name), "%s", activity->process.name);

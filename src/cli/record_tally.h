@@ -2,7 +2,7 @@
 // Ticks come on the recorder's thread. The functions here may be called from any other.
 #pragma once
 
-#include "model/activity.h"
+#include "model/fate.h"
 
 #define TALLY_GROWERS 8
 
@@ -30,6 +30,7 @@ struct tally_view {
 	bool is_sampled;
 	struct grower growers[TALLY_GROWERS]; // the fastest first
 	size_t grower_count;
+	struct fate fate; // once the recording has ended; its readings are always up to date
 };
 
 struct tally;

@@ -25,6 +25,7 @@
 	"SIGUSR1, or give --snapshot-every."
 
 struct recording {
+	bool was_being_written; // before its size was taken
 	int fd;
 	char *name;
 	struct recording_index index;
@@ -69,6 +70,7 @@ struct error *recording_open(int fd, const char *name, struct recording **ret)
 	AUTO(drop_recording) struct recording *recording = xcalloc(1, sizeof(*recording));
 	recording->name = xstrdup(name);
 	recording->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	recording->was_being_written = file_is_being_written(fd);
 	struct stat status;
 	if (recording->fd < 0 || fstat(fd, &status) < 0)
 		return error_os(errno, "reading %s", name);
@@ -114,6 +116,7 @@ struct error *recording_read_activity(const struct recording *recording, bool wi
 	if (!activity)
 		return error_hint(error_corrupt("%s holds no whole second of activity", recording->name),
 				  "Copy the file again from where it was made, or record again.");
+	activity->is_being_recorded = recording->was_being_written;
 	VEC_FOR_EACH (loss, &index->losses.strings)
 		activity_warn(activity, "%s: %s", recording->name, *loss);
 	if (index->too_new)

@@ -96,8 +96,15 @@ DEFINE_VEC(series_vec, struct series);
 #define SERIES_ANONYMOUS "anonymous" // resident and in no file, plus swapped out
 #define SERIES_CONTAINER "container"
 #define SERIES_LIMIT "limit"
+// What the container is charged for, besides the process.
+#define SERIES_CONTAINER_OTHERS "container_others"
+#define SERIES_CONTAINER_CACHE "container_page_cache"
+#define SERIES_CONTAINER_TMPFS "container_tmpfs"
+#define SERIES_CONTAINER_KERNEL "container_kernel"
+#define SERIES_CONTAINER_SOCKETS "container_sockets"
 #define SERIES_HEAP "heap"
 #define SERIES_HEAP_COMMITTED "heap_committed"
+#define SERIES_HEAP_LIMIT "heap_limit" // the GC's hard limit
 #define SERIES_GEN0 "gen0"
 #define SERIES_GEN1 "gen1"
 #define SERIES_GEN2 "gen2"
@@ -122,12 +129,15 @@ enum mark_kind {
 	MARK_LIBRARY_UNLOADED, // the same
 	MARK_EXIT,             // value: the exit code, 128 + N for signal N, or -1 if unknown
 	MARK_END,              // the recorder finished as it should
+	MARK_OOM_KILL,         // value: the limit, or 0 for the machine's memory; text: a doubt, if there is one
 	MARK_KIND_COUNT,
 };
 
 #define GC_REASON_INDUCED "induced"
 #define GC_REASON_LARGE "large allocation"
 #define GC_REASON_OUT_OF_LARGE "out of large space"
+/** How the reason of a GC begins that is the last before an OutOfMemoryException, unless it frees enough. */
+#define GC_REASON_OUT_OF "out of "
 
 /** Something that happened. */
 struct mark {
@@ -161,6 +171,7 @@ struct activity {
 	struct profile *stacks; // frames, stacks, strings and warnings; it has no samples
 	struct site_vec sites;
 	struct series_vec series;
+	bool is_being_recorded; // set by the reader of a file that a recorder still writes to
 
 	// Private:
 	struct map site_ids, series_ids;

@@ -22,7 +22,7 @@ void child_remember_oom_rank(void)
 	file_read_at(fd, first_oom_rank, sizeof(first_oom_rank) - 1, 0);
 }
 
-static bool restore_oom_rank(void)
+bool child_restore_oom_rank(void)
 {
 	AUTO(drop_fd) int fd = open(OOM_RANK_FILE, O_WRONLY | O_CLOEXEC);
 	return write(fd, first_oom_rank, strlen(first_oom_rank)) > 0;
@@ -74,7 +74,7 @@ struct failure {
 static struct failure become(const struct child_plan *plan, enum bond bond)
 {
 	// Where /proc is read-only, our own rank was not raised either.
-	restore_oom_rank();
+	child_restore_oom_rank();
 	restore_signals();
 	if (bond != BOND_FREE)
 		prctl(PR_SET_PDEATHSIG, SIGTERM);

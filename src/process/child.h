@@ -14,6 +14,8 @@ struct child {
 
 /** Call it before heapwhy offers itself to the OOM killer, so that a child gets the rank that we were started with. */
 void child_remember_oom_rank(void);
+/** Gives this process that rank back, and tells whether it could. */
+bool child_restore_oom_rank(void);
 
 /**
  * Runs @words, found through PATH, with @variable ("NAME=value") added to our environment. Unless it @shares_io, it

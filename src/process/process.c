@@ -151,16 +151,29 @@ static char *read_name(const struct process *process)
 	return xstrdup(program);
 }
 
-static int64_t read_start_time(const struct process *process)
+int64_t process_stat_number(const struct process *process, unsigned index)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	const char *column = stat_columns(process->folder, "stat", &text);
-	for (int i = 0; column && i < STAT_START_TIME; i++)
+	for (unsigned i = 0; column && i < index; i++)
 		column = strchr(column + (*column != 0), ' ');
-	if (!column)
+	return column ? strtoll(column, NULL, 10) : -1;
+}
+
+int64_t process_age(const struct process *process)
+{
+	return clock_read(CLOCK_BOOTTIME) -
+	       process_stat_number(process, STAT_START_TIME) * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+static int64_t read_start_time(const struct process *process)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	int64_t ticks = process_stat_number(process, STAT_START_TIME);
+	if (ticks < 0)
 		return 0;
 	// Whole seconds, as the kernel gives it, so that every run of heapwhy computes the same time.
-	int64_t since_boot = strtoll(column, NULL, 10) * (SECOND / sysconf(_SC_CLK_TCK));
+	int64_t since_boot = ticks * (SECOND / sysconf(_SC_CLK_TCK));
 	if (error_discard(file_read_all("/proc/stat", &text)))
 		return 0;
 	return (int64_t)keyed_number(buffer_text(&text), "btime ") * SECOND + since_boot;

@@ -46,6 +46,12 @@ uint32_t process_inner_thread_id(const struct process *process, pid_t tid);
 /** The state letter, such as 'R', 'T' or 'Z', in the stat file @name below @folder; 0 if it cannot be read. */
 char process_state(int folder, const char *name);
 
+/** Column @index of its stat file, counted from the state; -1 if it cannot be read. */
+int64_t process_stat_number(const struct process *process, unsigned index);
+
+/** Nanoseconds since it started, or up to a hundredth of a second more. */
+int64_t process_age(const struct process *process);
+
 bool process_has_exited(const struct process *process);
 
 /** The error for a failure, with errno @code, of @doing ("reading the memory of") to the process. */

@@ -28,7 +28,7 @@ static void report_deinit(struct report *report)
 	ledger_deinit(&report->ledger);
 }
 
-static struct error *add_rows(struct report *report)
+static struct error *add_rows(struct report *report, const struct ledger_page_vec *pages)
 {
 	static const struct column columns[] = {
 		{ "name", "What", COLUMN_TEXT },
@@ -37,11 +37,18 @@ static struct error *add_rows(struct report *report)
 	};
 	const uint64_t *rows = report->ledger.rows;
 	struct table *all = NULL, *shown = NULL;
+	bool is_over_time = pages->count > 1;
+	if (is_over_time)
+		TRY(query_ledger_pages(pages, report->answer));
+	else
+		answer_blank_line(report->answer);
 	TRY(answer_add_table(report->answer,
 			     &(struct table_layout){ .key = "rows", TABLE_COLUMNS(columns), .not_in_text = true },
 			     LEDGER_ROW_COUNT, 0, &all));
-	TRY(answer_add_table(report->answer, &(struct table_layout){ TABLE_COLUMNS(columns), .not_in_csv = true },
-			     LEDGER_ROW_COUNT, 0, &shown));
+	TRY(answer_add_table(
+		report->answer,
+		&(struct table_layout){ TABLE_COLUMNS(columns), .not_in_text = is_over_time, .not_in_csv = true },
+		LEDGER_ROW_COUNT, 0, &shown));
 	shown->row_count = 0;
 	for (size_t row = 0; row < LEDGER_ROW_COUNT; row++) {
 		TABLE_SET_ROW(all, row, { .text = ledger_row_names[row] }, { rows[row] },
@@ -231,7 +238,8 @@ static struct error *explain_absence(const struct subject *subject, struct answe
 	return NULL;
 }
 
-struct error *query_memory(const struct subject *subject, size_t top, struct answer *answer)
+struct error *query_memory(const struct subject *subject, const struct ledger_page_vec *pages, size_t top,
+			   struct answer *answer)
 {
 	const struct memory_map *map = &subject->snapshot->memory;
 	subject_introduce(subject, answer);
@@ -248,8 +256,7 @@ struct error *query_memory(const struct subject *subject, size_t top, struct ans
 	if (map->swapped)
 		answer_say(answer, STYLE_PLAIN, ", and another %s swapped out", text_bytes(map->swapped).text);
 	answer_line(answer, STYLE_PLAIN, ".");
-	answer_blank_line(answer);
-	TRY(add_rows(&report));
+	TRY(add_rows(&report, pages));
 	TRY(add_generations(&report));
 	TRY(add_arenas(&report));
 	TRY(add_mappings(&report));

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "query/activity_subject.h"
+#include "query/fate_text.h"
 
 #define SPARK_WIDTH 32
 #define SNAPSHOTS_IN_TEXT 8
@@ -39,9 +40,15 @@ static struct course_vec list_courses(const struct timeline *timeline, bool keep
 	const char *const leading[] = {
 		SERIES_CONTAINER,
 		SERIES_LIMIT,
+		SERIES_CONTAINER_OTHERS,
+		SERIES_CONTAINER_CACHE,
+		SERIES_CONTAINER_TMPFS,
+		SERIES_CONTAINER_KERNEL,
+		SERIES_CONTAINER_SOCKETS,
 		SERIES_RESIDENT,
 		SERIES_PEAK_RESIDENT,
 		SERIES_ANONYMOUS,
+		SERIES_HEAP_LIMIT,
 		SERIES_HEAP_COMMITTED,
 		SERIES_HEAP,
 		SERIES_GEN0,
@@ -119,7 +126,8 @@ static const char *sparkline(struct answer *answer, const struct timeline *timel
 static bool is_worth_showing(const struct course *course, const struct timeline_question *question)
 {
 	const char *name = course->line->name;
-	bool is_in_summary = strcmp(name, SERIES_LIMIT) == 0 || strcmp(name, SERIES_PEAK_RESIDENT) == 0;
+	bool is_in_summary = strcmp(name, SERIES_LIMIT) == 0 || strcmp(name, SERIES_PEAK_RESIDENT) == 0 ||
+			     strcmp(name, SERIES_HEAP_LIMIT) == 0;
 	return question->by || !question->top || (!is_in_summary && (course->least != 0 || course->most != 0));
 }
 
@@ -230,6 +238,9 @@ static void summarise_memory(const struct timeline *timeline, struct answer *ans
 		   text_moment((int64_t)timeline->times.items[peak->most_at]).text);
 	if (limit.last > 0)
 		answer_say(answer, STYLE_PLAIN, ". The limit is %s", text_bytes(whole(limit.last)).text);
+	double heap_limit = find_course(timeline, SERIES_HEAP_LIMIT).last;
+	if (heap_limit > 0)
+		answer_say(answer, STYLE_PLAIN, ". The GC's hard limit is %s", text_bytes(whole(heap_limit)).text);
 	answer_line(answer, STYLE_PLAIN, ".");
 }
 
@@ -338,6 +349,10 @@ static struct error *add_events(const struct timeline *timeline, const struct ti
 	bool has_code = timeline->has_exit && timeline->exit_code >= 0;
 	answer_set(answer, "exited", json_boolean(timeline->has_exit));
 	answer_set(answer, "exit_code", has_code ? json_integer(timeline->exit_code) : json_null());
+	struct fate fate = fate_of(&timeline->fate, timeline->activity);
+	if (timeline->range.to && fate.time > timeline->range.to)
+		fate.kind = FATE_UNKNOWN;
+	answer_tell_out_of_memory(answer, &fate);
 	if (has_code)
 		answer_line(answer, STYLE_PLAIN, "The process exited with code %jd.", (intmax_t)timeline->exit_code);
 	else if (timeline->has_exit)
@@ -398,6 +413,8 @@ struct error *query_timeline(const struct timeline *timeline, const struct timel
 	enum account account = question->by ? question->account : most_grown(timeline);
 	if (question->by)
 		subject_suggest(&subject, answer, "stacks", "--kind", account_name(account), NULL);
+	else if (json_is_object(json_object_get(answer->json, "out_of_memory")))
+		subject_suggest(&subject, answer, "why", NULL, NULL);
 	else if (account != ACCOUNT_COUNT)
 		subject_suggest(&subject, answer, "timeline", "--by", "function", "--kind", account_name(account),
 				NULL);

@@ -303,7 +303,8 @@ void why_say_in_words(const struct why_question *question, const struct finding 
 		answer_say(answer, finding->class == CLASS_LEAK || finding->harm ? STYLE_BAD : STYLE_STRONG, "%s",
 			   labels[finding->class]);
 	answer_line(answer, finding->harm == HARM_KILLED ? STYLE_BAD : STYLE_STRONG, "%s.", finding->title);
-	say_line(question->diagnosis->stacks, finding, answer);
+	if (!finding->repeats_another)
+		say_line(question->diagnosis->stacks, finding, answer);
 	// The evidence for a mechanism comes before what follows from it.
 	size_t leading = finding->stack_heading && finding->evidence.count;
 	if (leading)
@@ -319,7 +320,7 @@ void why_say_in_words(const struct why_question *question, const struct finding 
 		say_limit(&finding->limit, answer);
 	if (!finding_is(finding, "large-holder"))
 		answer_line(answer, STYLE_PLAIN, "%s", finding->advice);
-	for (size_t i = 1; i < finding->holders.count; i++)
+	for (size_t i = 1; i < finding->holders.count && !finding->repeats_another; i++)
 		answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
 			    finding->holders.items[i].holder);
 	say_values(finding, answer);
@@ -328,7 +329,7 @@ void why_say_in_words(const struct why_question *question, const struct finding 
 
 void why_show_path(const struct finding *finding, struct answer *answer)
 {
-	if (!finding->holders.count)
+	if (!finding->holders.count || finding->repeats_another)
 		return;
 	const struct path *path = &finding->holders.items[0].path;
 	answer_show_path(answer, path, true);
@@ -338,7 +339,7 @@ void why_show_path(const struct finding *finding, struct answer *answer)
 
 void why_show_stack(const struct why_question *question, const struct finding *finding, struct answer *answer)
 {
-	if (finding->stack == STACK_NONE)
+	if (finding->stack == STACK_NONE || finding->repeats_another)
 		return;
 	const char *heading = finding->stack_is_guessed ? "Such objects are allocated at:" : "Allocated at:";
 	answer_line(answer, STYLE_PLAIN, "%s", finding->stack_heading ?: heading);

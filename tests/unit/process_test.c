@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "process/cgroup.h"
 #include "process/file_root.h"
+#include "process/oom_witness.h"
 #include "synthetic.h"
 
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -144,6 +145,78 @@ static void version_1_is_read_below_its_mount_root(void **state)
 	assert_int_equal(cgroup_cpus("self"), 1);
 }
 
+#define GROUP "v2/pod/cri-containerd-" CONTAINER ".scope"
+
+/** A process of 200 MiB in the pod, whose group has seen two kills. Its pid is ours, for the way to its root. */
+static struct oom_witness *witness_pod(struct process *process)
+{
+	put_pod_of_version_2();
+	put("self/cgroup", "0::/../pod/cri-containerd-" CONTAINER ".scope\n");
+	put("self/mountinfo", "2 1 0:2 /.. %s/v2 rw - cgroup2 cgroup2 rw\n", folder);
+	put("self/statm", "99999 %lu 0\n", 200 * MIB / (uint64_t)getpagesize());
+	put("self/status", "ShdPnd:\t0000000000000000\n");
+	put(GROUP "/memory.events", "low 0\nhigh 0\nmax 90\noom 7\noom_kill 2\noom_group_kill 0\n");
+	*process = (struct process){ .pid = getpid(), .folder = open("self", O_PATH) };
+	return oom_witness_create(process);
+}
+
+static struct process_end end_witness(struct oom_witness *witness, struct process *process, int exit_code)
+{
+	put("self/statm", "0 0 0\n");
+	struct process_end end = oom_witness_conclude(witness, exit_code);
+	oom_witness_destroy(witness);
+	close(process->folder);
+	return end;
+}
+
+static void a_kill_of_version_2_is_seen(void **state)
+{
+	(void)state;
+	struct process process;
+	struct oom_witness *witness = witness_pod(&process);
+	put(GROUP "/memory.events", "oom 8\noom_kill 3\n");
+	put("self/status", "ShdPnd:\t0000000000000100\n");
+	assert_true(oom_witness_poll(witness));
+	struct process_end end = end_witness(witness, &process, 137);
+	assert_int_equal(end.oom, OOM_YES);
+	assert_int_equal(end.limit, 256 * MIB);
+}
+
+static void a_kill_that_it_outlives_is_a_neighbours(void **state)
+{
+	(void)state;
+	struct process process;
+	struct oom_witness *witness = witness_pod(&process);
+	put(GROUP "/memory.events", "oom 8\noom_kill 3\n");
+	assert_false(oom_witness_poll(witness));
+	assert_int_equal(end_witness(witness, &process, 137).oom, OOM_NO);
+}
+
+static void evidence_of_a_kill_is_weighed(void **state)
+{
+	(void)state;
+	static const struct {
+		struct oom_evidence evidence; // exit code, kills, is own, rivals, resident, used, limit
+		enum oom_verdict verdict;
+	} cases[] = {
+		{ { 137, 1, true, 0, 90, 95, 100 }, OOM_YES },
+		{ { -1, 1, true, 0, 90, 95, 100 }, OOM_YES },
+		{ { 137, 1, true, 0, 10, 95, 100 }, OOM_YES },      // a tmpfs had the rest
+		{ { 137, 2, true, 1, 30, 95, 100 }, OOM_YES },      // with its whole group
+		{ { 137, 1, true, 0, 10, 10, 100 }, OOM_PROBABLY }, // in one burst
+		{ { 137, 1, false, 0, 90, 0, 100 }, OOM_PROBABLY }, // by the machine's count
+		{ { 137, 1, false, 0, 10, 10, 100 }, OOM_NO },
+		{ { 137, 1, true, 1, 30, 95, 100 }, OOM_NO }, // the container's first process was, and took it along
+		{ { 137, 0, true, 0, 99, 99, 100 }, OOM_NO },
+		{ { 143, 1, true, 0, 90, 95, 100 }, OOM_NO },
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		const char *doubt = NULL;
+		assert_int_equal(oom_judge(&cases[i].evidence, &doubt), cases[i].verdict);
+		assert_int_equal(*doubt != 0, cases[i].verdict == OOM_PROBABLY);
+	}
+}
+
 static char first_byte(int root, const char *path)
 {
 	char byte = 0;
@@ -199,6 +272,9 @@ int main(void)
 		IN_FOLDER(version_1_is_read_below_its_mount_root),
 		IN_FOLDER(a_target_has_its_limit_and_container),
 		IN_FOLDER(usage_is_that_of_the_tightest_group_less_idle_cache),
+		IN_FOLDER(a_kill_of_version_2_is_seen),
+		IN_FOLDER(a_kill_that_it_outlives_is_a_neighbours),
+		cmocka_unit_test(evidence_of_a_kill_is_weighed),
 		IN_FOLDER(links_stay_inside_the_root),
 		cmocka_unit_test(maps_keep_awkward_paths),
 	};

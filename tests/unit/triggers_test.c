@@ -65,6 +65,21 @@ static void level_fires_once_for_each_rise(void **state)
 	}
 }
 
+static void the_gcs_hard_limit_has_a_level_of_its_own(void **state)
+{
+	(void)state;
+	struct triggers triggers;
+	triggers_init(&triggers, &(struct trigger_rules){ .at_share = 0.8 }, 0);
+	struct memory_reading memory = { 650, 650, 1000, .heap = 599, .heap_limit = 750 };
+	assert_int_equal(triggers_check(&triggers, &memory, 1), TRIGGER_NONE);
+	memory.heap = 601;
+	assert_int_equal(triggers_check(&triggers, &memory, 2), TRIGGER_HEAP_LEVEL);
+	triggers_note_snapshot(&triggers, &memory, 2, 2);
+	assert_int_equal(triggers_check(&triggers, &memory, 3), TRIGGER_NONE);
+	memory.used = 800;
+	assert_int_equal(triggers_check(&triggers, &memory, 4), TRIGGER_LEVEL);
+}
+
 static void growth_counts_from_the_last_snapshot(void **state)
 {
 	(void)state;
@@ -85,6 +100,7 @@ int main(void)
 		cmocka_unit_test(slow_snapshots_leave_half_of_the_time),
 		cmocka_unit_test(missed_intervals_are_not_made_up),
 		cmocka_unit_test(level_fires_once_for_each_rise),
+		cmocka_unit_test(the_gcs_hard_limit_has_a_level_of_its_own),
 		cmocka_unit_test(growth_counts_from_the_last_snapshot),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -116,6 +116,7 @@ struct finding {
 	const char *stack_heading; // for a stack that did not allocate it: "The finalizer thread is at:"
 
 	struct text_vec evidence; // short sentences with figures, for the first screen
+	bool repeats_another;     // its holders and stack are those of a later finding, whose text shows them
 	struct text_vec values;   // samples of the target's data, only if those were asked for
 	struct figure_vec figures;
 	// The command that tells more, and what follows its SOURCE: { "heap", "--dead" }. Without, `why` chooses one.

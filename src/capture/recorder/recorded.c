@@ -17,6 +17,7 @@ struct recorded *recorded_create(struct process *process, const struct recorder_
 	recorded->activity->started_at = clock_wall();
 	recorded->began = clock_now();
 	recorded->next_tick = recorded->began;
+	recorded->witness = oom_witness_create(process);
 	recorded->vitals = vitals_create(process, recorded->activity, recorded->began);
 	return recorded;
 }
@@ -33,6 +34,7 @@ void recorded_destroy(struct recorded *recorded)
 	if (!recorded)
 		return;
 	release_sources(recorded);
+	oom_witness_destroy(recorded->witness);
 	mark_vec_deinit(&recorded->marks);
 	activity_destroy(recorded->activity);
 	process_destroy(recorded->process);
@@ -83,11 +85,12 @@ bool recorded_has_runtime(const struct recorded *recorded)
 
 bool recorded_poll(struct recorded *recorded)
 {
+	bool has_ended = oom_witness_poll(recorded->witness);
 	if (recorded->feed)
 		agent_feed_poll(recorded->feed);
 	if (recorded->sampler)
 		event_sampler_poll(recorded->sampler);
-	if (agent_facts(recorded) & AGENT_IS_EXITING || process_has_exited(recorded->process))
+	if (has_ended || agent_facts(recorded) & AGENT_IS_EXITING)
 		return true;
 	vitals_poll(recorded->vitals, recorded_has_runtime(recorded));
 	return false;
@@ -125,6 +128,14 @@ struct error *recorded_finish(struct recorded *recorded, struct tick_sink *sink)
 		event_sampler_stop(recorded->sampler);
 	vitals_stop(recorded->vitals);
 	return put_tick(recorded, sink, true);
+}
+
+void recorded_mark_end(const struct process_end *end, int64_t began, struct mark_vec *marks)
+{
+	int64_t time = MAX(end->time - began, 0);
+	if (end->oom)
+		mark_vec_push(marks, (struct mark){ MARK_OOM_KILL, time, 0, (int64_t)end->limit, end->doubt });
+	mark_vec_push(marks, (struct mark){ MARK_EXIT, time, 0, end->exit_code, "" });
 }
 
 static uint32_t copy_stack(const struct profile *from, uint32_t stack, struct profile *to)

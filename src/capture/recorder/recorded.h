@@ -5,6 +5,7 @@
 #include "capture/recorder/event_sampler.h"
 #include "capture/recorder/recorder.h"
 #include "capture/recorder/vitals.h"
+#include "process/oom_witness.h"
 
 struct recorded {
 	struct process *process;
@@ -15,6 +16,7 @@ struct recorded {
 	bool has_rival;           // a warning has named another .NET program of the command
 	struct mark_vec marks;    // for the next tick
 
+	struct oom_witness *witness;
 	struct vitals *vitals;
 	struct agent_feed *feed;       // or NULL
 	struct event_sampler *sampler; // or NULL
@@ -41,8 +43,11 @@ bool recorded_poll(struct recorded *recorded);
 
 MUST_USE struct error *recorded_tick(struct recorded *recorded, struct tick_sink *sink);
 
-/** Gives the last tick, and lets go of the process. Only the activity is then left. */
+/** Gives the last tick, and lets go of the process. Only the activity and the witness are then left. */
 MUST_USE struct error *recorded_finish(struct recorded *recorded, struct tick_sink *sink);
+
+/** Adds the marks of @end to @marks, for an activity that @began then by clock_now(). */
+void recorded_mark_end(const struct process_end *end, int64_t began, struct mark_vec *marks);
 
 /** Replaces the agent's sites among the origins of @snapshot by stacks. */
 void recorded_name_origins(struct recorded *recorded, struct snapshot *snapshot);

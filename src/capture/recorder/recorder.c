@@ -220,8 +220,12 @@ static void *serve(void *context)
 	pthread_mutex_lock(&recorder->lock);
 	while (!recorder->is_stopping && !recorder->failure) {
 		step(recorder);
+		struct pollfd waits[] = {
+			{ recorder->launch.socket, POLLIN, 0 },
+			{ recorder->is_open ? oom_witness_alarm(recorder->recorded->witness) : -1, POLLIN, 0 },
+		};
 		pthread_mutex_unlock(&recorder->lock);
-		poll(&(struct pollfd){ recorder->launch.socket, POLLIN, 0 }, 1, POLL_MILLISECONDS);
+		poll(waits, ARRAY_LENGTH(waits), POLL_MILLISECONDS);
 		pthread_mutex_lock(&recorder->lock);
 	}
 	publish_status(recorder);
@@ -392,10 +396,18 @@ struct error *recorder_finish(struct recorder *recorder, int exit_code)
 	if (!recorded || recorder->failure)
 		return TAKE(recorder->failure);
 	AUTO(tick_deinit) struct tick tick = { .time = clock_now() - recorded->began };
-	if (recorder->has_exited)
-		mark_vec_push(&tick.marks,
-			      (struct mark){ MARK_EXIT, tick.time, 0,
-					     recorded->process->pid == recorder->child ? exit_code : -1, "" });
+	if (recorder->has_exited) {
+		bool is_child = recorded->process->pid == recorder->child;
+		struct process_end end = oom_witness_conclude(recorded->witness, is_child ? exit_code : -1);
+		end.time = MIN(end.time, recorded->began + tick.time);
+		recorded_mark_end(&end, recorded->began, &tick.marks);
+		// One that dies of a signal has had no last tick.
+		if (end.exit_code > 128 && end.resident)
+			reading_vec_push(
+				&tick.readings,
+				(struct reading){ activity_add_series(recorded->activity, SERIES_RESIDENT, "bytes"),
+						  (double)end.resident });
+	}
 	mark_vec_push(&tick.marks, (struct mark){ MARK_END, tick.time, 0, 0, "" });
 	return recorder->sink->put(recorder->sink, recorded->activity, &tick);
 }

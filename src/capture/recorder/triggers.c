@@ -18,6 +18,20 @@ static double nearness(const struct trigger_rules *rules, const struct memory_re
 	return 0;
 }
 
+/** In a container the GC stops at three quarters of the limit, so a managed leak never fills the container. */
+static double heap_nearness(const struct trigger_rules *rules, const struct memory_reading *memory)
+{
+	if (rules->at_share > 0 && memory->heap_limit)
+		return (double)memory->heap / (rules->at_share * (double)memory->heap_limit);
+	return 0;
+}
+
+static bool has_reached(double nearness, bool *is_spent)
+{
+	*is_spent &= nearness >= REARM_BELOW;
+	return nearness >= 1 && !*is_spent;
+}
+
 void triggers_init(struct triggers *triggers, const struct trigger_rules *rules, int64_t now)
 {
 	*triggers = (struct triggers){ .rules = *rules, .next_at = later_by(now, rules->every) };
@@ -29,10 +43,10 @@ enum trigger triggers_check(struct triggers *triggers, const struct memory_readi
 	if (memory->resident) {
 		if (!triggers->baseline)
 			triggers->baseline = memory->resident;
-		if (nearness(rules, memory) < REARM_BELOW)
-			triggers->level_is_spent = false;
-		if (nearness(rules, memory) >= 1 && !triggers->level_is_spent)
+		if (has_reached(nearness(rules, memory), &triggers->level_is_spent))
 			return TRIGGER_LEVEL;
+		if (has_reached(heap_nearness(rules, memory), &triggers->heap_level_is_spent))
+			return TRIGGER_HEAP_LEVEL;
 		if (rules->growth > 0 && (double)memory->resident >= (double)triggers->baseline * (1 + rules->growth))
 			return TRIGGER_GROWTH;
 	}
@@ -43,6 +57,7 @@ void triggers_note_snapshot(struct triggers *triggers, const struct memory_readi
 {
 	triggers->baseline = memory->resident;
 	triggers->level_is_spent |= nearness(&triggers->rules, memory) >= 1;
+	triggers->heap_level_is_spent |= heap_nearness(&triggers->rules, memory) >= 1;
 	int64_t every = triggers->rules.every;
 	if (every && began >= triggers->next_at)
 		triggers->next_at = later_by(began - (began - triggers->next_at) % every, every);

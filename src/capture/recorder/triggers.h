@@ -7,19 +7,21 @@
 struct trigger_rules {
 	int64_t every;     // nanoseconds
 	uint64_t at_bytes; // of resident memory
-	double at_share;   // of the limit
+	double at_share;   // of the container's limit, and of the GC's
 	double growth;     // of resident memory, since the last snapshot or else the first reading
 };
 
 struct memory_reading {
-	uint64_t resident;    // of the process; 0 if nothing has been read yet
-	uint64_t used, limit; // of its container, or without a limit there, `resident` and the machine's memory
+	uint64_t resident;         // of the process; 0 if nothing has been read yet
+	uint64_t used, limit;      // of its container, or without a limit there, `resident` and the machine's memory
+	uint64_t heap, heap_limit; // the size of the GC heap, and its hard limit or 0
 };
 
 enum trigger {
 	TRIGGER_NONE,
 	TRIGGER_INTERVAL,
 	TRIGGER_LEVEL,
+	TRIGGER_HEAP_LEVEL,
 	TRIGGER_GROWTH,
 };
 
@@ -28,7 +30,7 @@ struct triggers {
 	// Private:
 	int64_t next_at;
 	uint64_t baseline;
-	bool level_is_spent;
+	bool level_is_spent, heap_level_is_spent;
 };
 
 void triggers_init(struct triggers *triggers, const struct trigger_rules *rules, int64_t now);

@@ -4,9 +4,10 @@
 #include <stdio.h>
 
 #include "capture/recorder/event_feed.h"
+#include "clr/gc_limit.h"
 #include "formats/gc_log.h"
 #include "formats/runtime_readings.h"
-#include "process/cgroup.h"
+#include "process/container.h"
 
 #define COUNTERS "EventCounters\\" RUNTIME_COUNTERS ",EventCounters\\Microsoft.AspNetCore.Hosting"
 // Each thread that writes takes 100 KB or more of it until the next flush, and server GC has one for each processor.
@@ -32,6 +33,7 @@ struct vitals {
 	struct activity *activity;
 	int64_t began;
 	struct cgroup_meter *container;
+	uint64_t heap_limit;         // or 0
 	size_t descriptors, sockets; // 0 and 0 if unknown
 	int64_t count_descriptors_at;
 
@@ -160,6 +162,7 @@ void vitals_poll(struct vitals *vitals, bool has_runtime)
 	if (!has_runtime || vitals->has_counters || vitals->is_stopped)
 		return;
 	if (!vitals->feed) {
+		vitals->heap_limit = gc_limit_of(vitals->process, cgroup_meter_read(vitals->container).limit).bytes;
 		vitals->feed_began = clock_now();
 		vitals->feed = start_feed(vitals, true, may_start_counters(vitals));
 	} else if (may_start_counters(vitals)) {
@@ -180,12 +183,11 @@ static void add_reading(struct vitals *vitals, struct tick *tick, const char *na
 }
 
 /** False if the process is gone. */
-static bool read_status(struct vitals *vitals, struct tick *tick)
+static bool read_status(struct vitals *vitals, struct tick *tick, struct buffer *text)
 {
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (error_discard(process_read_file(vitals->process, "status", &text)))
+	if (error_discard(process_read_file(vitals->process, "status", text)))
 		return false;
-	const char *status = buffer_text(&text);
+	const char *status = buffer_text(text);
 	if (!keyed_text(status, "VmRSS:"))
 		return false;
 	uint64_t anonymous = keyed_number(status, "RssAnon:") + keyed_number(status, "VmSwap:");
@@ -226,13 +228,30 @@ static void read_descriptors(struct vitals *vitals, struct tick *tick)
 	add_reading(vitals, tick, SERIES_SOCKETS, "", (double)vitals->sockets);
 }
 
-static void read_container(struct vitals *vitals, struct tick *tick)
+static void read_container(struct vitals *vitals, struct tick *tick, const char *status)
 {
-	struct cgroup_usage usage = cgroup_meter_read(vitals->container);
-	if (usage.bytes)
-		add_reading(vitals, tick, SERIES_CONTAINER, "bytes", (double)usage.bytes);
-	if (usage.limit)
-		add_reading(vitals, tick, SERIES_LIMIT, "bytes", (double)usage.limit);
+	static const char *const charges[CHARGE_COUNT] = {
+		[CHARGE_OTHER_PROCESSES] = SERIES_CONTAINER_OTHERS,
+		[CHARGE_PAGE_CACHE] = SERIES_CONTAINER_CACHE,
+		[CHARGE_TMPFS] = SERIES_CONTAINER_TMPFS,
+		[CHARGE_KERNEL] = SERIES_CONTAINER_KERNEL,
+		[CHARGE_SOCKETS] = SERIES_CONTAINER_SOCKETS,
+	};
+	bool is_v1 = false;
+	uint64_t limit = 0;
+	AUTO(drop_memory) char *folder = cgroup_meter_folder(vitals->container, &is_v1, &limit);
+	struct container_memory container =
+		folder ? container_memory_at(folder, is_v1, status) : (struct container_memory){ 0 };
+	// A process that is dying still shows its size, while the container already has the memory back.
+	if (process_has_exited(vitals->process))
+		return;
+	if (container.used > container.idle_cache)
+		add_reading(vitals, tick, SERIES_CONTAINER, "bytes", (double)(container.used - container.idle_cache));
+	if (limit)
+		add_reading(vitals, tick, SERIES_LIMIT, "bytes", (double)limit);
+	for (enum charge charge = 0; charge < CHARGE_COUNT && container.used; charge++)
+		if (charges[charge])
+			add_reading(vitals, tick, charges[charge], "bytes", (double)container.charges[charge]);
 }
 
 static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *state)
@@ -276,10 +295,13 @@ static void read_runtime(struct vitals *vitals, struct tick *tick, int64_t clock
 
 void vitals_read(struct vitals *vitals, struct tick *tick)
 {
-	if (read_status(vitals, tick)) {
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	if (read_status(vitals, tick, &status)) {
+		read_container(vitals, tick, buffer_text(&status));
 		read_descriptors(vitals, tick);
-		read_container(vitals, tick);
 	}
+	if (vitals->heap_limit)
+		add_reading(vitals, tick, SERIES_HEAP_LIMIT, "bytes", (double)vitals->heap_limit);
 	if (!vitals->feed)
 		return;
 	struct event_feed_state state = event_feed_state(vitals->feed);

@@ -1,0 +1,39 @@
+// One process of a watch, from the start of its recording to the end.
+//
+// The recorder is a child process. It offers itself to the OOM killer as any heapwhy does, while the watch, which needs
+// next to no memory, stays to see what becomes of the target and adds that to the file. A snapshot or a crash of one
+// recorder also holds up no other.
+#pragma once
+
+#include "cli/record_options.h"
+#include "model/fate.h"
+#include "process/child.h"
+#include "process/oom_witness.h"
+
+struct watch_shift {
+	struct process *process;
+	char *path;
+
+	// Once it is over:
+	bool has_recording;
+	struct fate fate;
+	struct error *failure; // or NULL
+
+	// Private:
+	struct child recorder;
+	struct shift_report *report;
+	struct oom_witness *witness;
+	int64_t next_look, orphaned_at;
+	bool is_stopping;
+};
+
+/** Takes over @process and @path. A failure shows as a shift that is over. */
+NEVER_NULL struct watch_shift *watch_shift_begin(const struct record_plan *plan, struct process *process, char *path);
+/** Accepts NULL. */
+void watch_shift_destroy(struct watch_shift *shift);
+
+/** Call it often, until it tells that the shift is over. It does not wait for the recorder. */
+bool watch_shift_step(struct watch_shift *shift);
+
+void watch_shift_ask_snapshot(const struct watch_shift *shift);
+void watch_shift_stop(struct watch_shift *shift);

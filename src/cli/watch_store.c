@@ -1,0 +1,182 @@
+#include "cli/watch_store.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "cli/terminal.h"
+#include "formats/recording.h"
+
+#define EXTENSION ".heapwhy"
+#define OWN_EXTENSION ".watch" EXTENSION // no file without it is ever removed
+#define NEXT_EXTENSION ".next" EXTENSION
+#define MOST_KEPT 100 // for each target: one that fails at its start leaves a small file every few seconds
+
+struct kept_file {
+	const char *path;
+	uint64_t size;
+	int64_t modified_at;
+	enum worth worth;
+};
+DEFINE_VEC(kept_file_vec, struct kept_file);
+
+struct fate_reader {
+	struct tick_sink sink;
+	struct fate_log log;
+};
+
+static struct error *note_tick(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
+{
+	fate_log_add(&CONTAINER_OF(sink, struct fate_reader, sink)->log, activity, tick);
+	return NULL;
+}
+
+struct fate watch_store_read_fate(const char *path)
+{
+	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	AUTO(drop_recording) struct recording *recording = NULL;
+	AUTO(drop_activity) struct activity *activity = NULL;
+	struct fate_reader reader = { .sink.put = note_tick };
+	if (fd < 0 || !recording_recognise(fd) || error_discard(recording_open(fd, path, &recording)) ||
+	    error_discard(recording_read_activity(recording, false, &reader.sink, &activity)))
+		return (struct fate){ 0 };
+	return fate_of(&reader.log, activity);
+}
+
+static enum worth worth_of(const struct fate *fate)
+{
+	if (fate_is_out_of_memory(fate))
+		return WORTH_MOST;
+	bool is_orderly = !fate->exit_code || fate->exit_code == 128 + SIGTERM || fate->exit_code == 128 + SIGINT;
+	return fate->kind == FATE_EXITED && !is_orderly ? WORTH_SOME : WORTH_LITTLE;
+}
+
+struct error *watch_store_prepare(struct watch_store *store)
+{
+	if (store->folder)
+		TRY(error_hint(folder_create(store->folder, 0700), "Name a writable folder with --dir."));
+	AUTO(drop_memory)
+	char *path = store->file ? xstrdup(store->file) : xasprintf("%s/" OWN_EXTENSION, store->folder);
+	AUTO(output_file_deinit) struct output_file trial = OUTPUT_FILE_NONE;
+	AUTO(drop_error) struct error *error = output_file_init(&trial, path);
+	if (error && store->folder)
+		return error_hint(error_os(error->os_code, "writing to %s", store->folder),
+				  "Name a writable folder with --dir.");
+	if (error)
+		return TAKE(error);
+	if (trial.is_stream)
+		return error_hint(error_usage("a rolling recording needs a file, and %s is none", path),
+				  "Name one with -o, or a folder with --dir. `heapwhy attach -o -` writes to a pipe.");
+	store->is_in_memory = file_is_in_memory(trial.fd);
+	if (store->is_in_memory)
+		terminal_warn("%s is on a tmpfs, so the recordings count as memory, and may end with the container",
+			      store->file ?: store->folder);
+	// The container that was killed may have held the watch too.
+	struct fate earlier = store->file ? watch_store_read_fate(store->file) : (struct fate){ 0 };
+	store->worth_of_file = fate_is_out_of_memory(&earlier) ? WORTH_MOST : WORTH_LITTLE;
+	return NULL;
+}
+
+static char *next_path(const char *file)
+{
+	size_t length = strlen(file), extension = strlen(EXTENSION);
+	if (length > extension && strcmp(file + length - extension, EXTENSION) == 0)
+		length -= extension;
+	return xasprintf("%.*s" NEXT_EXTENSION, (int)length, file);
+}
+
+char *watch_store_path_for(const struct watch_store *store, const struct process *process)
+{
+	if (store->file)
+		return store->worth_of_file ? next_path(store->file) : xstrdup(store->file);
+	AUTO(drop_memory) char *stem = xasprintf("%.64s-%d", process->name, process->pid);
+	AUTO(drop_memory) char *name = file_name_for_now(stem, OWN_EXTENSION);
+	return xasprintf("%s/%s", store->folder, name);
+}
+
+void watch_store_keep(struct watch_store *store, char **path, const struct fate *fate)
+{
+	enum worth worth = worth_of(fate);
+	if (!store->file || worth < store->worth_of_file)
+		return;
+	// A symbolic link keeps pointing at the file.
+	AUTO(drop_memory) char *real = realpath(store->file, NULL);
+	if (strcmp(*path, store->file) != 0 && rename(*path, real ?: store->file) < 0) {
+		terminal_warn("%s could not take the place of %s: %s", *path, store->file, strerror(errno));
+		return;
+	}
+	store->worth_of_file = worth;
+	free(*path);
+	*path = xstrdup(store->file);
+}
+
+/** Whether @file is "@stem-PID-DATE-TIME.watch.heapwhy". */
+static bool is_recording_of(const char *file, const char *stem)
+{
+	size_t length = strlen(stem);
+	if (strncmp(file, stem, length) != 0 || file[length] != '-')
+		return false;
+	const char *rest = file + length + 1;
+	return fnmatch("-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]-[0-9]*" OWN_EXTENSION,
+		       rest + strspn(rest, "0123456789"), 0) == 0;
+}
+
+static void list_ended(const char *folder, const char *name, struct string_pool *paths, struct kept_file_vec *files)
+{
+	AUTO(drop_memory) char *short_name = xstrndup(name, 64);
+	AUTO(drop_memory) char *stem = file_name_harmless(short_name);
+	DIR *listing = opendir(folder);
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		if (!is_recording_of(entry->d_name, stem))
+			continue;
+		AUTO(drop_fd)
+		int fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		struct stat status;
+		if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !file_is_being_written(fd))
+			kept_file_vec_push(
+				files, (struct kept_file){ string_pool_format(paths, "%s/%s", folder, entry->d_name),
+							   (uint64_t)status.st_size, file_modified_at(&status),
+							   WORTH_LITTLE });
+	}
+	closedir(listing);
+}
+
+static int compare_files(const void *left, const void *right)
+{
+	const struct kept_file *a = left, *b = right;
+	return COMPARE(b->worth, a->worth) ?: COMPARE(b->modified_at, a->modified_at) ?: strcmp(b->path, a->path);
+}
+
+void watch_store_make_room(const struct watch_store *store, const char *name, size_t targets)
+{
+	AUTO(string_pool_deinit) struct string_pool paths = { 0 };
+	AUTO(kept_file_vec_deinit) struct kept_file_vec files = { 0 };
+	if (store->folder)
+		list_ended(store->folder, name, &paths, &files);
+	uint64_t room = MIN(store->max_size - watch_store_file_size(store), UINT64_MAX / targets) * targets, total = 0;
+	size_t places = MOST_KEPT * targets;
+	VEC_FOR_EACH (file, &files)
+		total += file->size;
+	if (total <= room && files.count <= places)
+		return;
+	VEC_FOR_EACH (file, &files) {
+		struct fate fate = watch_store_read_fate(file->path);
+		file->worth = worth_of(&fate);
+	}
+	kept_file_vec_sort(&files, compare_files);
+	VEC_FOR_EACH (file, &files) {
+		// The best stays in any case, though a watch with a larger size may have left it.
+		if (file == files.items || (places && file->size <= room)) {
+			room -= MIN(file->size, room);
+			places--;
+		} else if (unlink(file->path) == 0) {
+			terminal_note("removed %s, to keep within --max-size", file->path);
+		}
+	}
+}

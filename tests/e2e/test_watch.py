@@ -1,0 +1,161 @@
+"""`watch`: waiting, restarts, what it keeps, and the kill."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+import processes
+from gluttons import LOAVES, Container, await_kill, line_of, unique_glutton
+from harness import wait_until
+from recordings import PATIENCE, await_ticks, recording
+
+
+@pytest.fixture
+def dll(tmp_path):
+    return unique_glutton(tmp_path)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "kept"
+
+
+@pytest.fixture
+def group(start, newest):
+    with contextlib.closing(Container(start, newest, 192)) as group:
+        yield group
+
+
+def file_of(watch, target):
+    return Path(watch.err.expect(rf"recording \S+ \(pid {target.pid}\) to (.*)")[1])
+
+
+def await_end_of(watch, target, how=""):
+    watch.err.expect(rf"\S+ \(pid {target.pid}\) {how}")
+
+
+def kill_for_memory(watch, target):
+    target.send("flood large 80")
+    await_kill(target)
+    await_end_of(watch, target, "was OOM-killed")
+
+
+@pytest.mark.sanitized
+def test_waits_follows_and_keeps_the_kill(heapwhy, group, dll, folder):
+    with recording(heapwhy, "watch", dll.stem, "--dir", folder, "--snapshot-at", "85%", "--json") as watch:
+        watch.err.expect(f"waiting for {dll.stem}")
+        first = group.glutton(dll)
+        killed = file_of(watch, first)
+        group.fill(first, "large", 0.86)
+        watch.err.expect("snapshot 1:")
+        kill_for_memory(watch, first)
+        command = shlex.split(watch.err.expect("Next: heapwhy (.*)")[1])
+        second = group.glutton(dll)
+        running = file_of(watch, second)
+        watch.end(signal.SIGTERM)
+    assert processes.runs_free(second.pid) and sorted(folder.iterdir()) == sorted([killed, running])
+    summary = json.loads(watch.out.text)
+    assert [(row["pid"], bool(row["out_of_memory"])) for row in summary["recordings"]] == [
+        (first.pid, True),
+        (second.pid, False),
+    ]
+    assert command == ["why", str(killed)] and summary["next"] == f"heapwhy why {killed}"
+    finding = heapwhy.json(*command)["findings"][0]
+    assert (finding["kind"], finding["path"]["root"]) == ("oom-kill", LOAVES)
+    assert finding["own_frame"]["line"] == line_of("large")
+
+
+def test_one_file_still_tells_of_the_kill(heapwhy, group, dll, tmp_path):
+    """The watch is inside the container, where the kernel takes its recorder first."""
+    file, later = tmp_path / "app.heapwhy", tmp_path / "app.next.heapwhy"
+    first = group.glutton(dll)
+    with recording(heapwhy, "watch", first.pid, "-o", file, wrap=group.wrap) as watch:
+        assert file_of(watch, first) == file
+        group.fill(first, "large", 0.7)
+        await_ticks(file)
+        kill_for_memory(watch, first)
+        second = group.glutton(dll)
+        assert file_of(watch, second) == later
+        second.send("exit 0")
+        await_end_of(watch, second)
+        watch.end(signal.SIGINT)
+    finding = heapwhy.json("why", file)["findings"][0]
+    assert (finding["kind"], finding["certainty"]) == ("oom-kill", "certain") and str(first.pid) in finding["title"]
+    assert finding["own_frame"]["line"] == line_of("large")
+
+    third = group.glutton(dll)
+    with recording(heapwhy, "watch", group.container_id[:12], "-o", file) as watch:
+        assert file_of(watch, third) == later, "a new watch keeps it too"
+        kill_for_memory(watch, third)
+        watch.end(signal.SIGINT)
+    assert heapwhy.json("timeline", file)["pid"] == third.pid and not later.exists()
+
+
+def test_several_targets_by_pid(heapwhy, start, newest, dll, folder):
+    one, other, bystander = start(dll, newest, "one"), start(dll, newest, "other"), start(dll, newest, "one")
+    with recording(heapwhy, "watch", one.pid, other.pid, "--dir", folder) as watch:
+        files = [file_of(watch, one), file_of(watch, other)]
+        watch.process.send_signal(signal.SIGUSR1)
+        wait_until(lambda: len(watch.err.lines("snapshot 1:")) == 2, "each has a snapshot", PATIENCE)
+        one.process.kill()
+        await_end_of(watch, one, "ended with exit code 137")
+        start(dll, newest, "unlike")
+        files.append(file_of(watch, start(dll, newest, "one")))
+        watch.end(signal.SIGINT)
+    assert sorted(folder.iterdir()) == sorted(files) and f"pid {bystander.pid}" not in watch.err.text
+    assert [len(heapwhy.json("timeline", file)["snapshots"]) for file in files] == [1, 1, 0]
+    assert "OOM" not in watch.err.text + watch.out.text
+
+
+def test_the_size_covers_all_and_the_kill_goes_last(heapwhy, group, dll, folder):
+    limit = 700 << 10
+    folder.mkdir()
+    stranger = folder / f"{dll.stem}-1-20260101-000000.heapwhy"
+    stranger.write_bytes(bytes(limit))
+    with recording(heapwhy, "watch", dll.stem, "--dir", folder, "--max-size", limit) as watch:
+        first = group.glutton(dll)
+        killed = file_of(watch, first)
+        kill_for_memory(watch, first)
+        while not watch.err.lines("removed "):
+            assert len(group.targets) < 10
+            target = group.glutton(dll)
+            file_of(watch, target)
+            taken = len(watch.err.lines("snapshot 1:"))
+            watch.process.send_signal(signal.SIGUSR1)
+            wait_until(lambda taken=taken: len(watch.err.lines("snapshot 1:")) > taken, "a snapshot", PATIENCE)
+            target.send("exit 0")
+            await_end_of(watch, target)
+        watch.end(signal.SIGINT)
+    assert killed.exists() and stranger.exists()
+    assert sum(file.stat().st_size for file in folder.iterdir() if file != stranger) <= limit // 2
+
+
+def test_a_killed_recorder_leaves_no_false_alarm(heapwhy, start, newest, dll, folder):
+    target = start(dll, newest)
+    with recording(heapwhy, "watch", target.pid, "--dir", folder) as watch:
+        file = file_of(watch, target)
+        os.kill(processes.descendants(watch.process.pid)[0], signal.SIGKILL)
+        watch.err.expect("warning: the recorder .* ended with code 137")
+        watch.end(signal.SIGINT)
+    timeline = heapwhy.json("timeline", file)
+    assert not timeline["exited"] and not any("cut off" in warning for warning in timeline["warnings"])
+    assert processes.runs_free(target.pid)
+
+
+def test_mistakes(heapwhy, start, newest, dll, tmp_path):
+    for words in ["a", "b", "-o", "x"], ["a", "-o", "x", "--dir", "y"], ["a", "-o", "-"], ["a", "--snapshot-at", "85"]:
+        heapwhy.run("watch", *words, status=2)
+    heapwhy.fails("watch", "4194303", says="no process", advises="heapwhy ps")
+    heapwhy.fails("watch", dll.stem, "--dir", dll / "below", says="folder", advises="--dir")
+    assert "Nothing was recorded" in heapwhy.run("watch", dll.stem, "--duration", "100ms").stdout
+
+    target, _ = start(dll, newest), start(dll, newest)
+    heapwhy.fails("watch", dll.stem, says="2 .NET processes match", advises="pid")
+    with recording(heapwhy, "attach", target.pid, "-o", tmp_path / "first") as attach:
+        attach.begun()
+        heapwhy.fails("watch", target.pid, "--dir", tmp_path, says=f"recording .*pid {target.pid}")
