@@ -26,8 +26,9 @@ static const struct {
 			      "Unpin them sooner, or allocate them apart from other objects, with "
 			      "GC.AllocateArray(length, pinned: true)." },
 	[OBSTACLE_SWEPT] = { "old", "old objects, which the GC has not moved together",
-			     "Background GCs leave such gaps. With DOTNET_GCConserveMemory=7 the GC compacts the heap "
-			     "sooner." },
+			     "A background GC leaves such gaps, until a blocking one compacts the heap. If they stay, "
+			     "ask for one with GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: "
+			     "true), or try DOTNET_GCConserveMemory=7." },
 };
 
 struct survey {

@@ -19,14 +19,15 @@ static class Buffers {
 }
 
 static class Pools {
+    public static readonly ArrayPool<byte> Own = ArrayPool<byte>.Create(4 << 20, 8);
     static WebApplication _server;
 
     // The pool keeps at least 8 arrays of each size.
-    public static void RentArrays() {
+    public static void RentArrays(ArrayPool<byte> pool) {
         var rented = new List<byte[]>();
         foreach (int size in new[] { 1 << 20, 2 << 20, 4 << 20 })
-            for (int i = 0; i < 8; i++) rented.Add(Buffers.Filled(ArrayPool<byte>.Shared.Rent(size)));
-        rented.ForEach(array => ArrayPool<byte>.Shared.Return(array));
+            for (int i = 0; i < 8; i++) rented.Add(Buffers.Filled(pool.Rent(size)));
+        rented.ForEach(array => pool.Return(array));
     }
 
     // Each request's body is buffered whole, until all have arrived.
@@ -60,6 +61,7 @@ static class Pools {
 
 static class Gaps {
     static readonly List<byte[]> Thumbnails = new();
+    static readonly List<byte[]> Rows = new();
     static readonly List<Receiver> Receivers = new();
 
     sealed class Receiver {
@@ -81,6 +83,19 @@ static class Gaps {
     public static void KeepSomeLargeBuffers() {
         Decode();
         GC.Collect();
+    }
+
+    // A background GC frees the others, and moves nothing. The runtime may run a blocking one in its place.
+    public static void KeepSomeRows(bool pinned) {
+        do {
+            Rows.Clear();
+            for (int i = 0; i < 8000; i++) Rows.Add(Buffers.Filled(GC.AllocateArray<byte>(10_000, pinned)));
+            for (int i = 0; i < 2; i++) GC.Collect();
+            for (int i = 0; i < Rows.Count; i++) Rows[i] = i % 10 == 0 ? Rows[i] : null;
+            long last = GC.GetGCMemoryInfo().Index;
+            GC.Collect(2, GCCollectionMode.Forced, blocking: false);
+            while (GC.GetGCMemoryInfo().Index == last) Thread.Sleep(1);
+        } while (!pinned && !GC.GetGCMemoryInfo().Concurrent);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
