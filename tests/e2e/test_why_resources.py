@@ -1,4 +1,4 @@
-"""`why` on leaks that take few bytes of the heap, and the form of its answer: one finding, limits, secrets, a screen."""
+"""`why` on leaks that take few bytes of the heap, and the form of its answer: folding, limits, secrets, a screen."""
 
 import concurrent.futures
 import json

@@ -5,6 +5,11 @@
 
 #define KIND "threads"
 
+enum {
+	NOTE_ALL,
+	NOTE_COUNTED, // of the managed ones
+};
+
 static const char managed_advice[] =
 	"Each thread keeps a stack and its variables until it ends. Signal these to end when their work is done, or "
 	"use tasks in place of threads.";
@@ -41,16 +46,17 @@ static char *name_native(const struct native_thread_group *group)
 static struct error *measure(struct inspection *inspection, uint64_t notes[INSPECTOR_NOTES])
 {
 	const struct snapshot *snapshot = inspection->snapshot;
-	notes[0] = snapshot->threads.threads.count;
+	notes[NOTE_ALL] = snapshot->threads.threads.count;
 	VEC_FOR_EACH (thread, &snapshot->threads.threads) {
 		const struct frame *purpose = find_purpose(&snapshot->threads, thread);
 		if (purpose)
 			counting_add(inspection, purpose->function, 1);
+		notes[NOTE_COUNTED] += purpose != NULL;
 	}
 	VEC_FOR_EACH (group, &snapshot->memory.resources.native_threads) {
 		AUTO(drop_memory) char *name = name_native(group);
 		counting_add(inspection, name, group->count);
-		notes[0] += group->count;
+		notes[NOTE_ALL] += group->count;
 	}
 	return NULL;
 }
@@ -59,7 +65,7 @@ static struct error *measure(struct inspection *inspection, uint64_t notes[INSPE
 static int64_t stack_growth(const struct inspection *inspection, const struct count_series *series)
 {
 	const struct moment *first = inspection->history->moments, *last = &first[series->count - 1];
-	struct count_series all = counting_get_note(inspection, 0);
+	struct count_series all = counting_get_note(inspection, NOTE_ALL);
 	if (!first->rows[LEDGER_STACKS] || last->rows[LEDGER_STACKS] < first->rows[LEDGER_STACKS])
 		return 0;
 	double share = (double)series_gain(series) / (double)MAX(series_gain(&all), series_gain(series));
@@ -76,29 +82,50 @@ static struct finding *report(struct inspection *inspection, const struct count_
 	return finding;
 }
 
+static void report_managed(struct inspection *inspection, const struct count_series *series,
+			   const struct managed_thread *thread)
+{
+	const struct snapshot_threads *threads = &inspection->snapshot->threads;
+	const struct frame *purpose = find_purpose(threads, thread);
+	struct finding *finding = report(inspection, series, purpose->function);
+	uint32_t place = inspection_make_stack(inspection, purpose, 1);
+	finding->stack = inspection_make_stack(inspection, frames_of(threads, thread), thread->frame_count);
+	finding->stack_heading = "One of them is at:";
+	finding->title =
+		inspection_text(inspection, "More and more threads run %s",
+				describe_frame(&inspection->diagnosis->strings, inspection->diagnosis->stacks, place));
+	finding->advice =
+		purpose->in_framework && !strstr(purpose->function, "System.Threading.")
+			? "Each thread keeps a stack until it ends. Look for objects of that library that are "
+			  "made anew each time and never disposed."
+			: managed_advice;
+}
+
 static void inspect_managed(struct inspection *inspection)
 {
 	const struct snapshot_threads *threads = &inspection->snapshot->threads;
 	AUTO(map_deinit) struct map seen = { 0 };
+	const struct managed_thread *of_most = NULL;
+	uint64_t most = 0;
+	bool has_reported = false;
 	VEC_FOR_EACH (thread, &threads->threads) {
 		const struct frame *purpose = find_purpose(threads, thread);
 		if (!purpose || !map_add(&seen, (uintptr_t)purpose->function))
 			continue;
 		struct count_series series = counting_get(inspection, purpose->function);
-		if (!series_grows(inspection, &series))
-			continue;
-		struct finding *finding = report(inspection, &series, purpose->function);
-		uint32_t place = inspection_make_stack(inspection, purpose, 1);
-		finding->stack = inspection_make_stack(inspection, frames_of(threads, thread), thread->frame_count);
-		finding->stack_heading = "One of them is at:";
-		finding->title = inspection_text(
-			inspection, "More and more threads run %s",
-			describe_frame(&inspection->diagnosis->strings, inspection->diagnosis->stacks, place));
-		finding->advice = purpose->in_framework && !strstr(purpose->function, "System.Threading.")
-					  ? "Each thread keeps a stack until it ends. Look for objects of that library "
-					    "that are made anew each time and never disposed."
-					  : managed_advice;
+		if (series_gain(&series) > most) {
+			most = series_gain(&series);
+			of_most = thread;
+		}
+		if (series_grows(inspection, &series)) {
+			report_managed(inspection, &series, thread);
+			has_reported = true;
+		}
 	}
+	// Frames vanish as the JIT optimises, which splits one leak among several names.
+	struct count_series all = counting_get_note(inspection, NOTE_COUNTED);
+	if (!has_reported && of_most && series_grows(inspection, &all))
+		report_managed(inspection, &all, of_most);
 }
 
 static void inspect_native(struct inspection *inspection)
