@@ -17,6 +17,7 @@ import time
 import pytest
 
 from harness import MAJORS, Runtime, make_core, target_dll
+from verdicts import findings_of
 
 LEAKING = {
     "classic": ["delay", "linked", "event"],
@@ -64,11 +65,11 @@ def answers(watched_runtime, start_shared, heapwhy):
 
 def by_holder(answer):
     assert answer["verdict"] == "leak"
-    return {finding["holder"]: finding for finding in answer["findings"] if finding["class"] != "waste"}
+    return {finding["holder"]: finding for finding in findings_of(answer) if finding["class"] != "waste"}
 
 
 def holders_of(answer):
-    return [finding["holder"] for finding in answer["findings"] if finding["class"] != "waste"]
+    return [finding["holder"] for finding in findings_of(answer) if finding["class"] != "waste"]
 
 
 def shown_steps(path):
@@ -83,7 +84,7 @@ TIMER_QUEUE = "static System.Threading.TimerQueue.Instances"
 
 
 def test_each_leak_is_one_finding_and_no_decoy_is(answers):
-    kinds = [(finding["holder"], finding["kind"]) for finding in answers["classic"]["findings"]]
+    kinds = [(finding["holder"], finding["kind"]) for finding in findings_of(answers["classic"])]
     assert sorted(kinds) == [
         ("static Leaks.Prices.Changed", "static-event"),
         ("static Leaks.Requests.Shutdown", "linked-tokens"),
@@ -157,7 +158,7 @@ def test_variants_of_the_known_mechanisms(answers):
     }
     assert [other["holder"] for other in findings["static Leaks.Timeouts.Stop"]["also_held_by"]] == [TIMER_QUEUE]
     assert findings["Leaks.Ticker.Ticked"]["handler"] == "Leaks.Chart.Redraw"
-    assert [finding["title"] for finding in answers["waiting"]["findings"]] == [
+    assert [finding["title"] for finding in findings_of(answers["waiting"])] == [
         "The timer queue holds calls of Leaks.Timeouts.Retry that wait in Task.Delay"
     ]
 
@@ -176,7 +177,7 @@ def test_each_mechanism_gets_its_own_advice(answers):
         "static Leaks.Transcript.Builder keeps growing",
         "static Leaks.Transcript.Text keeps growing",
     ]
-    advice = [(finding["holder"], finding["advice"]) for finding in answers["advised"]["findings"]]
+    advice = [(finding["holder"], finding["advice"]) for finding in findings_of(answers["advised"])]
     assert any(holder == "runtime data" and "string.Intern" in text for holder, text in advice)
     assert findings["local in Leaks.Workers.Wait"]["title"].startswith("More and more threads run Leaks.Workers")
     assert "Call Clear" in findings["static Leaks.Transcript.Builder"]["advice"]
@@ -185,23 +186,23 @@ def test_each_mechanism_gets_its_own_advice(answers):
 
 def test_load_contexts_are_named(answers):
     # A context is so small that these grow at about the floor, on either side of it.
-    grown = answers["context"]["findings"] + answers["context"]["other_growth"]
+    grown = findings_of(answers["context"]) + answers["context"]["other_growth"]
     (contexts,) = [finding for finding in grown if finding["kind"] == "load-contexts"]
     assert contexts["holder"] == "strong handle" and "AssemblyLoadContext.Unload" in contexts["advice"]
 
 
 def test_async_locals_are_named(answers):
-    (scopes,) = answers["scope"]["findings"]
+    (scopes,) = findings_of(answers["scope"])
     assert scopes["title"] == "Leaks.Scope.Parent links an ever longer chain of Leaks.Scope objects"
     assert scopes["kind"] == "async-locals" and "previous value" in scopes["advice"]
-    (values,) = answers["ambient"]["findings"]
+    (values,) = findings_of(answers["ambient"])
     assert values["title"] == "More and more AsyncLocal instances hold Leaks.Order objects"
     assert values["kind"] == "async-locals" and "static" in values["advice"]
 
 
 def test_turnover_warm_up_and_garbage_are_no_leak(answers):
     answer = answers["healthy"]
-    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+    assert (answer["verdict"], findings_of(answer)) == ("no-leak", [])
     assert answer["window_seconds"] >= 10
     # On a busy machine the warm-up may be over by the first snapshot. The other cache grows by 2.1 MB at most.
     if answer["snapshots"][-1]["live_bytes"] > answer["snapshots"][0]["live_bytes"] + 2_400_000:
@@ -213,7 +214,7 @@ def test_turnover_warm_up_and_garbage_are_no_leak(answers):
 def test_the_web_services_dictionary_is_blamed(answers):
     answer = answers["webapi"]
     assert list(by_holder(answer))[0] == "WebApi.ReportService._reports"
-    assert shown_steps(answer["findings"][0]["path"])[-3:] == [
+    assert shown_steps(findings_of(answer)[0]["path"])[-3:] == [
         ("WebApi.ReportService", "_reports"),
         ("System.Collections.Concurrent.ConcurrentDictionary<System.Guid, System.Object>", "_tables"),
         ("WebApi.Report", None),
@@ -304,7 +305,7 @@ def test_a_watch_that_is_cut_short_answers_from_what_it_has(start, newest, heapw
             why.send_signal(signal.SIGINT)
         answer = json.loads(why.communicate(timeout=60)[0])
     assert (why.returncode, answer["verdict"]) == (0, "unknown")
-    assert answer["findings"][0]["holder"] == "static Leaks.Decoys.Cache"
+    assert findings_of(answer)[0]["holder"] == "static Leaks.Decoys.Cache"
     assert answer["warnings"][-1].startswith(f"{ending} after 1 snapshot")
     assert answer["next"] == ("heapwhy ps" if ending == "stopped" else f"heapwhy why {target.pid} --duration 30s")
 
@@ -357,7 +358,7 @@ def test_a_recording_of_several_snapshots_shows_a_trend(start, newest, heapwhy, 
             series.write(heapwhy.snapshot(target.pid, tmp_path / "one").read_bytes())
     answer = heapwhy.json("why", recording)
     assert (answer["verdict"], len(answer["snapshots"])) == ("leak" if answer["window_seconds"] >= 10 else "unknown", 7)
-    (finding,) = [finding for finding in answer["findings"] if finding["class"] != "waste"]
+    (finding,) = [finding for finding in findings_of(answer) if finding["class"] != "waste"]
     assert "keeps filling" in finding["title"]
     # Three strings, an Employee, a PersonName and a place in the list.
     assert (finding["path"]["count"], finding["bytes_change"]) == (480, 80 * (3 * 10_024 + 32 + 32 + 8))
@@ -377,7 +378,7 @@ def test_uneven_growth_is_a_leak_or_a_warning(start, newest, heapwhy, mechanism,
     if answer["verdict"] == "leak":
         assert list(by_holder(answer)) == [holder]
     else:
-        assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+        assert (answer["verdict"], findings_of(answer)) == ("no-leak", [])
         assert [other["holder"] for other in answer["other_growth"] if other.get("undecided")] == [holder]
         assert any(text.startswith(holder) and "watch longer" in text for text in answer["warnings"])
         assert "--duration" in answer["next"]
@@ -386,7 +387,7 @@ def test_uneven_growth_is_a_leak_or_a_warning(start, newest, heapwhy, mechanism,
 @pytest.mark.slow
 def test_a_healthy_web_service_has_no_leak(start, runtime, heapwhy):
     answer = heapwhy.json("why", start("webapi", runtime, "--healthy").pid)
-    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+    assert (answer["verdict"], findings_of(answer)) == ("no-leak", [])
 
 
 @pytest.mark.slow
@@ -398,4 +399,4 @@ def test_a_healthy_web_service_under_full_load_has_no_leak(start, runtime, heapw
     answer = heapwhy.json("why", target.pid)
     load.process.send_signal(signal.SIGINT)
     assert float(load.expect("Requests/sec:")) > 0
-    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+    assert (answer["verdict"], findings_of(answer)) == ("no-leak", [])

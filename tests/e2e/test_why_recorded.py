@@ -12,6 +12,7 @@ import pytest
 from harness import MAJORS, REPO, Runtime, target_dll
 from native_programs import SOURCES, line_of, tool
 from recordings import await_end, recording
+from verdicts import findings_of
 
 WINDOW = "10s"
 CHANGES_CHUNK = b"\x89HWY\r\n\x1a\n\x10\x00"
@@ -36,20 +37,20 @@ def side_by_side(jobs):
 
 def only_finding(answer):
     assert answer["verdict"] == "leak", answer
-    (finding,) = answer["findings"]
+    (finding,) = findings_of(answer)
     return finding
 
 
 def only_suspect(answer):
     """Of a window that is too short for a verdict, unless a busy machine has stretched it."""
-    (finding,) = answer["findings"]
+    (finding,) = findings_of(answer)
     is_short = answer["window_seconds"] < 10
     assert (answer["verdict"], finding["class"]) in [("unknown", "suspect")] * is_short + [("leak", "leak")], answer
     return finding
 
 
 def assert_no_leak(answer):
-    assert (answer["verdict"], answer["findings"]) == ("no-leak", [])
+    assert (answer["verdict"], findings_of(answer)) == ("no-leak", [])
 
 
 def take_snapshots(recorder, count, apart):
@@ -258,7 +259,7 @@ def test_each_native_leak_is_one_finding_with_its_function_and_line(watched):
         return f"Media.Player.{method} (Program.cs:{line_in('player', mark)})"
 
     unfreed = "takes memory from malloc that is not freed"
-    titles = {f["title"]: f for f in answer["findings"] if f["kind"] == "native-leak"}
+    titles = {f["title"]: f for f in findings_of(answer) if f["kind"] == "native-leak"}
     (marshal,) = [title for title in titles if sharp("Copy", "marshal") in title]
     assert set(titles) - {marshal} == {
         f"{c('codec_decode', 'decode')}, called from {sharp('Play', 'decode')}, {unfreed}",
@@ -271,7 +272,7 @@ def test_each_native_leak_is_one_finding_with_its_function_and_line(watched):
 
 
 def test_native_memory_of_leaked_objects_is_part_of_their_finding(watched):
-    (finding,) = [f for f in watched["native"].result()["findings"] if f["kind"] != "native-leak"]
+    (finding,) = [f for f in findings_of(watched["native"].result()) if f["kind"] != "native-leak"]
     assert finding["holder"] == "static Media.Player.Decoders"
     assert finding["native_bytes_change"] > finding["bytes_change"]
 
@@ -380,7 +381,7 @@ def test_a_process_that_is_being_recorded_is_judged_by_snapshots(heapwhy, start,
         answer = heapwhy.json("why", target.pid, "--duration", "2s")
         other.end(signal.SIGTERM)
     assert only_suspect(answer)["holder"] == "static Media.Player.History"
-    assert "stack" not in answer["findings"][0]
+    assert "stack" not in findings_of(answer)[0]
     assert answer["warnings"][0].startswith("working from snapshots alone")
 
 

@@ -12,6 +12,7 @@ import pytest
 from harness import MAJORS, REPO, Runtime, target_dll
 from native_programs import line_of
 from recordings import recording
+from verdicts import findings_of
 
 QUIET_GC = {"DOTNET_GCgen0size": "10000000"}
 HARD_LIMIT = 0x20000000
@@ -79,7 +80,7 @@ def results(request, heapwhy, start_shared, tmp_path_factory):
 
 def leaks_of(answer):
     assert answer["verdict"] == "leak", answer
-    return [finding for finding in answer["findings"] if finding["class"] != "waste"]
+    return [finding for finding in findings_of(answer) if finding["class"] != "waste"]
 
 
 def by_kind(answer, *kinds):
@@ -128,7 +129,7 @@ def test_contexts_that_do_not_unload_are_one_finding_with_their_assemblies(resul
 
 def test_one_snapshot_names_what_keeps_a_context(results, heapwhy):
     answer = heapwhy.json("why", f"{results('logins')}:1")
-    first = answer["findings"][0]
+    first = findings_of(answer)[0]
     assert (answer["verdict"], first["class"]) == ("unknown", "cause")
     assert first["title"] == "static Leaks.Extensions.Loaded keeps an AssemblyLoadContext from unloading"
 
@@ -143,7 +144,7 @@ def test_undisposed_responses_are_named_with_their_call(results):
 
 
 def test_undisposed_responses_are_found_though_gcs_close_their_sockets(results):
-    first, *_ = results("collected")["findings"]
+    first, *_ = findings_of(results("collected"))
     assert first["title"].startswith("HttpResponseMessage objects are never disposed")
     # On a busy machine the GCs may come so late that the number seems to rise for good.
     assert first["abandoned"] > 10 if first["class"] == "cause" else first["sockets"]["now"] > 10
@@ -152,14 +153,14 @@ def test_undisposed_responses_are_found_though_gcs_close_their_sockets(results):
 def test_what_is_closed_ended_or_unloaded_is_no_leak(results):
     answer = results("healthy")
     assert answer["verdict"] == "no-leak", answer
-    assert [finding for finding in answer["findings"] if finding["kind"] != "gc-slack"] == []
+    assert [finding for finding in findings_of(answer) if finding["kind"] != "gc-slack"] == []
     # Whether their growth stands out depends on how many of the loads are sampled.
     for grown in [other for other in answer["other_growth"] if "assemblies" in other]:
         assert any("only wait for a full GC" in warning for warning in answer["warnings"]), grown
 
 
 def test_a_blocked_finalizer_is_one_finding_with_all_that_waits_behind_it(results, heapwhy):
-    (finding,) = heapwhy.json("why", results("flusher"))["findings"]
+    (finding,) = findings_of(heapwhy.json("why", results("flusher")))
     assert (finding["kind"], finding["class"]) == ("blocked-finalizer", "leak")
     assert place(finding["own_frame"]) == ("Leaks.Flusher.Finalize", line("flush"))
     assert finding["path"]["root"] == "finalization queue"

@@ -1,0 +1,6 @@
+"""What the tests of `why` share."""
+
+
+def findings_of(answer):
+    """Without those about the GC's share of the time, which depends on how busy the machine is."""
+    return [finding for finding in answer["findings"] if finding["kind"] not in ("gc-time", "large-churn")]
