@@ -7,6 +7,7 @@ struct joining {
 	struct diagnosis *diagnosis;
 	struct site_evidence evidence;
 	unsigned snapshot_count;
+	const struct moment *first; // of the snapshots, if there are any
 	struct finding_vec leaks;
 	struct finding_vec unproved; // the findings of snapshots that gave no verdict
 	bool has_assemblies;
@@ -77,6 +78,15 @@ static struct finding *find_owner(const struct joining *joining, const struct fi
 	return NULL;
 }
 
+/** Large arrays can fill a container without a GC. But were they garbage, a late snapshot would have found them dead.
+ */
+static bool is_shown_alive(const struct joining *joining, const struct finding *holder, const struct trend *trend)
+{
+	int64_t time = joining->first->taken_at - joining->evidence.activity->started_at, growth = trend_growth(trend);
+	return time >= trend->times[trend->count * 2 / 3] && (int64_t)finding_bytes(holder) >= growth / 2 &&
+	       (int64_t)joining->first->dead_bytes <= growth / 8;
+}
+
 /** One snapshot shows who holds the objects, and two show that they are alive and more than before. */
 static bool name_holder(struct joining *joining, const struct site_grower *grower, struct finding *found)
 {
@@ -87,7 +97,7 @@ static bool name_holder(struct joining *joining, const struct site_grower *growe
 		promote(joining, holder);
 		return true;
 	}
-	if (grower->verdict != SITE_LEAKS)
+	if (grower->verdict != SITE_LEAKS && !is_shown_alive(joining, holder, &found->trend))
 		return false;
 	holder->kind = "growing-holder";
 	holder->title = string_pool_format(joining->evidence.strings, "%s keeps filling with %s", holder->name,
@@ -218,6 +228,7 @@ void diagnosis_add_activity(struct diagnosis *diagnosis, const struct history *h
 		.diagnosis = diagnosis,
 		.evidence = { sites, activity, history->count >= TREND_LEAST_SAMPLES, &copier, &diagnosis->strings },
 		.snapshot_count = history->count,
+		.first = history->moments,
 	};
 	VEC_FOR_EACH (finding, &diagnosis->findings)
 		finding_guess_stack(&joining.evidence, finding);

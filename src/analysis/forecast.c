@@ -55,6 +55,8 @@ static struct limit reach_memory(const struct diagnosis *diagnosis, const struct
 
 void diagnosis_forecast(struct diagnosis *diagnosis, const struct history *history)
 {
+	if (diagnosis->findings.count && diagnosis->findings.items->harm == HARM_KILLED)
+		return;
 	struct rates all = { 0 };
 	VEC_FOR_EACH (finding, &diagnosis->findings) {
 		struct rates own = is_steady(finding) ? rates_of(finding) : (struct rates){ 0 };

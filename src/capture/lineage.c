@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+#define LONGEST_OVERLAP (10 * SECOND) // of a process and its restart
+
 void lineage_deinit(struct lineage *lineage)
 {
 	buffer_deinit(&lineage->words);
@@ -38,14 +40,20 @@ void lineage_follow(struct lineage *lineage, const struct process *process)
 	lineage->pid = process->pid;
 	lineage->user = user_of(process);
 	lineage->pod = pod_of(process);
-	lineage->followed_since = clock_read(CLOCK_BOOTTIME);
+	lineage->earliest_start = clock_read(CLOCK_BOOTTIME);
+}
+
+void lineage_note_end(struct lineage *lineage)
+{
+	int64_t lately = clock_read(CLOCK_BOOTTIME) - LONGEST_OVERLAP;
+	lineage->earliest_start = MAX(lineage->earliest_start, lately);
 }
 
 static bool is_restart(const struct lineage *lineage, const struct process *process)
 {
 	AUTO(buffer_deinit) struct buffer words = { 0 };
 	// One that was there before is another instance of the same program.
-	bool is_new = process_age(process) <= clock_read(CLOCK_BOOTTIME) - lineage->followed_since;
+	bool is_new = process_age(process) <= clock_read(CLOCK_BOOTTIME) - lineage->earliest_start;
 	if ((!is_new && process->pid != lineage->pid) || user_of(process) != lineage->user ||
 	    error_discard(process_read_file(process, "cmdline", &words)) || words.size != lineage->words.size ||
 	    memcmp(words.data, lineage->words.data, words.size) != 0)

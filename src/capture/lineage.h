@@ -15,13 +15,16 @@ struct lineage {
 	uint64_t user;
 	pid_t pid;
 	char *pod;
-	int64_t followed_since; // since the machine's start
+	int64_t earliest_start; // of the next, since the machine's
 };
 
 void lineage_deinit(struct lineage *lineage);
 
 /** @process is its present one. */
 void lineage_follow(struct lineage *lineage, const struct process *process);
+
+/** That has just ended. */
+void lineage_note_end(struct lineage *lineage);
 
 /** Whether @target, which has started its runtime, could be the next. So could the last, while it lives. */
 bool lineage_admits(const struct lineage *lineage, const struct target *target);

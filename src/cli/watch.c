@@ -63,9 +63,9 @@ static void begin_shift(struct watch *watch, struct watched *target, struct proc
 	target->shift = watch_shift_begin(&watch->plan, process, watch_store_path_for(&watch->store, process));
 }
 
-static bool is_waiting(const struct watched *target)
+static bool is_free_for(const struct watch *watch, const struct watched *target, const struct process *process)
 {
-	return !target->shift && clock_now() >= target->not_before;
+	return !is_taken(watch, process) && (process->pid != target->failed || clock_now() >= target->retry_at);
 }
 
 /** The newest, since an older one may be the restart of another instance. */
@@ -74,8 +74,8 @@ static struct target *choose_next(const struct watch *watch, const struct watche
 {
 	struct target *best = NULL;
 	VEC_FOR_EACH (other, &list->targets)
-		if (other->process && !is_taken(watch, other->process) && lineage_admits(&target->lineage, other) &&
-		    target_has_started(other->process) &&
+		if (other->process && is_free_for(watch, target, other->process) &&
+		    lineage_admits(&target->lineage, other) && target_has_started(other->process) &&
 		    (!best || other->process->started_at > best->process->started_at))
 			best = other;
 	return best;
@@ -114,7 +114,7 @@ static struct error *search(struct watch *watch)
 {
 	bool is_needed = false, is_first = !watch->next_search;
 	VEC_FOR_EACH (target, &watch->targets)
-		is_needed |= is_waiting(target);
+		is_needed |= !target->shift;
 	if (!is_needed || clock_now() < watch->next_search)
 		return NULL;
 	int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -123,7 +123,7 @@ static struct error *search(struct watch *watch)
 	if (!is_first)
 		target_list_init(&list);
 	VEC_FOR_EACH (target, &watch->targets) {
-		struct target *next = is_waiting(target) ? choose_next(watch, target, &list) : NULL;
+		struct target *next = target->shift ? NULL : choose_next(watch, target, &list);
 		if (next)
 			begin_shift(watch, target, TAKE(next->process));
 		announce_waiting(target);
@@ -177,11 +177,14 @@ static void keep_recording(struct watch *watch, struct watch_shift *shift)
 static struct error *end_shift(struct watch *watch, struct watched *target)
 {
 	struct watch_shift *shift = TAKE(target->shift);
+	pid_t pid = shift->process->pid;
+	bool has_ended = shift->fate.kind || process_has_exited(shift->process);
+	lineage_note_end(&target->lineage);
 	if (shift->has_recording)
 		keep_recording(watch, shift);
 	target->was_recorded |= shift->has_recording;
 	// What fails because the process has ended is no failure of the watch.
-	AUTO(drop_error) struct error *failure = process_has_exited(shift->process) ? NULL : TAKE(shift->failure);
+	AUTO(drop_error) struct error *failure = has_ended ? NULL : TAKE(shift->failure);
 	failure = error_wrap(failure, "recording %s (pid %d)", shift->process->name, shift->process->pid);
 	watch_shift_destroy(shift);
 	if (!failure)
@@ -189,7 +192,8 @@ static struct error *end_shift(struct watch *watch, struct watched *target)
 	if (watch->targets.count == 1 && !target->was_recorded)
 		return TAKE(failure);
 	terminal_warn("%s%s%s", failure->message, failure->hint ? ". " : "", failure->hint ?: "");
-	target->not_before = clock_now() + RETRY_INTERVAL;
+	target->failed = pid;
+	target->retry_at = clock_now() + RETRY_INTERVAL;
 	target->is_announced = true;
 	return NULL;
 }

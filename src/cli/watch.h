@@ -10,7 +10,8 @@ struct watched {
 	struct watch_shift *shift; // NULL while it waits for a process
 	char *name;                // of its last process, or NULL
 	bool was_recorded, is_announced;
-	int64_t not_before; // after a failure
+	pid_t failed; // a process that could not be recorded
+	int64_t retry_at;
 };
 DEFINE_VEC(watched_vec, struct watched);
 

@@ -163,7 +163,7 @@ static struct error *add_readings(const struct timeline *timeline, struct answer
 	const char *const readings[][2] = {
 		{ "resident", SERIES_RESIDENT },
 		{ "private: resident or swapped out", SERIES_ANONYMOUS },
-		{ "GC heap: committed", SERIES_HEAP_COMMITTED },
+		{ "GC heap: committed, as of the last GC", SERIES_HEAP_COMMITTED },
 		{ "GC heap: objects, live or dead", SERIES_HEAP },
 		{ "malloc: allocated while recording, and not freed", timeline_account_line(ACCOUNT_MALLOC) },
 		{ "container, less idle page cache", SERIES_CONTAINER },

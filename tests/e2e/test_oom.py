@@ -97,6 +97,27 @@ class TestTheKill:
             why.end()
         assert json.loads(why.out.text)["findings"][0]["kind"] == "oom-kill"
 
+    @pytest.mark.slow
+    def test_why_sees_it_happen_to_a_command(self, heapwhy, container, newest):
+        feed = ["sh", "-c", '(echo flood native 40; sleep 20) | "$@"', "sh", *container(256).wrap]
+        answer = heapwhy.json("why", "--", *feed, newest.dotnet, target_dll("glutton"))
+        assert answer["findings"][0]["kind"] == "oom-kill"
+
+    @pytest.mark.slow
+    def test_a_steady_leak_of_large_arrays_needs_one_snapshot(self, heapwhy, container, file):
+        """No GC runs, so only the snapshot shows that they are alive."""
+        target = container(256).glutton()
+        with recording(heapwhy, "attach", target.pid, "-o", file, "--snapshot-at", "85%") as attach:
+            attach.begun()
+            target.send("flood large 10")
+            await_kill(target)
+            attach.end()
+        answer = heapwhy.json("why", file)
+        kill, leak = answer["findings"][:2]
+        assert (answer["verdict"], kill["explained_by"], leak["class"]) == ("leak", leak["kind"], "leak")
+        assert kill["path"]["root"] == leak["path"]["root"] == LOAVES
+        assert "At this rate" not in heapwhy.run("why", file).stdout
+
     def test_a_neighbours_kill_and_a_plain_one_are_none(self, heapwhy, container, start, file):
         group = container(256)
         target = group.glutton()
@@ -182,6 +203,7 @@ class TestTheHardLimit:
             attach.end()
         assert first_finding(heapwhy, file)["kind"] in ("gc-hard-limit", "crash")
 
+    @pytest.mark.slow
     def test_another_exception_is_none(self, heapwhy, container, file):
         target = container(256).glutton(env={})
         with recording(heapwhy, "attach", target.pid, "-o", file) as attach:
@@ -199,7 +221,7 @@ class TestInsideTheContainer:
     def assert_unharmed(self, group, target):
         assert group.kills() == 0 and processes.runs_free(target.pid)
 
-    @pytest.mark.parametrize("kind", ["small", pytest.param("large", marks=pytest.mark.slow)])
+    @pytest.mark.parametrize("kind", ["large", pytest.param("small", marks=pytest.mark.slow)])
     def test_snapshot_at_85_percent_with_one_cpu(self, heapwhy, container, file, kind):
         group = container(1024)
         with one_cpu(group) as quota:
@@ -250,7 +272,7 @@ class TestInsideTheContainer:
         heapwhy.fails(*command, wrap=[*group.wrap, *sandbox], says="gave up.*tmpfs", advises="disk")
         self.assert_unharmed(group, target)
 
-    @pytest.mark.parametrize("how", ["limit", "growth"])
+    @pytest.mark.parametrize("how", ["growth", pytest.param("limit", marks=pytest.mark.slow)])
     def test_the_budget_shrinks_meanwhile(self, heapwhy, container, how):
         """The snapshot goes down a pipe that is not read, so that it is surely under way."""
         group = container(512)

@@ -11,20 +11,24 @@ static uint64_t size_of(const struct finding *finding)
 	return finding_bytes(finding) + (uint64_t)MAX(finding->native_growth, 0);
 }
 
-/** A leak goes before a larger holder that may always have been there. */
+/** A leak goes before a larger holder that may always have been there, and growth that is in doubt comes last. */
 static const struct finding *find_culprit(const struct diagnosis *diagnosis, const struct fate *fate, uint64_t least)
 {
 	const struct finding_vec *lists[] = { &diagnosis->findings, &diagnosis->observations,
 					      &diagnosis->other_growth };
 	const struct finding *best = NULL;
+	int best_rank = 0;
 	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
 		VEC_FOR_EACH (finding, lists[i]) {
 			if (finding->class == CLASS_WASTE || finding->harm == HARM_KILLED || size_of(finding) < least ||
 			    (fate->kind != FATE_OOM_KILLED && finding->account != ACCOUNT_MANAGED))
 				continue;
-			if (!best || (COMPARE(finding->class == CLASS_LEAK, best->class == CLASS_LEAK)
-					      ?: COMPARE(size_of(finding), size_of(best))) > 0)
-				best = finding;
+			int rank = lists[i] == &diagnosis->other_growth ? finding->holders.count > 0
+									: 1 + (finding->class == CLASS_LEAK);
+			if (best && (COMPARE(rank, best_rank) ?: COMPARE(size_of(finding), size_of(best))) <= 0)
+				continue;
+			best = finding;
+			best_rank = rank;
 		}
 	}
 	return best;
@@ -186,7 +190,7 @@ static void explain(struct inspection *inspection, struct finding *finding, cons
 		return;
 	}
 	// What ends in a kill has not levelled off, whatever it did before.
-	if (inspection->diagnosis->verdict == VERDICT_NO_LEAK && (!culprit || culprit->class == CLASS_SUSPECT))
+	if (inspection->diagnosis->verdict == VERDICT_NO_LEAK && (!culprit || culprit->class != CLASS_CAUSE))
 		inspection->diagnosis->verdict = VERDICT_UNKNOWN;
 	if (!inspection->history->count && finding->account == ACCOUNT_MANAGED)
 		inspection_add_evidence(
