@@ -9,7 +9,7 @@
 /** Checks, and takes the snapshot in no time if one is due. */
 static enum trigger step(struct triggers *triggers, uint64_t resident, int64_t now)
 {
-	const struct memory_reading memory = { resident, resident + 100, 1000 };
+	const struct memory_reading memory = { .resident = resident, .used = resident + 100, .limit = 1000 };
 	enum trigger trigger = triggers_check(triggers, &memory, now);
 	if (trigger)
 		triggers_note_snapshot(triggers, &memory, now, now);
