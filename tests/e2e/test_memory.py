@@ -116,8 +116,10 @@ def test_each_snapshot_of_a_recording_has_its_ledger(heapwhy, start, newest, tmp
     assert len(answer["mappings"]) == 1
     assert (answer["gc_hard_limit"], answer["gc_hard_limit_source"]) == (limit, "environment")
     csv = heapwhy.run("memory", both, "--csv").stdout.splitlines()
-    assert csv == ["name,resident", *(f"{name},{size}" for name, size in after.items())]
-    assert re.search(r"MiB +[\d.]+ +malloc: in use\n", heapwhy.run("memory", both).stdout)
+    assert csv[0] == "name,resident,change,snapshot_1,snapshot_2"
+    earlier = {name: before.get(name, 0) for name in after}
+    assert csv[1:] == [f"{name},{size},{size - earlier[name]},{earlier[name]},{size}" for name, size in after.items()]
+    assert re.search(r"MiB +[\d.]+ .*\+\d\d\.\d MiB.* malloc: in use\n", heapwhy.run("memory", both).stdout)
 
 
 def test_the_hard_limit_of_a_runtimeconfig(heapwhy, start, newest, tmp_path):

@@ -38,7 +38,8 @@ def test_two_cores_show_what_holds_the_new_strings(start, runtime, heapwhy, tmp_
     for path in paths:
         assert (path["root"], path["count"], path["bytes"]) == ("static Staffing.Program.Staff", 200, 200 * STRING_SIZE)
 
-    (finding,) = heapwhy.json("why", before, after)["findings"]
+    finding, waste = heapwhy.json("why", before, after)["findings"]
+    assert waste["kind"] == "duplicate-strings"
     assert finding["holder"] == "Staffing.Workforce<Staffing.Employee>._members"
     assert (finding["path"]["root"], finding["path"]["count"]) == ("static Staffing.Program.Staff", 600)
     assert "bytes_per_second" not in finding

@@ -58,7 +58,7 @@ static struct line_total find_heaviest_line(const struct inspection *inspection,
 			continue;
 		uint32_t line = stack_own_line(activity->stacks, site->stack);
 		uint32_t *id = map_entry(&ids, line == FRAME_NONE ? (uint64_t)site->stack << 32 | FRAME_NONE : line);
-		if (*id == MAP_ABSENT) {
+		if (*id >= totals.count) { // absent
 			*id = (uint32_t)totals.count;
 			line_total_vec_push(&totals, (struct line_total){ 0 });
 		}
