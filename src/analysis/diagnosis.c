@@ -10,8 +10,7 @@
 // Keeps a census small even of a heap, such as a compiler's, where few objects have the same path.
 #define MOST_HOLDERS (1 << 19)
 #define MOST_STALE_COPIES 4
-#define IN_STEP_WITHIN 16         // two counts are in step if they differ by this part at most
-#define OBJECTS_PER_DANGLING 1000 // in a snapshot that is sound enough to judge by
+#define IN_STEP_WITHIN 16 // two counts are in step if they differ by this part at most
 
 const char *verdict_name(enum verdict verdict)
 {
@@ -57,7 +56,7 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 		.resident_bytes = snapshot->resident_bytes,
 		.limit_bytes = snapshot->limit_bytes,
 		.mode = snapshot->mode,
-		.is_unsound = snapshot->dangling_references > snapshot->object_count / OBJECTS_PER_DANGLING,
+		.is_unsound = snapshot_is_unsound(snapshot),
 	};
 	if (history->count) {
 		history->mixes_processes |= !is_same_process(&history->process, &snapshot->process);

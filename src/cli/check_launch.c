@@ -21,7 +21,9 @@ struct launch_watch {
 	int64_t due;
 	uint64_t resident; // before the last snapshot
 	bool has_exit_snapshot;
-	struct error *failure; // of the last snapshot that failed while the app lived on
+	bool has_last_snapshot; // at the end of --duration
+	bool missed_an_exit;    // of a program before the latest
+	struct error *failure;  // of the last snapshot that failed while the app lived on
 };
 
 static void launch_watch_deinit(struct launch_watch *watch)
@@ -66,11 +68,14 @@ static struct error *look(struct launch_watch *watch)
 	if (!status.has_runtime || status.has_ended)
 		return NULL;
 	if (!watch->app || watch->app->pid != status.pid) {
+		watch->missed_an_exit |= watch->app && !watch->has_exit_snapshot;
 		process_destroy(TAKE(watch->app));
-		if (error_discard(process_open(status.pid, &watch->app)))
-			return NULL;
-		watch->began = watch->began ?: clock_now();
 		watch->has_exit_snapshot = false;
+		if (error_discard(process_open(status.pid, &watch->app))) {
+			watch->missed_an_exit = true;
+			return NULL;
+		}
+		watch->began = watch->began ?: clock_now();
 		watch->due = 0;
 	}
 	if (watch->has_exit_snapshot || !(status.is_exit_held || clock_now() >= watch->due || has_risen(watch)))
@@ -97,8 +102,11 @@ static struct error *run_to_end(struct launch_watch *watch)
 	while (!child_wait(&target->child, 0) && !stop_wanted()) {
 		why_target_poll(target);
 		if (is_over(watch, launched)) {
+			unsigned before = watch->check->snapshot_count;
 			watch->due = 0;
-			return look(watch);
+			TRY(look(watch));
+			watch->has_last_snapshot = watch->check->snapshot_count > before;
+			return NULL;
 		}
 		TRY(look(watch));
 		if (!has_explained && clock_now() - launched >= PATIENCE) {
@@ -122,10 +130,17 @@ void check_note_end(struct check *check, char **words, bool is_interrupted, int 
 	}
 }
 
+void check_note_rival(struct check *check)
+{
+	check_doubt(check, "the command ran several .NET programs at once, and only one at a time can be checked",
+		    "Check each by itself, or have the command run them in turn.");
+}
+
 static void note_gaps(struct launch_watch *watch, bool has_ended)
 {
 	struct check *check = watch->check;
 	const struct error *failure = watch->failure;
+	bool has_seen_end = watch->has_exit_snapshot || watch->has_last_snapshot;
 	if (check->doubt)
 		return;
 	if (failure && !check->snapshot_count) {
@@ -138,8 +153,13 @@ static void note_gaps(struct launch_watch *watch, bool has_ended)
 					 : "the command started no .NET program in time";
 		check->remedy = "After -- comes the app or its launcher, and it must stay until the app has ended. "
 				"Without the agent, the app must run for a second or more.";
-	} else if (has_ended && !watch->has_exit_snapshot) {
-		check->doubt = "no snapshot could be taken as the program ended, so its last moments are not known";
+	} else if (!has_ended && !has_seen_end && failure) {
+		check->doubt = string_pool_format(&check->answer->strings, "the last snapshot could not be taken: %s",
+						  failure->message);
+		check->remedy =
+			answer_keep(check->answer, failure->hint ?: "Try `heapwhy snapshot` on the running program.");
+	} else if (!has_seen_end || watch->missed_an_exit) {
+		check->doubt = "no snapshot could be taken as a program ended, so its last moments are not known";
 		check->remedy =
 			"That takes the agent, and a program that exits by itself. Or give a --duration that it "
 			"outlasts.";
@@ -181,5 +201,7 @@ struct error *check_launch(struct check *check, const struct arguments *argument
 	check->peak_bytes = heap_peak_bytes(&watch.peak);
 	check->unexplained_peak = heap_peak_unexplained(&watch.peak);
 	note_gaps(&watch, has_ended);
+	if (recorder_status(watch.target.recorder).has_rival)
+		check_note_rival(check);
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include "cli/units.h"
 #include "cli/why_investigation.h"
 #include "export/junit.h"
+#include "formats/recording.h"
 #include "query/check.h"
 
 #define EXIT_BREACH 3
@@ -78,6 +79,23 @@ static struct error *load_baseline(struct check *check, const struct arguments *
 	return check_set_baseline(check, baseline.snapshot);
 }
 
+/** A recording's last snapshot does not always stand for its end. FILE:N asks for that moment alone. */
+static void note_end_of_file(struct check *check, const struct source *source)
+{
+	const struct recording *recording = source ? source_recording(source) : NULL;
+	if (!recording || source_names_snapshot(source))
+		return;
+	struct fate fate = recording_read_fate(recording);
+	if (fate_is_out_of_memory(&fate)) {
+		AUTO(drop_memory) char *phrase = fate_describe(&fate);
+		AUTO(drop_memory) char *doubt = xasprintf("the process %s", phrase);
+		check_doubt(check, doubt, "`heapwhy why` on the file tells why. FILE:N checks one snapshot by itself.");
+	}
+	if (recording_lost_last_snapshot(recording))
+		check_doubt(check, "the file is incomplete after its last whole snapshot",
+			    "Copy the file again once its recording has ended, or name a snapshot as FILE:N.");
+}
+
 static struct error *examine_inspected(void *check, struct inspection *inspection)
 {
 	return check_examine(check, inspection->snapshot);
@@ -95,6 +113,12 @@ static struct error *investigate(struct check *check, struct investigation *why,
 	question->why = &why->question;
 	question->subject = why->question.subject;
 	check_note_end(check, question->launch, why->is_interrupted, why->exit_code);
+	note_end_of_file(check, why->sources[0]);
+	if (why->has_rival)
+		check_note_rival(check);
+	if (why->has_given_up)
+		check_doubt(check, "too many snapshots failed to watch for all of the time",
+			    "The warnings say why each failed. Remove that cause, and check again.");
 	if (why->has_target_ended && !check->doubt && (!question->launch || why->options.visit)) {
 		check->doubt = "the process ended before the watch did";
 		check->remedy = question->launch
@@ -114,6 +138,7 @@ static struct error *examine_source(struct check *check, const struct arguments 
 	question->subject = input.subject;
 	question->subject.snapshot = NULL;
 	question->subject.source = answer_keep(check->answer, input.subject.source);
+	note_end_of_file(check, input.source);
 	return check_examine(check, input.snapshot);
 }
 

@@ -118,7 +118,8 @@ static void tend_file(struct record_loop *loop)
 	if (!loop->status.has_runtime)
 		loop->bare_until = view.time;
 	if (facts.oversize_count)
-		warn(loop, "snapshots that are larger than --max-size by themselves are dropped");
+		warn(loop, "snapshots that are larger than --max-size allows this file, %s, are dropped",
+		     text_bytes(loop->plan->max_size).text);
 	if (facts.is_full)
 		warn(loop, "the recording stopped at --max-size, since what went to %s cannot be dropped", facts.label);
 	for (char *warning = NULL; (warning = tally_take_warning(loop->tally)); free(warning))

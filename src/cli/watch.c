@@ -109,6 +109,19 @@ static void announce_waiting(struct watched *target)
 		terminal_note("waiting for %s", target->lineage.argument ?: "a .NET process");
 }
 
+/** Or else a watch that lacks the rights would wait for ever, and look as if all were well. */
+static void warn_of_hidden(struct watch *watch, const struct target_list *list)
+{
+	bool is_missing = false;
+	VEC_FOR_EACH (target, &watch->targets)
+		is_missing |= !target->name;
+	if (!is_missing || !list->hidden || watch->has_warned_of_hidden)
+		return;
+	watch->has_warned_of_hidden = true;
+	terminal_warn("another user runs %zu .NET process%s, which only that user or root can watch. Try sudo.",
+		      list->hidden, list->hidden == 1 ? "" : "es");
+}
+
 /** One look at the machine's processes serves all targets. */
 static struct error *search(struct watch *watch)
 {
@@ -128,6 +141,7 @@ static struct error *search(struct watch *watch)
 			begin_shift(watch, target, TAKE(next->process));
 		announce_waiting(target);
 	}
+	warn_of_hidden(watch, &list);
 	VEC_FOR_EACH (target, &watch->targets)
 		if (target->shift && !target->was_recorded)
 			make_room(watch, target->name);
@@ -149,7 +163,7 @@ static void forget_results(struct watch *watch, const char *replaced)
 	watch->results.count = kept;
 }
 
-static void tell_of_end(const struct watch_shift *shift)
+static void tell_of_end(const struct watch_shift *shift, bool is_kept)
 {
 	const struct fate *fate = &shift->fate;
 	if (!fate->kind)
@@ -157,7 +171,7 @@ static void tell_of_end(const struct watch_shift *shift)
 	AUTO(drop_memory) char *phrase = fate_describe(fate);
 	AUTO(drop_memory) char *next = text_command("why", shift->path, NULL);
 	terminal_note("%s (pid %d) %s", shift->process->name, shift->process->pid, phrase);
-	if (fate_is_out_of_memory(fate) || fate->exit_code)
+	if (is_kept && (fate_is_out_of_memory(fate) || fate->exit_code))
 		terminal_note("Next: %s", next);
 }
 
@@ -167,11 +181,12 @@ static void keep_recording(struct watch *watch, struct watch_shift *shift)
 	watch_store_keep(&watch->store, &shift->path, &shift->fate);
 	make_room(watch, process->name);
 	forget_results(watch, shift->path);
-	if (access(shift->path, F_OK) == 0)
+	bool is_kept = access(shift->path, F_OK) == 0;
+	if (is_kept)
 		watch_result_vec_push(&watch->results,
 				      (struct watch_result){ xstrdup(shift->path), xstrdup(process->name), process->pid,
 							     shift->fate });
-	tell_of_end(shift);
+	tell_of_end(shift, is_kept);
 }
 
 static struct error *end_shift(struct watch *watch, struct watched *target)
@@ -182,6 +197,8 @@ static struct error *end_shift(struct watch *watch, struct watched *target)
 	lineage_note_end(&target->lineage);
 	if (shift->has_recording)
 		keep_recording(watch, shift);
+	else
+		watch_store_release(&watch->store, shift->path);
 	target->was_recorded |= shift->has_recording;
 	// What fails because the process has ended is no failure of the watch.
 	AUTO(drop_error) struct error *failure = has_ended ? NULL : TAKE(shift->failure);

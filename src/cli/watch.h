@@ -32,6 +32,7 @@ struct watch {
 	struct watched_vec targets;
 	struct watch_result_vec results; // those whose files are still there, the oldest first
 	int64_t next_search;
+	bool has_warned_of_hidden;
 };
 
 /** @argument is a TARGET, which need not be there yet unless it is a pid. It must outlive the watch. */

@@ -3,10 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "cli/terminal.h"
 #include "formats/recording.h"
@@ -14,6 +14,8 @@
 #define EXTENSION ".heapwhy"
 #define OWN_EXTENSION ".watch" EXTENSION // no file without it is ever removed
 #define NEXT_EXTENSION ".next" EXTENSION
+#define MOST_COPY_DIGITS 3
+#define LONGEST_RESERVATION (60 * SECOND)
 #define MOST_KEPT 100 // for each target: one that fails at its start leaves a small file every few seconds
 
 struct kept_file {
@@ -24,27 +26,13 @@ struct kept_file {
 };
 DEFINE_VEC(kept_file_vec, struct kept_file);
 
-struct fate_reader {
-	struct tick_sink sink;
-	struct fate_log log;
-};
-
-static struct error *note_tick(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
-{
-	fate_log_add(&CONTAINER_OF(sink, struct fate_reader, sink)->log, activity, tick);
-	return NULL;
-}
-
 struct fate watch_store_read_fate(const char *path)
 {
 	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	AUTO(drop_recording) struct recording *recording = NULL;
-	AUTO(drop_activity) struct activity *activity = NULL;
-	struct fate_reader reader = { .sink.put = note_tick };
-	if (fd < 0 || !recording_recognise(fd) || error_discard(recording_open(fd, path, &recording)) ||
-	    error_discard(recording_read_activity(recording, false, &reader.sink, &activity)))
+	if (fd < 0 || !recording_recognise(fd) || error_discard(recording_open(fd, path, &recording)))
 		return (struct fate){ 0 };
-	return fate_of(&reader.log, activity);
+	return recording_read_fate(recording);
 }
 
 static enum worth worth_of(const struct fate *fate)
@@ -53,6 +41,31 @@ static enum worth worth_of(const struct fate *fate)
 		return WORTH_MOST;
 	bool is_orderly = !fate->exit_code || fate->exit_code == 128 + SIGTERM || fate->exit_code == 128 + SIGINT;
 	return fate->kind == FATE_EXITED && !is_orderly ? WORTH_SOME : WORTH_LITTLE;
+}
+
+static char *next_path(const char *file)
+{
+	size_t length = strlen(file), extension = strlen(EXTENSION);
+	if (length > extension && strcmp(file + length - extension, EXTENSION) == 0)
+		length -= extension;
+	return xasprintf("%.*s" NEXT_EXTENSION, (int)length, file);
+}
+
+static bool is_in_use(const char *path)
+{
+	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return fd >= 0 && file_is_being_written(fd);
+}
+
+/** The container that was killed may have held an earlier watch too, which then could not put its files in order. */
+static void take_over_files(struct watch_store *store)
+{
+	AUTO(drop_memory) char *next = next_path(store->file);
+	struct fate of_file = watch_store_read_fate(store->file), of_next = watch_store_read_fate(next);
+	store->worth_of_file = fate_is_out_of_memory(&of_file) ? WORTH_MOST : WORTH_LITTLE;
+	bool is_later = !store->worth_of_file || of_next.wall_time > of_file.wall_time;
+	if (fate_is_out_of_memory(&of_next) && is_later && !is_in_use(next) && !is_in_use(store->file))
+		watch_store_keep(store, &next, &of_next);
 }
 
 struct error *watch_store_prepare(struct watch_store *store)
@@ -75,18 +88,16 @@ struct error *watch_store_prepare(struct watch_store *store)
 	if (store->is_in_memory)
 		terminal_warn("%s is on a tmpfs, so the recordings count as memory, and may end with the container",
 			      store->file ?: store->folder);
-	// The container that was killed may have held the watch too.
-	struct fate earlier = store->file ? watch_store_read_fate(store->file) : (struct fate){ 0 };
-	store->worth_of_file = fate_is_out_of_memory(&earlier) ? WORTH_MOST : WORTH_LITTLE;
+	if (store->file)
+		take_over_files(store);
 	return NULL;
 }
 
-static char *next_path(const char *file)
+/** False if the name is taken. Any other failure is left to the recorder to meet and tell. */
+static bool reserve(const char *path)
 {
-	size_t length = strlen(file), extension = strlen(EXTENSION);
-	if (length > extension && strcmp(file + length - extension, EXTENSION) == 0)
-		length -= extension;
-	return xasprintf("%.*s" NEXT_EXTENSION, (int)length, file);
+	AUTO(drop_fd) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return fd >= 0 || errno != EEXIST;
 }
 
 char *watch_store_path_for(const struct watch_store *store, const struct process *process)
@@ -95,7 +106,21 @@ char *watch_store_path_for(const struct watch_store *store, const struct process
 		return store->worth_of_file ? next_path(store->file) : xstrdup(store->file);
 	AUTO(drop_memory) char *stem = xasprintf("%.64s-%d", process->name, process->pid);
 	AUTO(drop_memory) char *name = file_name_for_now(stem, OWN_EXTENSION);
-	return xasprintf("%s/%s", store->folder, name);
+	AUTO(drop_memory) char *path = xasprintf("%s/%s", store->folder, name);
+	// Containers that share the folder may each have a process of this name and pid.
+	for (unsigned copy = 2; !reserve(path); copy++) {
+		free(path);
+		path = xasprintf("%s/%.*s-%u" OWN_EXTENSION, store->folder, (int)(strlen(name) - strlen(OWN_EXTENSION)),
+				 name, copy);
+	}
+	return TAKE(path);
+}
+
+void watch_store_release(const struct watch_store *store, const char *path)
+{
+	struct stat status;
+	if (store->folder && lstat(path, &status) == 0 && !status.st_size)
+		unlink(path);
 }
 
 void watch_store_keep(struct watch_store *store, char **path, const struct fate *fate)
@@ -114,15 +139,33 @@ void watch_store_keep(struct watch_store *store, char **path, const struct fate 
 	*path = xstrdup(store->file);
 }
 
-/** Whether @file is "@stem-PID-DATE-TIME.watch.heapwhy". */
+/** Moves *@at past a hyphen and from @least to @most digits, if it has those. */
+static bool skip_number(const char **at, size_t least, size_t most)
+{
+	size_t count = **at == '-' ? strspn(*at + 1, "0123456789") : 0;
+	bool fits = count >= least && count <= most;
+	*at += fits ? 1 + count : 0;
+	return fits;
+}
+
+/** Whether @file is exactly "@stem-PID-DATE-TIME[-COPY].watch.heapwhy". One that was renamed is the user's. */
 static bool is_recording_of(const char *file, const char *stem)
 {
 	size_t length = strlen(stem);
-	if (strncmp(file, stem, length) != 0 || file[length] != '-')
+	if (strncmp(file, stem, length) != 0)
 		return false;
-	const char *rest = file + length + 1;
-	return fnmatch("-[0-9][0-9][0-9][0-9][0-9][0-9][0-9][0-9]-[0-9]*" OWN_EXTENSION,
-		       rest + strspn(rest, "0123456789"), 0) == 0;
+	const char *rest = file + length;
+	if (!skip_number(&rest, 1, strlen("4194304")) || !skip_number(&rest, strlen("YYYYMMDD"), strlen("YYYYMMDD")) ||
+	    !skip_number(&rest, strlen("HHMMSS"), strlen("HHMMSS")))
+		return false;
+	skip_number(&rest, 1, MOST_COPY_DIGITS);
+	return strcmp(rest, OWN_EXTENSION) == 0;
+}
+
+/** An empty file that has stayed so is what a killed watch has left. */
+static bool is_reserved(const struct stat *status)
+{
+	return !status->st_size && clock_wall() - file_modified_at(status) < LONGEST_RESERVATION;
 }
 
 static void list_ended(const char *folder, const char *name, struct string_pool *paths, struct kept_file_vec *files)
@@ -138,7 +181,8 @@ static void list_ended(const char *folder, const char *name, struct string_pool 
 		AUTO(drop_fd)
 		int fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 		struct stat status;
-		if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !file_is_being_written(fd))
+		if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !is_reserved(&status) &&
+		    !file_is_being_written(fd))
 			kept_file_vec_push(
 				files, (struct kept_file){ string_pool_format(paths, "%s/%s", folder, entry->d_name),
 							   (uint64_t)status.st_size, file_modified_at(&status),

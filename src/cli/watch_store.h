@@ -31,8 +31,10 @@ static inline uint64_t watch_store_file_size(const struct watch_store *store)
 	return store->max_size / 2;
 }
 
-/** Where to record @process, to free(). */
+/** Where to record @process, to free(). In a folder, an empty file holds the name meanwhile. */
 NEVER_NULL char *watch_store_path_for(const struct watch_store *store, const struct process *process);
+/** Nothing was recorded to that @path. */
+void watch_store_release(const struct watch_store *store, const char *path);
 
 /** Removes ended recordings of programs called @name, also an earlier watch's, to fit the share of so many @targets. */
 void watch_store_make_room(const struct watch_store *store, const char *name, size_t targets);

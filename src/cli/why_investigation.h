@@ -22,7 +22,10 @@ struct investigation {
 
 	// How a watch ended, if that was before its time.
 	bool is_interrupted, has_target_ended;
-	int exit_code; // of a command that ended by itself
+	bool has_given_up; // since too many snapshots failed
+	int exit_code;     // of a command that ended by itself
+
+	bool has_rival; // see recorder_status
 };
 
 /** @why must not move afterwards. */

@@ -121,6 +121,7 @@ static bool skip_snapshot(struct watch *watch, const struct error *error)
 	char *cause = xasprintf("%s%s%s", error->message, error->hint ? ". " : "", error->hint ?: "");
 	if (watch->skipped == MOST_SKIPPED) {
 		answer_warn(answer, "stopped after %u snapshot%s: %s", count, text_plural(count), cause);
+		watch->why->has_given_up = true;
 		return false;
 	}
 	answer_warn(answer, "skipped snapshot %u: %s", count + ++watch->skipped, cause);
@@ -204,6 +205,7 @@ struct error *investigation_watch(struct investigation *why)
 		why->question.subject.source =
 			string_pool_format(&why->answer.strings, "%d", watch.target.process->pid);
 	const struct activity *activity = why_target_finish(&watch.target);
+	why->has_rival = watch.target.recorder && recorder_status(watch.target.recorder).has_rival;
 	investigation_conclude(why, activity);
 	if (activity || why->history.count)
 		return NULL;

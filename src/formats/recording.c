@@ -96,6 +96,11 @@ size_t recording_snapshot_count(const struct recording *recording)
 	return recording->index.snapshots.count;
 }
 
+bool recording_lost_last_snapshot(const struct recording *recording)
+{
+	return recording->index.lost_last_snapshot;
+}
+
 bool recording_has_activity(const struct recording *recording)
 {
 	VEC_FOR_EACH (chunk, &recording->index.ticks)
@@ -123,6 +128,26 @@ struct error *recording_read_activity(const struct recording *recording, bool wi
 		activity_warn(activity, "%s: parts of it need a newer heapwhy, and are left out", recording->name);
 	*ret = TAKE(activity);
 	return NULL;
+}
+
+struct fate_reader {
+	struct tick_sink sink;
+	struct fate_log log;
+};
+
+static struct error *note_tick(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
+{
+	fate_log_add(&CONTAINER_OF(sink, struct fate_reader, sink)->log, activity, tick);
+	return NULL;
+}
+
+struct fate recording_read_fate(const struct recording *recording)
+{
+	AUTO(drop_activity) struct activity *activity = NULL;
+	struct fate_reader reader = { .sink.put = note_tick };
+	if (error_discard(recording_read_activity(recording, false, &reader.sink, &activity)))
+		return (struct fate){ 0 };
+	return fate_of(&reader.log, activity);
 }
 
 static struct error *load_record(struct transfer *transfer, unsigned worker, enum chunk_kind kind, uint32_t index,

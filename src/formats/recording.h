@@ -3,6 +3,7 @@
 
 #include "model/activity.h"
 #include "model/block.h"
+#include "model/fate.h"
 
 struct recording;
 
@@ -21,6 +22,8 @@ static inline void drop_recording(struct recording **recording)
 
 /** Those that were committed and are still whole. */
 size_t recording_snapshot_count(const struct recording *recording);
+/** Whether a later one than those is incomplete, or may have been where the file is cut short or damaged. */
+bool recording_lost_last_snapshot(const struct recording *recording);
 
 /**
  * Sends the graph of snapshot @index, from 0, to @sink, reading only the parts that it wants. What the recording has
@@ -41,6 +44,9 @@ bool recording_has_activity(const struct recording *recording);
  */
 MUST_USE struct error *recording_read_activity(const struct recording *recording, bool with_changes,
 					       struct tick_sink *sink, struct activity **ret);
+
+/** How its last process ended, by reading all of its ticks. Zeroed, if it has none that can be read. */
+struct fate recording_read_fate(const struct recording *recording);
 
 /** Checks every checksum of a file that was just written, without unpacking it. Any damage is an error. */
 MUST_USE struct error *recording_verify(int fd, const char *name);

@@ -12,6 +12,7 @@ struct scan {
 	uint64_t file_size;
 	struct record_reader reader;
 	size_t unnamed_losses;
+	bool has_late_damage; // since the last commit
 
 	// Of the current segment:
 	struct chunk_group_vec groups;
@@ -59,11 +60,14 @@ static void end_segment(struct scan *scan)
 		if (group->committed) {
 			chunk_vec_sort(&group->chunks, compare_chunks);
 			chunk_group_vec_push(&scan->index->snapshots, *group);
+			scan->index->lost_last_snapshot = false;
 			continue;
 		}
-		if (group->chunks.count && !group->abandoned)
+		if (group->chunks.count && !group->abandoned) {
 			note_loss(scan, "the snapshot that starts at byte %" PRIu64 " is incomplete and is left out",
 				  group->offset);
+			scan->index->lost_last_snapshot = true;
+		}
 		chunk_vec_deinit(&group->chunks);
 	}
 	scan->index->too_new |= scan->too_new;
@@ -123,6 +127,7 @@ static void add_chunk(struct scan *scan, const struct chunk *chunk)
 	if (chunk->kind == CHUNK_COMMIT || chunk->kind == CHUNK_ABANDON) {
 		group->abandoned = chunk->kind == CHUNK_ABANDON;
 		group->committed = !group->abandoned && commit_holds(scan, group, chunk);
+		scan->has_late_damage &= !group->committed;
 		map_put(&scan->group_by_id, chunk->group, MAP_ABSENT);
 		return;
 	}
@@ -137,6 +142,7 @@ static bool resynchronise(struct scan *scan, uint64_t start, uint64_t search_fro
 {
 	if (start == scan->file_size)
 		return false;
+	scan->has_late_damage = true;
 	if (!chunk_find_header(scan->fd, search_from, scan->file_size, ret)) {
 		note_loss(scan, "it is cut short or damaged from byte %" PRIu64 " on", start);
 		return false;
@@ -169,6 +175,7 @@ void recording_index_init(struct recording_index *index, int fd, uint64_t file_s
 	while (more)
 		more = advance(&scan, &chunk);
 	end_segment(&scan);
+	index->lost_last_snapshot |= scan.has_late_damage;
 	if (scan.unnamed_losses)
 		string_pool_format(&index->losses, "it has %zu more faults of these kinds", scan.unnamed_losses);
 	chunk_group_vec_deinit(&scan.groups);

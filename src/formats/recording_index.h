@@ -21,6 +21,7 @@ struct recording_index {
 	struct chunk_group_vec snapshots;
 	struct chunk_vec ticks;    // the chunks of the last activity, in the file's order
 	struct string_pool losses; // one phrase each
+	bool lost_last_snapshot;   // an incomplete one follows all of `snapshots`, or damage that may hide one
 	bool too_new;              // some snapshot, tick or segment is
 };
 

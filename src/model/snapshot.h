@@ -120,6 +120,13 @@ static inline uint32_t snapshot_weight_of(const struct snapshot *snapshot, uint3
 	return UNLIKELY(snapshot->estimated) ? type_weight(snapshot_type_of(snapshot, node)) : 1;
 }
 
+/** Whether so many of its references lead nowhere that no verdict can rest on it. */
+static inline bool snapshot_is_unsound(const struct snapshot *snapshot)
+{
+	const uint64_t objects_per_dangling = 1000;
+	return snapshot->dangling_references > snapshot->object_count / objects_per_dangling;
+}
+
 /** The label that @slot stands for, or NULL if it is a place in the object. */
 const char *snapshot_slot_label(const struct snapshot *snapshot, uint32_t slot);
 

@@ -15,6 +15,14 @@ struct rule *check_find_rule(const struct check *check, enum rule_kind kind)
 	return NULL;
 }
 
+void check_doubt(struct check *check, const char *doubt, const char *remedy)
+{
+	if (check->doubt)
+		return;
+	check->doubt = answer_keep(check->answer, doubt);
+	check->remedy = answer_keep(check->answer, remedy);
+}
+
 /** Adds the live objects of each type to @counts, unless that is NULL. */
 static struct error *count_live(const struct snapshot *snapshot, uint64_t *counts, uint64_t *bytes)
 {
@@ -77,6 +85,9 @@ struct error *check_examine(struct check *check, const struct snapshot *snapshot
 	uint64_t bytes = 0;
 	TRY(count_live(snapshot, counts, &bytes));
 	answer_warn_of(check->answer, snapshot, NULL);
+	if (snapshot_is_unsound(snapshot))
+		check_doubt(check, "many references of a snapshot lead nowhere, so live objects are missing from it",
+			    "Take another snapshot, best with `heapwhy snapshot` of the running process.");
 	check->snapshot_count++;
 	check->live_bytes = bytes;
 	VEC_FOR_EACH (rule, &check->rules) {

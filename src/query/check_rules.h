@@ -57,6 +57,9 @@ struct check {
 
 struct rule *check_find_rule(const struct check *check, enum rule_kind kind);
 
+/** Keeps copies of the two, unless there is a doubt already. */
+void check_doubt(struct check *check, const char *doubt, const char *remedy);
+
 /** @snapshot, like those that follow, should have PART_SLOTS. */
 MUST_USE struct error *check_set_baseline(struct check *check, const struct snapshot *snapshot);
 

@@ -22,6 +22,11 @@ def batch(runtime, *steps):
     return ["--", runtime.dotnet, target_dll("batch"), *steps]
 
 
+def script(runtime, text):
+    """A shell script in which `batch` runs that target."""
+    return ["--", "sh", "-c", text.replace("batch", shlex.join(map(str, batch(runtime)[1:])))]
+
+
 def check(heapwhy, *words, status=0):
     return json.loads(heapwhy.run("check", "--json", *words, status=status).stdout)
 
@@ -179,9 +184,46 @@ def test_garbage_above_the_limit_is_no_breach(heapwhy, newest):
 
 
 def test_each_program_of_a_script_is_checked(heapwhy, newest):
-    app = shlex.join(map(str, batch(newest)[1:]))
-    script = ["--", "sh", "-c", f"{app} keep 1 && {app} keep 700 && {app} keep 2"]
-    assert check(heapwhy, "--max-count", "Record=10", *script, status=BREACH)["rules"][0]["value"] == 700
+    command = script(newest, "batch keep 1 && batch keep 700 && batch keep 2")
+    assert check(heapwhy, "--max-count", "Record=10", *command, status=BREACH)["rules"][0]["value"] == 700
+    assert results(check(heapwhy, "--max-count", "Record=700", *command)) == ["pass"]
+
+
+@pytest.mark.parametrize("rule", ["--max-count=Record=10", "--no-leak"])
+def test_a_program_beside_the_checked_one_is_no_pass(heapwhy, newest, rule, tmp_path):
+    command = script(newest, "mkfifo pipe; batch wait <pipe | (read ready; batch keep 700) >pipe")
+    stderr = heapwhy.run("check", rule, *command, status=1, cwd=tmp_path).stderr
+    assert_clear_failure(stderr, "several .NET programs at once", "in turn")
+
+
+def test_a_program_that_is_killed_before_the_last_is_no_pass(heapwhy, newest):
+    command = script(newest, "batch wait sleep 60000 </dev/null | (read _ pid; sleep .5; kill -9 $pid); batch keep 1")
+    stderr = heapwhy.run("check", "--max-live", "1G", *command, status=1).stderr
+    assert "no snapshot could be taken as a program ended" in stderr
+
+
+@pytest.mark.slow
+def test_a_duration_that_ends_without_a_snapshot_is_no_pass(heapwhy, newest):
+    """Without the agent, only the first program of a script is found."""
+    command = script(newest, "batch sleep 1500; exec batch keep 700 sleep 60000")
+    result = heapwhy.run("check", "--max-count=Record=10", "--no-agent", "--duration=5s", *command, status=1)
+    assert "could not be judged" in result.stderr
+
+
+@pytest.mark.sanitized
+def test_a_file_that_lost_its_last_snapshot_is_no_pass(heapwhy, file, tmp_path):
+    data, cut = file.read_bytes(), tmp_path / "cut.heapwhy"
+    seen = 0
+    for tenths in range(5, 10):
+        cut.write_bytes(data[: len(data) * tenths // 10])
+        if len(heapwhy.json("timeline", cut)["snapshots"]) != 1:
+            continue
+        seen += 1
+        result = heapwhy.run("check", cut, "--max-count", "Record=1000", status=1)
+        assert_clear_failure(result.stderr, "incomplete after its last whole snapshot", "FILE:N")
+        heapwhy.run("check", f"{cut}:1", "--max-count", "Record=1000")
+        heapwhy.run("check", cut, "--max-count", "Record=999", status=BREACH)
+    assert seen
 
 
 def test_a_command_that_fails_does_not_pass(heapwhy, newest, older):

@@ -4,7 +4,11 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import signal
+import subprocess
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +16,7 @@ import pytest
 import processes
 from gluttons import LOAVES, Container, await_kill, line_of, unique_glutton
 from harness import wait_until
+from isolation import AS_NOBODY, need_root
 from recordings import PATIENCE, await_ticks, recording
 
 
@@ -65,6 +70,8 @@ def test_waits_follows_and_keeps_the_kill(heapwhy, group, dll, folder):
         (second.pid, False),
     ]
     assert command == ["why", str(killed)] and summary["next"] == f"heapwhy why {killed}"
+    assert "OOM-killed" in heapwhy.run("check", killed, "--max-live", "1G", status=1).stderr
+    heapwhy.run("check", f"{killed}:1", "--max-live", "1G")
     finding = heapwhy.json(*command)["findings"][0]
     assert (finding["kind"], finding["path"]["root"]) == ("oom-kill", LOAVES)
     assert finding["own_frame"]["line"] == line_of("large")
@@ -88,12 +95,21 @@ def test_one_file_still_tells_of_the_kill(heapwhy, group, dll, tmp_path):
     assert (finding["kind"], finding["certainty"]) == ("oom-kill", "certain") and str(first.pid) in finding["title"]
     assert finding["own_frame"]["line"] == line_of("large")
 
+    earlier = file.read_bytes()
     third = group.glutton(dll)
     with recording(heapwhy, "watch", group.container_id[:12], "-o", file) as watch:
         assert file_of(watch, third) == later, "a new watch keeps it too"
         kill_for_memory(watch, third)
         watch.end(signal.SIGINT)
     assert heapwhy.json("timeline", file)["pid"] == third.pid and not later.exists()
+
+    # As a watch leaves them that is killed with its container. The later kill is kept, whichever name it has.
+    last = file.read_bytes()
+    for in_file, in_later in (earlier, last), (b"", last), (last, earlier):
+        file.write_bytes(in_file)
+        later.write_bytes(in_later)
+        heapwhy.run("watch", "absent", "-o", file, "--duration", "1ms")
+        assert file.read_bytes() == last
 
 
 def test_several_targets_by_pid(heapwhy, start, newest, dll, folder):
@@ -115,8 +131,10 @@ def test_several_targets_by_pid(heapwhy, start, newest, dll, folder):
 def test_the_size_covers_all_and_the_kill_goes_last(heapwhy, group, dll, folder):
     limit = 700 << 10
     folder.mkdir()
-    stranger = folder / f"{dll.stem}-1-20260101-000000.heapwhy"
-    stranger.write_bytes(bytes(limit))
+    endings = ["000000.heapwhy", "000000-keep.watch.heapwhy", "0000001.watch.heapwhy", "000000 (1).watch.heapwhy"]
+    strangers = {folder / f"{dll.stem}-1-20260101-{ending}" for ending in endings}
+    for stranger in strangers:
+        stranger.write_bytes(bytes(limit))
     with recording(heapwhy, "watch", dll.stem, "--dir", folder, "--max-size", limit) as watch:
         first = group.glutton(dll)
         killed = file_of(watch, first)
@@ -131,8 +149,49 @@ def test_the_size_covers_all_and_the_kill_goes_last(heapwhy, group, dll, folder)
             target.send("exit 0")
             await_end_of(watch, target)
         watch.end(signal.SIGINT)
-    assert killed.exists() and stranger.exists()
-    assert sum(file.stat().st_size for file in folder.iterdir() if file != stranger) <= limit // 2
+    assert {killed, *strangers} <= set(folder.iterdir())
+    assert sum(file.stat().st_size for file in set(folder.iterdir()) - strangers) <= limit // 2
+
+
+def test_a_name_that_another_container_has_taken(heapwhy, start, newest, dll, folder):
+    target = start(dll, newest)
+    folder.mkdir()
+    moments = [time.strftime("%Y%m%d-%H%M%S", time.localtime(time.time() + ahead)) for ahead in range(PATIENCE)]
+    taken = [folder / f"{dll.stem}-{target.pid}-{moment}.watch.heapwhy" for moment in moments]
+    for file in taken:
+        file.write_text("another's")
+    with recording(heapwhy, "watch", target.pid, "--dir", folder) as watch:
+        assert file_of(watch, target).name.endswith("-2.watch.heapwhy")
+        watch.end(signal.SIGINT)
+    assert {file.read_text() for file in taken} == {"another's"}
+
+
+def test_no_next_step_names_a_file_that_was_dropped(heapwhy, start, newest, dll, folder):
+    """An earlier failure with a date in the future takes all the room."""
+    with recording(heapwhy, "watch", dll.stem, "--dir", folder, "--max-size", "1M") as watch:
+        first = start(dll, newest)
+        kept = file_of(watch, first)
+        first.process.kill()
+        watch.err.expect("Next: ")
+        os.truncate(kept, 1 << 20)
+        os.utime(kept, (time.time() + 3600,) * 2)
+        second = start(dll, newest)
+        dropped = file_of(watch, second)
+        second.process.kill()
+        await_end_of(watch, second)
+        watch.end(signal.SIGINT)
+    assert list(folder.iterdir()) == [kept] and watch.err.lines(f"removed {dropped}")
+    assert watch.err.lines("Next: ") == [f"Next: heapwhy why {kept}"]
+
+
+def test_warns_of_processes_that_it_may_not_see(heapwhy, start, newest, dll):
+    need_root("be another user")
+    start(dll, newest)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o777)
+        command = [shutil.copy(heapwhy.executable, folder), "watch", dll.stem, "--duration", "1500ms"]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=PATIENCE, **AS_NOBODY)
+    assert result.stderr.count("warning: another user runs") == 1 and "sudo" in result.stderr
 
 
 def test_a_killed_recorder_leaves_no_false_alarm(heapwhy, start, newest, dll, folder):
@@ -159,3 +218,4 @@ def test_mistakes(heapwhy, start, newest, dll, tmp_path):
     with recording(heapwhy, "attach", target.pid, "-o", tmp_path / "first") as attach:
         attach.begun()
         heapwhy.fails("watch", target.pid, "--dir", tmp_path, says=f"recording .*pid {target.pid}")
+    assert not list(tmp_path.glob("*.watch.heapwhy"))

@@ -35,6 +35,7 @@ struct recorder {
 	bool has_exited;    // as far as was seen
 	bool is_in_capture; // so it has to stay
 	bool is_exit_held, has_exit_snapshot;
+	bool has_rival;
 	struct error *failure;
 	int64_t began, next_search;
 
@@ -114,11 +115,13 @@ static void meet_agent(struct recorder *recorder, struct greeting *greeting)
 		activity_warn(recorder->recorded->activity, "the agent could not be used: %s", error->message);
 }
 
-static void warn_of_rival(struct recorded *recorded, const struct process *other)
+static void warn_of_rival(struct recorder *recorder, const struct process *other)
 {
+	struct recorded *recorded = recorder->recorded;
 	if (!other || recorded->has_rival || other->pid == recorded->process->pid)
 		return;
 	recorded->has_rival = true;
+	recorder->has_rival |= recorded->process->pid != recorder->child;
 	activity_warn(recorded->activity,
 		      "the command also started %s (pid %d), which is not recorded; if that is the app, "
 		      "run it directly or attach to it",
@@ -135,7 +138,7 @@ static void answer_greetings(struct recorder *recorder)
 		bool is_better = greeting.is_runtime ? !recorder->is_open || !had_dotnet
 						     : is_same || (!recorder->is_open && !had_dotnet);
 		if (greeting.is_runtime && !is_better)
-			warn_of_rival(recorder->recorded, greeting.process);
+			warn_of_rival(recorder, greeting.process);
 		if (greeting.is_runtime && has_agent(recorder, greeting.process))
 			greeting_accept(&greeting);
 		else if (is_better && !recorder->is_in_capture)
@@ -158,7 +161,7 @@ static void search_for_app(struct recorder *recorder)
 		// What was taken for the app may be a launcher that is written in .NET.
 		AUTO(drop_process)
 		struct process *child = recorder->is_open ? launch_find_child_app(recorder->recorded->process) : NULL;
-		warn_of_rival(recorder->recorded, child);
+		warn_of_rival(recorder, child);
 		return;
 	}
 	AUTO(drop_process) struct process *app = launch_find_app();
@@ -180,7 +183,7 @@ static void search_for_app(struct recorder *recorder)
 static void publish_status(struct recorder *recorder)
 {
 	const struct recorded *recorded = recorder->recorded;
-	struct recorder_status status = { .has_ended = recorder->failure };
+	struct recorder_status status = { .has_ended = recorder->failure, .has_rival = recorder->has_rival };
 	if (recorded) {
 		status.pid = recorded->process->pid;
 		snprintf(status.name, sizeof(status.name), "%s", recorded->process->name);

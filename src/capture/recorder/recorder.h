@@ -52,6 +52,7 @@ struct recorder_status {
 	char name[64];     // the target's text
 	bool has_runtime;  // so that a snapshot can be taken
 	bool is_exit_held; // see `holds_exit`
+	bool has_rival;    // a command that is not itself the app ran two .NET programs at once, so one was left out
 	bool has_ended;    // the process is gone, or recording failed: call recorder_finish()
 };
 
