@@ -28,7 +28,7 @@ endfunction()
 find_sources(library_sources src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(agent/|dac_host/|cli/main\\.c$)")
 add_library(heapwhy_library STATIC ${library_sources})
-target_link_libraries(heapwhy_library PUBLIC jansson sqlite3 dw elf iberty md lzma zstd z m pthread)
+target_link_libraries(heapwhy_library PUBLIC event_extra event_core jansson sqlite3 dw elf iberty md lzma zstd z m pthread)
 target_compile_options(heapwhy_library PUBLIC -ffunction-sections -fdata-sections -fstack-protector-strong -ftree-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 	target_compile_options(heapwhy_library PUBLIC -mpopcnt)
@@ -67,10 +67,19 @@ target_compile_options(agent PRIVATE -U_FILE_OFFSET_BITS -fno-omit-frame-pointer
 target_link_options(agent PRIVATE -flto -Wl,--strip-debug,-Bsymbolic,-z,nodelete)
 target_link_libraries(agent PRIVATE empty_pthread.so.0)
 
+file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS web/src/*)
+set(page ${CMAKE_BINARY_DIR}/page.html)
+add_custom_command(OUTPUT ${page} COMMAND ${CMAKE_SOURCE_DIR}/scripts/build-page ${page}
+	DEPENDS ${page_sources} web/build.js web/package-lock.json)
+set_source_files_properties(src/server/page.c PROPERTIES OBJECT_DEPENDS ${page} COMPILE_DEFINITIONS PAGE_FILE="${page}")
+
 add_executable(heapwhy src/cli/main.c)
 target_link_libraries(heapwhy PRIVATE heapwhy_library)
 if(HEAPWHY_STATIC AND NOT HEAPWHY_SANITIZE)
 	target_link_options(heapwhy PRIVATE -static-pie -Wl,--gc-sections)
+	# See src/server/no_lookups.c.
+	target_link_options(heapwhy PRIVATE -Wl,--wrap=getaddrinfo,--wrap=getprotobynumber,--wrap=getservbyname
+		-Wl,--undefined=__wrap_getaddrinfo)
 endif()
 
 if(HEAPWHY_SANITIZE)

@@ -5,34 +5,51 @@
 
 #include "base/file.h"
 #include "cli/terminal.h"
+#include "cli/view/shelf.h"
 #include "query/render.h"
 
 int command_exit_code;
 
-struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
+static struct error *load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
 {
-	TRY(source_open(argument, &arguments->capture, &input->source));
-	return input_load_snapshot(input, arguments, parts);
-}
-
-struct error *input_load_snapshot(struct input *input, const struct arguments *arguments, unsigned parts)
-{
-	terminal_progress(source_is_live(input->source) ? "Taking a snapshot of %s" : "Reading %s",
-			  source_argument(input->source));
-	TRY(source_load(input->source, SOURCE_LAST, parts, &input->snapshot));
+	bool is_live = input->source && source_is_live(input->source);
+	terminal_progress(is_live ? "Taking a snapshot of %s" : "Reading %s", argument);
+	TRY(arguments->page ? shelf_borrow(arguments->page->shelf, argument, &arguments->capture, &input->snapshot)
+			    : source_load(input->source, SOURCE_LAST, parts, &input->snapshot));
+	input->lender = arguments->page ? arguments->page->shelf : NULL;
 	input->subject = (struct subject){
 		.snapshot = input->snapshot,
-		.source = source_argument(input->source),
+		.source = argument,
 		.sysroot = arguments->capture.sysroot,
 		.dac = arguments->capture.dac,
-		.is_live = source_is_live(input->source),
+		.is_live = is_live,
 	};
 	terminal_progress("Analysing %s objects", text_count(input->snapshot->graph.node_count).text);
 	return NULL;
 }
 
+struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
+{
+	if (!arguments->page) {
+		TRY(source_open(argument, &arguments->capture, &input->source));
+		return input_load_snapshot(input, arguments, parts);
+	}
+	// Opening may mean unpacking. So it is left out, unless the caller may want to see what kind of file failed.
+	struct error *error = load(input, arguments, argument, parts);
+	if (error)
+		error_discard(source_open(argument, &arguments->capture, &input->source));
+	return error;
+}
+
+struct error *input_load_snapshot(struct input *input, const struct arguments *arguments, unsigned parts)
+{
+	return load(input, arguments, source_argument(input->source), parts);
+}
+
 void input_deinit(struct input *input)
 {
+	if (input->lender)
+		shelf_give_back(TAKE(input->lender), TAKE(input->snapshot));
 	snapshot_destroy(TAKE(input->snapshot));
 	source_destroy(TAKE(input->source));
 }
@@ -94,6 +111,9 @@ static struct error *print_to(int fd, const char *name, const struct arguments *
 
 struct error *command_print(const struct arguments *arguments, const struct answer *answer)
 {
+	if (arguments->page)
+		return render_answer(
+			answer, &(struct render_target){ arguments->page->reply, "the reply", .format = ANSWER_JSON });
 	if (!arguments->output || strcmp(arguments->output, "-") == 0)
 		return print_to(STDOUT_FILENO, "standard output", arguments, answer);
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;

@@ -26,14 +26,21 @@ struct option_row {
 	char letter;
 };
 
+/** For a command that answers a request of the web page. */
+struct page_question {
+	struct shelf *shelf; // lends it its snapshots
+	int reply;           // takes its answer
+};
+
 /** An option that was not given is zero, but for `top` and `resume_runtime`. */
 struct arguments {
 	const struct command *command;
-	const struct command *tool; // what `command` is a subcommand of, or a tool that lacks one; or NULL
-	void *own;                  // the values of the command's `own_options`
-	struct text_vec given;      // see arguments_given()
-	struct text_vec operands;   // see arguments_operand()
-	char **launch;              // the words after "--", up to NULL, for a command that `launches`; or NULL
+	const struct command *tool;       // what `command` is a subcommand of, or a tool that lacks one; or NULL
+	void *own;                        // the values of the command's `own_options`
+	struct text_vec given;            // see arguments_given()
+	struct text_vec operands;         // see arguments_operand()
+	char **launch;                    // the words after "--", up to NULL, for a command that `launches`; or NULL
+	const struct page_question *page; // or NULL
 
 	bool help, version;
 	bool json, csv;
@@ -108,9 +115,10 @@ extern int command_exit_code;
 
 /** A snapshot with the source that it came from. Zeroed, it holds nothing. */
 struct input {
-	struct source *source;
+	struct source *source; // a borrowed snapshot may come without it
 	struct snapshot *snapshot;
 	struct subject subject; // the two, for a query
+	struct shelf *lender;   // of the snapshot, or NULL
 };
 
 /** Opens the SOURCE @argument, which may be NULL, and loads its last snapshot with the graph_parts in @parts. */

@@ -19,6 +19,7 @@
 	X(stacks_command) \
 	X(timeline_command) \
 	X(sql_command) \
+	X(view_command) \
 	/* capture */ \
 	X(ps_command) \
 	X(snapshot_command) \

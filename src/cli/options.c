@@ -54,7 +54,7 @@ static bool list_has(const char *list, const char *word, size_t length)
 	return false;
 }
 
-static bool list_has_option(const char *list, const struct option_row *row)
+bool option_is_listed(const char *list, const struct option_row *row)
 {
 	return list_has(list, row->name, strcspn(row->name, "|"));
 }
@@ -76,7 +76,7 @@ static const struct option_row *known_option(const struct command *command, size
 	for (size_t i = 0; i < ARRAY_LENGTH(option_rows); i++) {
 		bool hidden = false;
 		for (size_t k = 0; k < own; k++)
-			hidden |= list_has_option(command->own_options[k].name, &option_rows[i]);
+			hidden |= option_is_listed(command->own_options[k].name, &option_rows[i]);
 		if (!hidden && index-- == own)
 			return &option_rows[i];
 	}
@@ -85,7 +85,7 @@ static const struct option_row *known_option(const struct command *command, size
 
 static bool command_takes(const struct command *command, const struct option_row *row)
 {
-	return is_own(command, row) || list_has_option(command->options, row) || list_has_option("help version", row);
+	return is_own(command, row) || option_is_listed(command->options, row) || option_is_listed("help version", row);
 }
 
 const struct option_row *command_option(const struct command *command, size_t index)
@@ -251,6 +251,15 @@ static struct error *take_option(struct arguments *arguments, char ***words)
 	return store_option(arguments, row, value);
 }
 
+static void take_command(struct arguments *arguments, const struct command *command)
+{
+	arguments->command = command;
+	if (command->subcommands)
+		arguments->tool = command;
+	if (command->own_size)
+		arguments->own = memcpy(xcalloc(1, command->own_size), command->own_defaults, command->own_size);
+}
+
 static struct error *take_operand(struct arguments *arguments, const char *word)
 {
 	if (arguments->command && !arguments->command->subcommands) {
@@ -258,11 +267,7 @@ static struct error *take_operand(struct arguments *arguments, const char *word)
 		return NULL;
 	}
 	TRY(command_find(arguments->tool, word, &arguments->command));
-	const struct command *command = arguments->command;
-	if (command->subcommands)
-		arguments->tool = command;
-	if (command->own_size)
-		arguments->own = memcpy(xcalloc(1, command->own_size), command->own_defaults, command->own_size);
+	take_command(arguments, arguments->command);
 	return NULL;
 }
 
@@ -298,7 +303,7 @@ static struct error *check_options(const struct arguments *arguments)
 		bool given = arguments_given(arguments, row->name);
 		if (given && !command_takes(command, row))
 			return error_usage("%s does not take --%.*s", command->name, OPTION_NAME(row));
-		if (!given && list_has_option(command->required, row))
+		if (!given && option_is_listed(command->required, row))
 			return error_usage("%s needs --%.*s %s", command->name, OPTION_NAME(row), row->value_name);
 	}
 	return NULL;
@@ -340,6 +345,14 @@ struct error *arguments_parse(struct arguments *arguments, int argc, char **argv
 	TRY(arguments_choose("--mode", arguments->mode, modes, ARRAY_LENGTH(modes), &mode));
 	arguments->capture.mode = mode;
 	return NULL;
+}
+
+struct error *arguments_parse_for(struct arguments *arguments, const struct command *command, char **words)
+{
+	*arguments = (struct arguments){ .top = DEFAULT_TOP };
+	take_command(arguments, command);
+	TRY(read_words(arguments, words));
+	return check_against_command(arguments);
 }
 
 void arguments_deinit(struct arguments *arguments)

@@ -6,6 +6,9 @@
 /** The options of @command, its own first: number @index, or NULL after the last. */
 const struct option_row *command_option(const struct command *command, size_t index);
 
+/** Whether @list, long names between spaces or NULL, has @row. */
+bool option_is_listed(const char *list, const struct option_row *row);
+
 /** The first spelling of the option's name, for "%.*s". */
 #define OPTION_NAME(row) (int)strcspn((row)->name, "|"), (row)->name
 
@@ -17,4 +20,6 @@ MUST_USE struct error *command_find(const struct command *tool, const char *name
 
 /** Options may stand anywhere before "--". `command` stays NULL if the line names none. Deinitialise it either way. */
 MUST_USE struct error *arguments_parse(struct arguments *arguments, int argc, char **argv);
+/** The same for the @words, up to NULL, that follow the name of @command, which need not be in the table. */
+MUST_USE struct error *arguments_parse_for(struct arguments *arguments, const struct command *command, char **words);
 void arguments_deinit(struct arguments *arguments);

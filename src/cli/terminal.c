@@ -9,6 +9,7 @@
 #define USUAL_COLUMNS 80
 
 static bool progress_shown;
+static _Thread_local void (*progress_listener)(const char *text);
 
 bool terminal_can_draw(int fd)
 {
@@ -26,6 +27,11 @@ static void write_out(const void *bytes, size_t size)
 {
 	// There is nowhere left to report a failure.
 	error_discard(file_write_all(STDERR_FILENO, bytes, size, "standard error"));
+}
+
+void terminal_divert_progress(void (*listener)(const char *text))
+{
+	progress_listener = listener;
 }
 
 void terminal_clear_progress(void)
@@ -50,14 +56,16 @@ static void cut_to_screen(struct buffer *line)
 
 void terminal_progress(const char *format, ...)
 {
-	// A job in the background must not draw over the prompt.
-	pid_t foreground = tcgetpgrp(STDERR_FILENO);
-	if (!terminal_can_draw(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
-		return;
 	va_list arguments;
 	va_start(arguments, format);
 	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
 	va_end(arguments);
+	if (progress_listener)
+		progress_listener(text);
+	// A job in the background must not draw over the prompt.
+	pid_t foreground = tcgetpgrp(STDERR_FILENO);
+	if (progress_listener || !terminal_can_draw(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
+		return;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	text_append_safe(&line, text);
 	buffer_append_text(&line, "...");
@@ -69,6 +77,8 @@ void terminal_progress(const char *format, ...)
 
 static void print_line(const char *label, const char *colour, const char *text)
 {
+	if (progress_listener)
+		return;
 	terminal_clear_progress();
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	if (*label && terminal_has_colour(STDERR_FILENO))

@@ -13,6 +13,9 @@ bool terminal_has_colour(int fd);
 PRINTF_LIKE(1) void terminal_progress(const char *format, ...);
 void terminal_clear_progress(void);
 
+/** From now on, the progress of the calling thread goes to @listener, and its warnings and notes nowhere. */
+void terminal_divert_progress(void (*listener)(const char *text));
+
 /** For a command without an answer to carry the warning: see answer_warn(). */
 PRINTF_LIKE(1) void terminal_warn(const char *format, ...);
 

@@ -150,6 +150,9 @@ struct error *source_open(const char *argument, const struct capture_options *op
 	if (argument && source->file) {
 		TRY(error_hint(open_file(source), KINDS_HINT));
 		source->argument = xstrdup(argument);
+	} else if (options->files_only) {
+		return error_hint(error_not_found("the file %s is no longer there", argument),
+				  "Put it back, or start again with its new name.");
 	} else {
 		TRY(target_find(argument, &source->process));
 		source->argument = xasprintf("%d", source->process->pid);

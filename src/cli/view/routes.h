@@ -1,0 +1,20 @@
+// Answers a page's requests by running the commands themselves, so that a route gives what its command's --json does.
+#pragma once
+
+#include "cli/view/files.h"
+#include "cli/view/shelf.h"
+#include "server/request.h"
+
+struct view {
+	struct view_files files;
+	struct shelf *shelf;
+};
+
+void view_init(struct view *view, const struct capture_options *capture);
+void view_deinit(struct view *view);
+
+/** On any thread. Appends a JSON object. */
+MUST_USE struct error *view_answer(const struct view *view, const struct request *request, struct buffer *json);
+
+/** As a backend's version(). */
+NEVER_NULL char *view_version(const struct view *view, const struct request *request);

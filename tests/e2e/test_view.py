@@ -1,0 +1,134 @@
+"""`view`: the server, who may use it, and what all its pages share."""
+
+import concurrent.futures
+import contextlib
+import json
+import os
+import shutil
+import socket
+
+import pytest
+
+from browser import viewing, walk
+from recordings import recording
+
+
+@pytest.fixture(scope="module")
+def files(heapwhy, start_shared, newest, shared_path):
+    target = start_shared("workforce", newest)
+    target.ask("400")
+    before = heapwhy.snapshot(target.pid, shared_path / "before.heapwhy")
+    target.ask("600")
+    after = heapwhy.snapshot(target.pid, shared_path / "after.heapwhy")
+    target.stop()
+    return before, after
+
+
+@pytest.fixture(scope="module")
+def server(heapwhy, files):
+    with viewing(heapwhy, *files) as server:
+        yield server
+
+
+@pytest.mark.sanitized
+def test_routes_answer_as_their_commands_also_all_at_once(heapwhy, server, files):
+    before, after = files
+    address = heapwhy.json("objects", after, "--type", "Employee")["rows"][0]["address"]
+    query = "SELECT count(*) AS n FROM objects WHERE type = 'Staffing.Employee' -- & more"
+    questions = [
+        ("why", {"baseline": 1}, [before, after]),
+        ("memory", {}, [after]),
+        ("threads", {"all_frames": 1}, [after, "--all-frames"]),
+        ("sql", {"query": query}, [after, query]),
+        ("heap", {"by": "root", "top": 0}, [after, "--by", "root", "--top", 0]),
+        ("heap", {"dead": 1}, [after, "--dead"]),
+        ("paths", {"type": "String", "baseline": 1}, [after, "--type", "String", "--baseline", before]),
+        ("refs", {"type": "Employee", "incoming": 1}, [after, "--type", "Employee", "--incoming"]),
+        ("objects", {"type": "Employee"}, [after, "--type", "Employee"]),
+        ("object", {"address": address}, [after, address]),
+        ("diff", {"baseline": 1}, [before, after]),
+    ]
+    with concurrent.futures.ThreadPoolExecutor(len(questions)) as pool:
+        answers = list(pool.map(lambda question: server.ask(question[0], source=2, **question[1]), questions))
+    for (route, _, words), answer in zip(questions, answers, strict=True):
+        assert answer == heapwhy.json(route, *words), route
+
+
+@pytest.mark.sanitized
+def test_only_the_holder_of_the_url_is_answered(server):
+    assert server.authority.startswith("127.0.0.1:") and len(server.token) == 32
+    wrong = server.token[:-1] + ("0" if server.token[-1] != "0" else "1")
+    for path in "/", f"/?token={wrong}", f"/?token={server.token}%00", f"/api/sources?token={server.token}":
+        assert server.send(path, Authorization=None)[0] == 403, path
+    for headers in (
+        {"Authorization": f"Bearer {wrong}"},
+        {"Host": "rebound.example"},
+        {"Host": "localhost.rebound.example"},
+        {"Origin": "http://elsewhere.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ):
+        status, body = server.send("/api/sources", **headers)
+        assert status == 403 and json.loads(body)["hint"], headers
+    assert server.send("/api/sources", Host="localhost:9000", Origin="http://localhost:9000")[0] in (200, 202)
+    status, page = server.send(f"/?token={server.token}", Authorization=None)
+    assert status == 200 and b"default-src 'none'" in page
+
+
+@pytest.mark.sanitized
+def test_a_request_names_no_file_and_no_command(server, files, tmp_path):
+    for parameters in (
+        {"output": tmp_path / "written"},
+        {"dac": files[0]},
+        {"source": files[0]},
+        {"source": os.getpid() + 100},
+        {"source": "1:../x"},
+        {"baseline": "--"},
+        {"dead": "0"},
+    ):
+        assert server.ask("heap", status=400, **parameters)["error"]
+    assert "no route" in server.ask("run", status=400)["error"]
+    assert "query" in server.ask("sql", status=400, query="-")["error"]
+    assert "1 snapshot" in server.ask("heap", status=422, source="1:2")["error"]
+    assert server.send("/api/heap?top=1&top=2")[0] == server.send("/api/heap?type=a%00b")[0] == 400
+    assert server.send("/api/heap", "POST")[0] == 400 and not list(tmp_path.iterdir())
+
+
+@pytest.mark.sanitized
+def test_large_requests_are_refused(server):
+    assert server.send("/api/heap", "POST", bytes(2000))[0] == 413
+    with contextlib.suppress(ConnectionError):
+        assert server.send("/api/heap", Padding="x" * 70_000)[0] in (400, 413)
+    assert len(server.ask("sources")["sources"]) == 2
+
+
+def test_a_file_that_changes_is_read_again(heapwhy, files, tmp_path):
+    def employees():
+        return server.ask("heap", type="Employee")["objects"]
+
+    shutil.copy(files[0], tmp_path / "workforce")
+    with viewing(heapwhy, "workforce", cwd=tmp_path) as server:
+        assert employees() == 400
+        shutil.copy(files[1], tmp_path / "workforce")
+        assert employees() == 600
+        (tmp_path / "workforce").unlink()
+        assert "no longer there" in server.ask("heap", status=422)["error"]
+
+
+def test_listening(heapwhy, files):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        heapwhy.fails("view", files[0], "--listen", port, says="in use", advises="--listen")
+    with recording(heapwhy, "view", files[0], "--listen", f"localhost:{port}", "--json") as view:
+        view.out.expect(rf'.*"url": ?"http://127.0.0.1:{port}/')
+    for address in "example.org:80", "70000", "[::1", "127.0.0.1:":
+        heapwhy.run("view", files[0], "--listen", address, status=2)
+    heapwhy.fails("view", "./missing", says="No such file")
+
+
+def test_every_view_has_its_url(server):
+    walk(server.url, "shell.everyViewHasItsUrl")
+
+
+def test_the_theme(server):
+    walk(server.url, "shell.followsTheSystemsThemeUntilOneIsChosen")

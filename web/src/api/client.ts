@@ -1,0 +1,80 @@
+// Asks the server, or in an exported report the answers that were stored in it.
+
+/** What is undefined, false or empty is left out. */
+export type Parameters = Record<string, string | number | boolean | undefined>;
+
+/** What every answer has. */
+export interface Answer {
+  warnings: string[];
+  next?: string;
+}
+
+export class Failure extends Error {
+  constructor(
+    message: string,
+    readonly hint: string | null,
+    /** The file has no such thing, and nothing went wrong. */
+    readonly isLack = false,
+  ) {
+    super(message);
+  }
+}
+
+interface Refusal {
+  error: string;
+  hint: string | null;
+}
+
+const AT_WORK = 202;
+const NO_SUCH_ANSWER = 422;
+
+const storedText = document.getElementById("answers")?.textContent;
+const stored = storedText ? new Map(Object.entries(JSON.parse(storedText) as Record<string, unknown>)) : undefined;
+const token = new URLSearchParams(location.search).get("token") ?? "";
+
+/** Whether this is an exported file, without a server. */
+export const isReport = stored !== undefined;
+
+export function queryOf(parameters: Parameters): string {
+  const pairs = Object.entries(parameters)
+    .filter(([, value]) => value !== undefined && value !== false && value !== "")
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([name, value]) => `${name}=${encodeURIComponent(value === true ? 1 : (value ?? ""))}`);
+  return pairs.length ? `?${pairs.join("&")}` : "";
+}
+
+/** The same as request_key() in src/server/request.c. */
+export function keyOf(route: string, parameters: Parameters): string {
+  return route + queryOf(parameters);
+}
+
+async function send(key: string, options: RequestInit): Promise<{ status: number; body: unknown }> {
+  try {
+    const response = await fetch(`api/${key}`, { ...options, headers: { Authorization: `Bearer ${token}` } });
+    return { status: response.status, body: await response.json() };
+  } catch {
+    throw new Failure("The server does not answer", "Start `heapwhy view` again, and open the URL that it prints.");
+  }
+}
+
+function accept(body: unknown, isLack: boolean): unknown {
+  const { error, hint } = body as Partial<Refusal>;
+  if (error !== undefined) throw new Failure(error, hint ?? null, isLack);
+  return body;
+}
+
+export async function ask(key: string, signal: AbortSignal, onProgress: (text: string) => void): Promise<unknown> {
+  if (stored) {
+    const missing = { error: "This report does not hold that", hint: "Open the recording with `heapwhy view`." };
+    return accept(stored.get(key) ?? missing, true);
+  }
+  for (;;) {
+    const { status, body } = await send(key, { signal });
+    if (status !== AT_WORK) return accept(body, status === NO_SUCH_ANSWER);
+    onProgress((body as { progress: string }).progress);
+  }
+}
+
+export async function post(route: string): Promise<void> {
+  accept((await send(route, { method: "POST" })).body, false);
+}

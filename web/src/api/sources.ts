@@ -1,0 +1,34 @@
+import type { Answer } from "./client";
+
+export interface SnapshotFacts {
+  /** For the parameters `source` and `baseline`. */
+  id: string;
+  number: number;
+  /** The rest is known of recordings only. Seconds since 1970. */
+  taken_at?: number | null;
+  /** Since the recording began. */
+  seconds?: number | null;
+  objects?: number;
+  bytes?: number;
+}
+
+export type StackKind = "managed" | "malloc" | "mmap" | "cpu";
+
+export interface Source {
+  id: string;
+  name: string;
+  kind?: "recording" | "core" | "gcdump" | "trace";
+  /** Changes with the file. */
+  version: string;
+  is_growing: boolean;
+  has_timeline?: boolean;
+  stack_kinds: StackKind[];
+  snapshots: SnapshotFacts[];
+  process?: string;
+  pid?: number;
+  runtime?: string;
+}
+
+export interface SourcesAnswer extends Answer {
+  sources: Source[];
+}

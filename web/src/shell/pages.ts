@@ -1,0 +1,14 @@
+import type { FunctionComponent } from "preact";
+import { HeapPage } from "../pages/heap/heap-page";
+
+export interface Page {
+  /** In the URL. */
+  name: string;
+  title: string;
+  Component: FunctionComponent;
+  /** Whether it shows one snapshot, so that the user has to be able to choose it. */
+  showsSnapshot?: boolean;
+}
+
+/** In the order of their tabs. */
+export const PAGES: [Page, ...Page[]] = [{ name: "heap", title: "Heap", Component: HeapPage, showsSnapshot: true }];

@@ -1,0 +1,19 @@
+import { expect as quickExpect, type Locator, type Page } from "playwright/test";
+
+export const expect = quickExpect.configure({ timeout: 30_000 });
+
+export function openTab(page: Page, title: string): Promise<void> {
+  return page.getByRole("navigation", { name: "Pages", exact: true }).getByRole("link", { name: title }).click();
+}
+
+export function rowsOf(page: Page, table: string): Locator {
+  return page.getByRole("table", { name: table }).locator("tbody tr");
+}
+
+/** Saves a picture of the page if HEAPWHY_SCREENSHOTS names a folder. */
+export async function photograph(page: Page, name: string): Promise<void> {
+  const folder = process.env.HEAPWHY_SCREENSHOTS;
+  if (!folder) return;
+  await expect(page.getByRole("status")).toHaveCount(0);
+  await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
+}
