@@ -132,3 +132,7 @@ def test_every_view_has_its_url(server):
 
 def test_the_theme(server):
     walk(server.url, "shell.followsTheSystemsThemeUntilOneIsChosen")
+
+
+def test_sql(server):
+    walk(server.url, "sql.queries")

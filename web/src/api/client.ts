@@ -48,10 +48,18 @@ export function keyOf(route: string, parameters: Parameters): string {
   return route + queryOf(parameters);
 }
 
+/** A whole number that JavaScript would round, such as a hash, comes as its digits. */
+function parse(json: string): unknown {
+  if (!/[ :]-?\d{16}/.test(json)) return JSON.parse(json);
+  return JSON.parse(json, (_, value: unknown, context?: { source: string }) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? `about ${Number(value)}`) : value,
+  );
+}
+
 async function send(key: string, options: RequestInit): Promise<{ status: number; body: unknown }> {
   try {
     const response = await fetch(`api/${key}`, { ...options, headers: { Authorization: `Bearer ${token}` } });
-    return { status: response.status, body: await response.json() };
+    return { status: response.status, body: parse(await response.text()) };
   } catch {
     throw new Failure("The server does not answer", "Start `heapwhy view` again, and open the URL that it prints.");
   }

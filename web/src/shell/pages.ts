@@ -1,5 +1,7 @@
 import type { FunctionComponent } from "preact";
 import { HeapPage } from "../pages/heap/heap-page";
+import { SqlPage } from "../pages/sql/sql-page";
+import { ThreadsPage } from "../pages/threads/threads-page";
 
 export interface Page {
   /** In the URL. */
@@ -11,4 +13,8 @@ export interface Page {
 }
 
 /** In the order of their tabs. */
-export const PAGES: [Page, ...Page[]] = [{ name: "heap", title: "Heap", Component: HeapPage, showsSnapshot: true }];
+export const PAGES: [Page, ...Page[]] = [
+  { name: "heap", title: "Heap", Component: HeapPage, showsSnapshot: true },
+  { name: "threads", title: "Threads", Component: ThreadsPage, showsSnapshot: true },
+  { name: "sql", title: "SQL", Component: SqlPage, showsSnapshot: true },
+];

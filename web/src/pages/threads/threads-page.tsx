@@ -1,0 +1,47 @@
+import "./threads.css";
+import type { VNode } from "preact";
+import { useAnswer } from "../../api/use-answer";
+import { choiceOf, useRoute } from "../../route";
+import { Segments, Toolbar } from "../../ui/controls";
+import { Answered, WithSnapshot } from "../../ui/states";
+import type { ThreadsAnswer } from "./answer";
+import { Locks } from "./locks";
+import { Stacks } from "./stacks";
+import { Summary } from "./summary";
+
+const MOST_GROUPS = 500;
+
+function Threads({ source }: { source: string }): VNode {
+  const view = choiceOf(useRoute().parameters.view, ["threads", "async"]);
+  const asked = useAnswer<ThreadsAnswer>("threads", { source, top: MOST_GROUPS, async: view === "async" });
+  const names = new Map(asked.answer?.threads?.map(({ id, name }) => [id, name]));
+  return (
+    <>
+      <Toolbar>
+        <Segments
+          label="View"
+          parameter="view"
+          value={view}
+          options={[
+            ["threads", "Threads"],
+            ["async", "Async calls"],
+          ]}
+          resets={{ thread: undefined, page: undefined }}
+        />
+      </Toolbar>
+      <Answered to={asked}>
+        {(answer) => (
+          <>
+            <Summary answer={answer} names={names} />
+            <Locks answer={answer} names={names} />
+            <Stacks answer={answer} isAsync={view === "async"} names={names} />
+          </>
+        )}
+      </Answered>
+    </>
+  );
+}
+
+export function ThreadsPage(): VNode {
+  return <WithSnapshot>{(snapshot) => <Threads source={snapshot.id} />}</WithSnapshot>;
+}
