@@ -213,6 +213,7 @@ static void add_line(void *context, uint64_t address, const struct code_place *p
 	buffer_append_u64(&recorder->payload, place->method_id);
 	buffer_append_u32(&recorder->payload, place->frame.line);
 	own_event_append_string(&recorder->payload, place->frame.file);
+	own_event_append_string(&recorder->payload, place->other_lines ?: "");
 	add_own_event(recorder, OWN_SOURCE_LINE, 0);
 }
 

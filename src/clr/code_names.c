@@ -51,12 +51,12 @@ struct error *code_names_refresh(struct code_names *names, bool was_unloaded)
 }
 
 struct error *code_names_find_methods(struct code_names *names, const struct u64_vec *return_addresses,
-				      struct frame *frames)
+				      struct frame *frames, const char **other_lines)
 {
 	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
 	VEC_FOR_EACH (address, return_addresses)
 		question_vec_push(&questions, (struct dac_question){ *address - 1, DAC_METHOD_BY_CODE_WITH_OFFSET });
-	return methods_name(&names->heap, &questions, frames);
+	return methods_name_with_other_lines(&names->heap, &questions, frames, other_lines);
 }
 
 struct type_naming {

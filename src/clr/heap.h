@@ -93,6 +93,9 @@ MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec
 /** Also sets those of @parameters, one for each question, that it finds. */
 MUST_USE struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
 						    struct frame *methods, const char **parameters);
+/** For a running process, with the other lines of each call (symbols/other_lines.h). Those without stay as they are. */
+MUST_USE struct error *methods_name_with_other_lines(struct heap *heap, const struct question_vec *questions,
+						     struct frame *methods, const char **other_lines);
 
 /** Adds the await sites of @type to the snapshot, if it is the state machine of an async method and has a PDB. */
 void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name);

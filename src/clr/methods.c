@@ -10,6 +10,7 @@ struct naming {
 	struct heap *heap;
 	struct frame *methods;
 	const char **parameters;   // by method; may be NULL
+	const char **other_lines;  // the same
 	uint64_t *modules;         // by method, or 0
 	struct u32_vec with_lines; // the methods whose line is asked for
 };
@@ -70,9 +71,14 @@ static void take_line(void *context, size_t index, struct reader *answer, bool s
 		return;
 	// A method makes its closure before its first statement.
 	struct assembly_symbols *symbols = symbols_of(naming->heap, heap_module(naming->heap, method.module));
-	if (symbols_line_at(symbols, method.token, method.il_offset, &source) ||
-	    symbols_first_line(symbols, method.token, &source))
-		set_line(naming->heap, &naming->methods[naming->with_lines.items[index]], source);
+	if (!symbols_line_at(symbols, method.token, method.il_offset, &source) &&
+	    !symbols_first_line(symbols, method.token, &source))
+		return;
+	uint32_t named = naming->with_lines.items[index];
+	set_line(naming->heap, &naming->methods[named], source);
+	const struct code_position position = { method.il_offset, method.next_il_offset, method.bytes_to_next };
+	if (naming->other_lines)
+		naming->other_lines[named] = symbols_other_lines(symbols, method.token, position);
 }
 
 void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name)
@@ -93,10 +99,10 @@ void methods_add_await_sites(struct heap *heap, const struct dac_type *type, con
 
 /** An IL offset can take the DAC a search of all assemblies, so it is asked for only where there is a PDB. */
 static struct error *ask_names(struct heap *heap, const struct question_vec *questions, struct frame *methods,
-			       const char **parameters)
+			       const char **parameters, const char **other_lines)
 {
 	AUTO(naming_deinit)
-	struct naming naming = { heap, methods, parameters,
+	struct naming naming = { heap, methods, parameters, other_lines,
 				 .modules = xcalloc(questions->count + 1, sizeof(uint64_t)) };
 	AUTO(question_vec_deinit) struct question_vec asked = { 0 };
 	VEC_FOR_EACH (question, questions)
@@ -113,7 +119,8 @@ static struct error *ask_names(struct heap *heap, const struct question_vec *que
 		methods[i].assembly = module->name;
 		methods[i].in_framework = module->in_framework;
 		if (questions->items[i].detail == DAC_METHOD_BY_CODE_WITH_OFFSET && symbols_of(heap, module)) {
-			question_vec_push(&asked, questions->items[i]);
+			question_vec_push(&asked, questions->items[i])->detail =
+				other_lines ? DAC_METHOD_BY_CODE_WITH_NEXT_OFFSET : DAC_METHOD_BY_CODE_WITH_OFFSET;
 			u32_vec_push(&naming.with_lines, i);
 		}
 	}
@@ -143,7 +150,7 @@ static struct error *ask_running_process(struct heap *heap, const struct questio
 		return NULL;
 	AUTO(drop_memory) struct frame *named = xcalloc(again.count, sizeof(*named));
 	TRY(dac_look_at(heap->dac, heap->image->rest, &heap->image->threads));
-	TRY(ask_names(heap, &again, named, NULL));
+	TRY(ask_names(heap, &again, named, NULL, NULL));
 	for (size_t i = 0, next = 0; i < questions->count; i++)
 		if (lacks_name(&questions->items[i], &methods[i]))
 			methods[i] = named[next++];
@@ -158,7 +165,7 @@ struct error *methods_name(struct heap *heap, const struct question_vec *questio
 struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
 					   struct frame *methods, const char **parameters)
 {
-	TRY(ask_names(heap, questions, methods, parameters));
+	TRY(ask_names(heap, questions, methods, parameters, NULL));
 	for (unsigned i = 0; i < MOST_RETRIES; i++)
 		TRY(ask_running_process(heap, questions, methods));
 	// Left out, it would make a stack look whole.
@@ -166,6 +173,12 @@ struct error *methods_name_with_parameters(struct heap *heap, const struct quest
 		if (is_unnamed_frame(&questions->items[i], &methods[i]))
 			methods[i] = (struct frame){ FRAME_UNRESOLVED, "", NULL, 0, true };
 	return NULL;
+}
+
+struct error *methods_name_with_other_lines(struct heap *heap, const struct question_vec *questions,
+					    struct frame *methods, const char **other_lines)
+{
+	return ask_names(heap, questions, methods, NULL, other_lines);
 }
 
 struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers)

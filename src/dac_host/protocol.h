@@ -138,6 +138,7 @@ struct dac_handle {
 enum dac_method_key {
 	DAC_METHOD_BY_CODE,
 	DAC_METHOD_BY_CODE_WITH_OFFSET,
+	DAC_METHOD_BY_CODE_WITH_NEXT_OFFSET, // both
 	DAC_METHOD_BY_FRAME,
 	DAC_METHOD_BY_DESCRIPTOR,
 };
@@ -147,6 +148,7 @@ enum dac_method_key {
 struct dac_method {
 	uint64_t module;
 	uint32_t token, il_offset;
+	uint32_t next_il_offset, bytes_to_next; // of the code that follows in the JIT's map, if it is near
 };
 
 /** One of managed code, or one of the runtime's own, which marks a call out of managed code. */

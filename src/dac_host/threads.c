@@ -7,6 +7,7 @@
 #define REQUEST_RUNTIME_FRAME 0xf0000000
 #define MOST_UNMAPPED_CODE 2048
 #define SHORTEST_STATEMENT 2
+#define FARTHEST_NEXT_ENTRY 128
 #define IL_PROLOGUE 0xfffffffe
 #define IL_FIRST_SPECIAL 0xfffffffd
 
@@ -124,27 +125,59 @@ bool answer_stack_frames(struct dac_question question)
 	return result >= 0;
 }
 
-static uint32_t il_offset_at(uint64_t code)
+/** The IL offset of the entry that holds @code, or a special one. False if the method has no map. */
+static bool read_map(void *method, uint64_t code, uint32_t *ret)
+{
+	uint32_t offsets[8];
+	uint32_t count = 0;
+	if (CALL(method, METHOD_IL_OFFSETS, code, LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
+		return false;
+	*ret = count ? offsets[0] : DAC_NO_OFFSET;
+	for (uint32_t i = 1; i < count && i < LENGTH(offsets) && *ret >= IL_FIRST_SPECIAL; i++)
+		if (offsets[i] < IL_FIRST_SPECIAL)
+			*ret = offsets[i];
+	return true;
+}
+
+/** Code that stands for no IL counts as the last that does. */
+static uint32_t il_offset_at(void *method, uint64_t code)
+{
+	uint32_t offset = 0;
+	for (uint64_t back = 0; back < MOST_UNMAPPED_CODE && read_map(method, code - back, &offset);
+	     back += SHORTEST_STATEMENT)
+		if (offset < IL_FIRST_SPECIAL || offset == IL_PROLOGUE)
+			return offset == IL_PROLOGUE ? 0 : offset;
+	return DAC_NO_OFFSET;
+}
+
+/** It has to probe: the DAC lists a whole map only for a method's first code, not for that of a later tier. */
+static void find_next_entry(void *method, uint64_t code, struct dac_method *record)
+{
+	uint32_t own = 0, next = 0;
+	if (!read_map(method, code, &own))
+		return;
+	for (uint32_t between = 0; between <= FARTHEST_NEXT_ENTRY && read_map(method, code + 1 + between, &next);
+	     between += SHORTEST_STATEMENT) {
+		if (next != own) {
+			record->next_il_offset = next;
+			record->bytes_to_next = between;
+			return;
+		}
+	}
+}
+
+static void find_offsets(uint64_t code, bool wants_next, struct dac_method *record)
 {
 	uint64_t methods = 0;
 	RELEASED void *method = NULL;
 	if (CALL(dac.process, PROCESS_START_METHODS_AT, code, 0, OUT(&methods)) != S_OK)
-		return DAC_NO_OFFSET;
+		return;
 	CALL(dac.process, PROCESS_NEXT_METHOD_AT, OUT(&methods), OUT(&method));
 	CALL(dac.process, PROCESS_END_METHODS_AT, methods);
-	// Code that stands for no IL counts as the last that does.
-	for (uint64_t back = 0; method && back < MOST_UNMAPPED_CODE; back += SHORTEST_STATEMENT) {
-		uint32_t offsets[8];
-		uint32_t count = 0;
-		if (CALL(method, METHOD_IL_OFFSETS, code - back, LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
-			break;
-		for (uint32_t i = 0; i < count && i < LENGTH(offsets); i++)
-			if (offsets[i] < IL_FIRST_SPECIAL)
-				return offsets[i];
-		if (count && offsets[0] == IL_PROLOGUE)
-			return 0;
-	}
-	return DAC_NO_OFFSET;
+	if (method)
+		record->il_offset = il_offset_at(method, code);
+	if (method && wants_next)
+		find_next_entry(method, code, record);
 }
 
 bool answer_method(struct dac_question question)
@@ -157,9 +190,10 @@ bool answer_method(struct dac_question question)
 	uint32_t count;
 	if (!method || CALL(dac.sos, SOS_METHOD_DATA, method, 0, OUT(&data), 0, 0, OUT(&count)) < 0)
 		return false;
-	bool wants_offset = question.detail == DAC_METHOD_BY_CODE_WITH_OFFSET;
-	const struct dac_method record = { data.module, data.token,
-					   wants_offset ? il_offset_at(question.subject) : DAC_NO_OFFSET };
+	struct dac_method record = { data.module, data.token, DAC_NO_OFFSET, DAC_NO_OFFSET, UINT32_MAX };
+	bool wants_next = question.detail == DAC_METHOD_BY_CODE_WITH_NEXT_OFFSET;
+	if (wants_next || question.detail == DAC_METHOD_BY_CODE_WITH_OFFSET)
+		find_offsets(question.subject, wants_next, &record);
 	EMIT(record);
 	emit_name(CALL(dac.sos, SOS_TYPE_NAME, data.method_table, DAC_MAX_NAME, OUT(name_buffer), OUT(&count)));
 	emit_name(CALL(dac.sos, SOS_METHOD_NAME, method, DAC_MAX_NAME, OUT(name_buffer), OUT(&count)));

@@ -7,6 +7,7 @@
 #include "formats/allocation_events.h"
 #include "formats/gc_log.h"
 #include "formats/runtime_readings.h"
+#include "formats/stack_lines.h"
 
 #define RUNTIME_STARTED 187 // laid out as RUNDOWN_RUNTIME_INFORMATION
 #define PROVIDER_METERS "System.Diagnostics.Metrics"
@@ -300,9 +301,12 @@ static void replay_tally(struct trace_activity *reader, struct replay *replay, c
 	uint32_t stack = note->tally.stack == STACK_NONE
 				 ? activity_add_named_frame(activity, STACK_NONE, FRAME_UNRESOLVED)
 				 : replay->stacks[note->tally.stack];
+	const char *type = reader->types.items[note->tally.type];
+	stack = stack_at_allocation(activity->stacks, stack,
+				    trace_decoder_other_lines(reader->decoder, note->tally.stack), type);
 	if (note->tally.is_cut)
 		stack = mark_as_cut(activity, stack);
-	uint32_t site = activity_add_site(activity, ACCOUNT_MANAGED, stack, reader->types.items[note->tally.type]);
+	uint32_t site = activity_add_site(activity, ACCOUNT_MANAGED, stack, type);
 	allocation_add_change(&replay->tick, &replay->changes, site, note->tally.bytes, note->tally.count);
 }
 

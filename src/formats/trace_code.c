@@ -4,8 +4,6 @@
 #include "symbols/names.h"
 
 #define METHOD_IS_JITTED 8
-#define IL_PROLOG 0xfffffffeu
-#define IL_FIRST_SPECIAL 0xfffffffdu
 // How many methods before an address are tried. More than a few lie there only where code was freed and reused.
 #define MOST_CANDIDATES 4096
 
@@ -42,6 +40,7 @@ DEFINE_VEC(module_vec, struct module);
 struct stored_line {
 	uint64_t method_id;
 	struct source_line source;
+	const char *other_lines; // or NULL
 };
 DEFINE_VEC(stored_line_vec, struct stored_line);
 
@@ -179,6 +178,8 @@ static void add_line(struct trace_code *code, struct reader *r)
 	struct stored_line line = { .method_id = reader_u64(r) };
 	line.source.line = reader_u32(r);
 	line.source.file = read_string(code, r);
+	const char *other_lines = reader_left(r) ? read_string(code, r) : "";
+	line.other_lines = *other_lines ? other_lines : NULL;
 	if (r->failed)
 		return;
 	map_put(&code->line_by_address, address, (uint32_t)code->lines.count);
@@ -253,19 +254,13 @@ static bool find_method(const struct trace_code *code, uint64_t address, int64_t
 	return true;
 }
 
-/** Code that stands for no IL counts as the last that does. */
-static uint32_t il_offset_at(const struct trace_code *code, struct il_map map, uint32_t native_offset)
+static struct code_position position_in(const struct trace_code *code, struct il_map map, uint32_t native_offset)
 {
 	const uint32_t *il = &code->offsets.items[map.first], *native = il + map.count;
-	uint32_t found = 0, found_at = 0;
-	for (uint32_t i = 0; i < map.count; i++) {
-		if (native[i] > native_offset || native[i] < found_at ||
-		    (il[i] >= IL_FIRST_SPECIAL && il[i] != IL_PROLOG))
-			continue;
-		found = il[i] == IL_PROLOG ? 0 : il[i];
-		found_at = native[i];
-	}
-	return found;
+	struct code_search search = code_search_for(native_offset);
+	for (uint32_t i = 0; i < map.count; i++)
+		code_search_add(&search, native[i], il[i]);
+	return search.position;
 }
 
 static void look_up_module(struct trace_code *code, struct module *module, uint64_t id)
@@ -341,14 +336,18 @@ void trace_code_list_unlisted(const struct trace_code *code, trace_payload_visit
 }
 
 static bool find_line(struct trace_code *code, struct module *module, const struct method *method, uint32_t offset,
-		      struct source_line *ret)
+		      struct stored_line *ret)
 {
 	if (!module->looked_up)
 		look_up_module(code, module, method->module);
+	struct code_position position;
 	if (method->map.count)
-		return symbols_line_at(module->symbols, method->token, il_offset_at(code, method->map, offset), ret);
-	return module->base && !method->is_jitted &&
-	       symbols_precompiled_line_at(module->symbols, method->token, method->start - module->base, offset, ret);
+		position = position_in(code, method->map, offset);
+	else if (!module->base || method->is_jitted ||
+		 !symbols_precompiled_position(module->symbols, method->start - module->base, offset, &position))
+		return false;
+	ret->other_lines = symbols_other_lines(module->symbols, method->token, position);
+	return symbols_line_at(module->symbols, method->token, position.il_offset, &ret->source);
 }
 
 bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, struct code_place *ret)
@@ -367,7 +366,8 @@ bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, s
 	const char *parameters = strstr(method.signature, " (");
 	*ret = (struct code_place){ { .function = buffer_text(&code->text), .assembly = "" },
 				    parameters ? parameters + 1 : "",
-				    method.id };
+				    method.id,
+				    NULL };
 
 	uint32_t index = map_get(&code->module_by_id, method.module);
 	struct module *module = index == MAP_ABSENT ? NULL : &code->modules.items[index];
@@ -375,13 +375,14 @@ bool trace_code_find(struct trace_code *code, uint64_t address, int64_t ticks, s
 		ret->frame.assembly = module->name;
 		ret->frame.in_framework = names_is_framework(module->name);
 	}
-	struct source_line source = { 0 };
+	struct stored_line line = { 0 };
 	uint32_t stored = map_get(&code->line_by_address, address);
 	if (stored != MAP_ABSENT && code->lines.items[stored].method_id == method.id)
-		source = code->lines.items[stored].source;
-	else if (!module || !find_line(code, module, &method, offset, &source))
+		line = code->lines.items[stored];
+	else if (!module || !find_line(code, module, &method, offset, &line))
 		return true;
-	ret->frame.file = source.file;
-	ret->frame.line = source.line;
+	ret->frame.file = line.source.file;
+	ret->frame.line = line.source.line;
+	ret->other_lines = line.other_lines;
 	return true;
 }

@@ -15,11 +15,12 @@ void trace_code_destroy(struct trace_code *code);
 /** Takes an event about a method, a module, an IL map or a source line. False if it is too short to be one. */
 bool trace_code_add(struct trace_code *code, const struct nettrace_event *event);
 
-/** The strings last until the next look-up. */
+/** The strings last until the next look-up, and `other_lines` as long as the trace_code. */
 struct code_place {
 	struct frame frame;
 	const char *parameters;
 	uint64_t method_id;
+	const char *other_lines; // as in symbols/other_lines.h, or NULL
 };
 
 /** @address is from a stack that was taken at @ticks. The first call after an added method sorts them all. */

@@ -14,10 +14,9 @@ static const struct nettrace_field thread_name[] = {
 	{ .name = "Name", .type = NETTRACE_STRING },
 };
 static const struct nettrace_field source_line[] = {
-	{ .name = "Address", .type = NETTRACE_U64 },
-	{ .name = "MethodID", .type = NETTRACE_U64 },
-	{ .name = "Line", .type = NETTRACE_U32 },
-	{ .name = "File", .type = NETTRACE_STRING },
+	{ .name = "Address", .type = NETTRACE_U64 },       { .name = "MethodID", .type = NETTRACE_U64 },
+	{ .name = "Line", .type = NETTRACE_U32 },          { .name = "File", .type = NETTRACE_STRING },
+	{ .name = "OtherLines", .type = NETTRACE_STRING },
 };
 
 const struct nettrace_kind *own_event_kind(enum own_event id)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "formats/cpu_weights.h"
+#include "formats/stack_lines.h"
 
 #define SAMPLE_IN_MANAGED_CODE 2
 #define USUAL_PERIOD MILLISECOND
@@ -15,7 +16,8 @@
 
 struct seen_address {
 	uint64_t address;
-	int64_t ticks; // when it was first seen
+	int64_t ticks;           // when it was first seen
+	const char *other_lines; // once it is named
 };
 DEFINE_VEC(seen_address_vec, struct seen_address);
 
@@ -106,7 +108,7 @@ uint32_t trace_decoder_add_stack(struct trace_decoder *decoder, const struct net
 		if (*address == MAP_ABSENT) {
 			*address = (uint32_t)decoder->addresses.count;
 			seen_address_vec_push(&decoder->addresses,
-					      (struct seen_address){ event->stack[i], event->ticks });
+					      (struct seen_address){ event->stack[i], event->ticks, NULL });
 		}
 		uint32_t *next = map_entry(&decoder->stack_ids, (uint64_t)stack << 32 | *address);
 		if (*next == MAP_ABSENT) {
@@ -264,13 +266,20 @@ static bool is_sampler_stop(const struct frame *frame)
 	return frame->in_framework && strncmp(frame->function, "System.Threading.Thread.PollGC", 30) == 0;
 }
 
-static uint32_t name_address(struct trace_decoder *decoder, struct profile *profile, const struct seen_address *seen)
+static uint32_t name_address(struct trace_decoder *decoder, struct profile *profile, struct seen_address *seen)
 {
 	struct code_place place;
-	if (trace_code_find(decoder->code, seen->address, seen->ticks, &place))
+	if (trace_code_find(decoder->code, seen->address, seen->ticks, &place)) {
+		seen->other_lines = place.other_lines;
 		return profile_add_frame(profile, &place.frame, place.parameters);
+	}
 	profile->unresolved_count++;
 	return profile_add_frame(profile, &(struct frame){ .function = "<unresolved>", .assembly = "" }, "");
+}
+
+const char *trace_decoder_other_lines(const struct trace_decoder *decoder, uint32_t stack)
+{
+	return stack == STACK_NONE ? NULL : decoder->addresses.items[decoder->stacks.items[stack].frame].other_lines;
 }
 
 /** The profile's stack for each of the decoder's. The caller frees them. */
@@ -282,8 +291,9 @@ static uint32_t *name_stacks(struct trace_decoder *decoder, struct profile *prof
 	uint32_t *stacks = xcalloc(decoder->stacks.count + 1, sizeof(*stacks));
 	for (size_t i = 0; i < decoder->stacks.count && frames.count; i++) {
 		const struct profile_stack *raw = &decoder->stacks.items[i];
-		stacks[i] = profile_add_stack(profile, raw->caller == STACK_NONE ? STACK_NONE : stacks[raw->caller],
-					      frames.items[raw->frame]);
+		stacks[i] =
+			stack_with_callee(profile, raw->caller == STACK_NONE ? STACK_NONE : stacks[raw->caller],
+					  trace_decoder_other_lines(decoder, raw->caller), frames.items[raw->frame]);
 	}
 	return stacks;
 }

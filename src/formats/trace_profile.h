@@ -29,6 +29,9 @@ uint32_t trace_decoder_add_stack(struct trace_decoder *decoder, const struct net
 NEVER_NULL uint32_t *trace_decoder_finish_stacks(struct trace_decoder *decoder, const struct nettrace_summary *trace,
 						 struct profile *profile);
 
+/** After that: the other lines (symbols/other_lines.h) of the innermost frame of one of those numbers, or NULL. */
+const char *trace_decoder_other_lines(const struct trace_decoder *decoder, uint32_t stack);
+
 /** Once, after the whole trace. Without samples the profile is empty. */
 NEVER_NULL struct profile *trace_decoder_finish(struct trace_decoder *decoder, const struct nettrace_summary *trace);
 

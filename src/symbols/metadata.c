@@ -27,6 +27,7 @@ enum column {
 	METHOD_DEF_OR_REF,
 	MEMBER_FORWARDED,
 	IMPLEMENTATION,
+	TYPE_OR_METHOD_DEF,
 	HAS_CUSTOM_DEBUG,
 	FIRST_ROW, // plus a table's id
 };
@@ -67,6 +68,8 @@ static const uint8_t schemas[TABLE_COUNT][METADATA_MOST_COLUMNS] = {
 	[0x27] = { U32, U32, STRING, STRING, IMPLEMENTATION }, // ExportedType
 	[0x28] = { U32, U32, STRING, IMPLEMENTATION }, // ManifestResource
 	[0x29] = { ROW(0x02), ROW(0x02) }, // NestedClass
+	[0x2a] = { U16, U16, TYPE_OR_METHOD_DEF, STRING }, // GenericParam
+	[0x2b] = { METHOD_DEF_OR_REF, BLOB }, // MethodSpec
 	[0x30] = { BLOB, GUID, BLOB, GUID }, // Document
 	[0x31] = { ROW(0x30), BLOB }, // MethodDebugInformation
 	[0x32] = { ROW(0x06), ROW(0x35), ROW(0x33), ROW(0x34), U32, U32 }, // LocalScope
@@ -98,6 +101,7 @@ static const struct {
 	[METHOD_DEF_OR_REF] = TABLES(0x06, 0x0a),
 	[MEMBER_FORWARDED] = TABLES(0x04, 0x06),
 	[IMPLEMENTATION] = TABLES(0x26, 0x23, 0x27),
+	[TYPE_OR_METHOD_DEF] = TABLES(0x02, 0x06),
 	[HAS_CUSTOM_DEBUG] = TABLES(ATTRIBUTE_PARENTS, 0x30, 0x32, 0x33, 0x34, 0x35),
 };
 // clang-format on

@@ -1,5 +1,5 @@
 // The physical layout of .NET metadata (ECMA-335 II.24), which assemblies and Portable PDBs share.
-// The tables up to NestedClass and those of a PDB can be read. Everything points into the caller's bytes.
+// The tables up to MethodSpec and those of a PDB can be read. Everything points into the caller's bytes.
 #pragma once
 
 #include "base/error.h"
@@ -11,10 +11,14 @@
 #define METADATA_MOST_COLUMNS 9
 
 enum metadata_table_id {
+	TABLE_TYPE_REF = 0x01,
 	TABLE_TYPE_DEF = 0x02,
 	TABLE_METHOD_PTR = 0x05,
 	TABLE_METHOD_DEF = 0x06,
+	TABLE_MEMBER_REF = 0x0a,
+	TABLE_TYPE_SPEC = 0x1b,
 	TABLE_NESTED_CLASS = 0x29,
+	TABLE_METHOD_SPEC = 0x2b,
 	TABLE_DOCUMENT = 0x30,
 	TABLE_METHOD_DEBUG = 0x31,
 	TABLE_CUSTOM_DEBUG = 0x37,

@@ -14,7 +14,6 @@
 #define SOURCE_BITS 2
 
 // IL offsets are stored plus three. Below that are the marks for an epilog, a prolog and no mapping.
-#define STORED_PROLOG 1
 #define STORED_BIAS 3
 
 /** 0 unless it is an image that we can read. */
@@ -99,7 +98,7 @@ static uint32_t read_nibbles(struct bits *bits)
 }
 
 /** The bounds are in order of their native offsets. */
-static bool search_bounds(struct reader *r, bool is_packed, uint32_t native_offset, uint32_t *ret)
+static bool search_bounds(struct reader *r, bool is_packed, uint32_t native_offset, struct code_position *ret)
 {
 	struct bits bits = { .r = r };
 	uint32_t count = read_nibbles(&bits), native_width = 0, il_width = 0;
@@ -108,7 +107,7 @@ static bool search_bounds(struct reader *r, bool is_packed, uint32_t native_offs
 		il_width = read_nibbles(&bits) % 32 + 1;
 		bits = (struct bits){ .r = r };
 	}
-	*ret = 0;
+	struct code_search search = code_search_for(native_offset);
 	for (uint64_t native = 0; count && !r->failed; count--) {
 		if (is_packed)
 			read_bits(&bits, SOURCE_BITS);
@@ -116,11 +115,11 @@ static bool search_bounds(struct reader *r, bool is_packed, uint32_t native_offs
 		uint32_t stored = is_packed ? read_bits(&bits, il_width) : read_nibbles(&bits);
 		if (!is_packed)
 			read_nibbles(&bits); // what kind of place it is
-		if (native > native_offset)
+		if (native > (uint64_t)native_offset + 1 + search.position.bytes_to_next)
 			break;
-		if (stored >= STORED_BIAS || stored == STORED_PROLOG)
-			*ret = stored == STORED_PROLOG ? 0 : stored - STORED_BIAS;
+		code_search_add(&search, (uint32_t)native, stored - STORED_BIAS);
 	}
+	*ret = search.position;
 	return !r->failed;
 }
 
@@ -177,7 +176,7 @@ uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t star
 	return table.failed || base & PAGE_BITS ? 0 : base;
 }
 
-bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, uint32_t *ret)
+bool ready_to_run_position(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, struct code_position *ret)
 {
 	uint32_t function = 0;
 	struct reader r = find_section(pe, SECTION_DEBUG_INFO, NULL);

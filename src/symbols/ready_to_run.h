@@ -2,14 +2,15 @@
 // docs/design/coreclr/botr/readytorun-format.md of dotnet/runtime.
 #pragma once
 
+#include "symbols/code_position.h"
 #include "symbols/pe.h"
 
 /** Where the image was loaded, if the code of MethodDef @row lay at @start. 0 if it has none, as generic ones do not.
  */
 uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t start);
 
-/** The IL offset at @native_offset in the method at @rva. Code that stands for no IL counts as the last that does. */
-bool ready_to_run_il_offset(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, uint32_t *ret);
+/** Where @native_offset lies in the map of the method at @rva. */
+bool ready_to_run_position(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, struct code_position *ret);
 
 struct precompiled_code {
 	uint32_t row; // of the MethodDef table

@@ -7,6 +7,7 @@
 #include "symbols/awaits.h"
 #include "symbols/folder.h"
 #include "symbols/nesting.h"
+#include "symbols/other_lines.h"
 #include "symbols/ready_to_run.h"
 
 struct assembly_symbols {
@@ -290,12 +291,10 @@ uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_t
 	return assembly ? ready_to_run_base(&assembly->pe, metadata_row_of(method_token, TABLE_METHOD_DEF), start) : 0;
 }
 
-bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t rva,
-				 uint32_t offset, struct source_line *ret)
+bool symbols_precompiled_position(struct assembly_symbols *assembly, uint64_t rva, uint32_t offset,
+				  struct code_position *ret)
 {
-	uint32_t il_offset = 0;
-	return assembly && ready_to_run_il_offset(&assembly->pe, rva, offset, &il_offset) &&
-	       symbols_line_at(assembly, method_token, il_offset, ret);
+	return assembly && ready_to_run_position(&assembly->pe, rva, offset, ret);
 }
 
 bool symbols_precompiled_method_at(struct assembly_symbols *assembly, uint64_t rva, struct precompiled_method *ret)
@@ -319,6 +318,16 @@ bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, u
 	// The runtime has negative offsets for a prolog, an epilog and code without a mapping.
 	return assembly && il_offset <= INT32_MAX &&
 	       find_line(assembly, metadata_row_of(method_token, TABLE_METHOD_DEF), il_offset, ret);
+}
+
+const char *symbols_other_lines(struct assembly_symbols *assembly, uint32_t method_token, struct code_position position)
+{
+	if (!assembly || !assembly->file.data)
+		return NULL;
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	other_lines_append(&assembly->pe, &assembly->metadata, &assembly->pdb,
+			   metadata_row_of(method_token, TABLE_METHOD_DEF), position, &text);
+	return text.size ? string_pool_add(&assembly->owner->strings, buffer_text(&text)) : NULL;
 }
 
 bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret)

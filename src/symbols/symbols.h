@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "symbols/code_position.h"
 
 #define PDB_GUID_SIZE 16
 
@@ -56,6 +57,10 @@ struct source_line {
 bool symbols_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint32_t il_offset,
 		     struct source_line *ret);
 
+/** For the call that ends at @position, the text of other_lines.h. NULL if there are none, or without the assembly. */
+const char *symbols_other_lines(struct assembly_symbols *assembly, uint32_t method_token,
+				struct code_position position);
+
 /** Where a method's body begins. */
 bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret);
 
@@ -63,9 +68,9 @@ bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token
 
 /** Where the assembly was loaded, if this MethodDef's precompiled code lay at @start; or 0. */
 uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start);
-/** The statement at @offset in the code of a MethodDef that starts @rva after that base. */
-bool symbols_precompiled_line_at(struct assembly_symbols *assembly, uint32_t method_token, uint64_t rva,
-				 uint32_t offset, struct source_line *ret);
+/** The position of @offset in the code of a method that starts @rva after that base. */
+bool symbols_precompiled_position(struct assembly_symbols *assembly, uint64_t rva, uint32_t offset,
+				  struct code_position *ret);
 
 struct precompiled_method {
 	uint32_t token, rva, size;

@@ -5,6 +5,7 @@
 #include "capture/recorder/live_types.h"
 #include "formats/allocation_events.h"
 #include "formats/gc_events.h"
+#include "formats/stack_lines.h"
 #include "formats/trace_events.h"
 
 #define FIRST_WITH_FAIR_SAMPLING 10
@@ -187,19 +188,23 @@ static void name_new_types(struct event_sampler *sampler)
 /** STACK_NONE if it has to wait. */
 static uint32_t name_stack(struct event_sampler *sampler, const struct tally *tally, bool may_wait)
 {
-	uint32_t frames[ALLOCATION_DEEPEST_STACK], depth = MIN(tally->depth, ALLOCATION_DEEPEST_STACK);
+	struct live_frame frames[ALLOCATION_DEEPEST_STACK];
+	uint32_t depth = MIN(tally->depth, ALLOCATION_DEEPEST_STACK);
 	bool is_named = true;
 	for (uint32_t i = 0; i < depth; i++) {
 		uint64_t address = sampler->tallies.addresses.items[tally->first_address + i];
 		frames[i] = live_methods_frame(sampler->methods, address, tally->ticks, may_wait);
-		is_named &= frames[i] != MAP_ABSENT;
+		is_named &= frames[i].frame != MAP_ABSENT;
 	}
 	uint32_t stack = STACK_NONE;
 	if (is_named && (!depth || depth == ALLOCATION_DEEPEST_STACK))
 		stack = activity_add_named_frame(sampler->activity, stack, depth ? FRAME_TRUNCATED : FRAME_UNRESOLVED);
-	while (is_named && depth)
-		stack = profile_add_stack(sampler->activity->stacks, stack, frames[--depth]);
-	return stack;
+	const char *other_lines = NULL;
+	while (is_named && depth--) {
+		stack = stack_with_callee(sampler->activity->stacks, stack, other_lines, frames[depth].frame);
+		other_lines = frames[depth].other_lines;
+	}
+	return stack_at_allocation(sampler->activity->stacks, stack, other_lines, sampler->types.items[tally->type]);
 }
 
 void event_sampler_stop(struct event_sampler *sampler)

@@ -8,6 +8,8 @@
 #define REST_FACTOR 50
 #define LONGEST_REST (60 * SECOND)
 
+DEFINE_VEC(live_frame_vec, struct live_frame);
+
 struct live_methods {
 	const struct process *process;
 	struct activity *activity;
@@ -22,7 +24,8 @@ struct live_methods {
 
 	// Under the lock:
 	struct trace_code *code;
-	struct map frames;   // by address
+	struct live_frame_vec named;
+	struct map frames;   // by address: an index into those
 	struct map awaited;  // by address: the listing, from 1, that is its last chance
 	struct map listed;   // the methods and modules of earlier listings
 	bool has_whole_list; // so the session's events have told of every method that is compiled
@@ -51,6 +54,7 @@ void live_methods_destroy(struct live_methods *methods)
 	event_feed_destroy(methods->listing);
 	trace_code_destroy(methods->code);
 	symbols_destroy(methods->symbols);
+	live_frame_vec_deinit(&methods->named);
 	map_deinit(&methods->frames);
 	map_deinit(&methods->awaited);
 	map_deinit(&methods->listed);
@@ -75,8 +79,10 @@ void live_methods_add(struct live_methods *methods, const struct nettrace_event 
 {
 	if (!event->kind->tag)
 		return;
-	if (event->kind->tag == TRACE_METHOD_GONE) // its addresses may be used again
+	if (event->kind->tag == TRACE_METHOD_GONE) { // its addresses may be used again
 		map_deinit(&methods->frames);
+		methods->named.count = 0;
+	}
 	if (strcmp(event->kind->provider, PROVIDER_RUNDOWN) != 0 || is_news(methods, event))
 		trace_code_add(methods->code, event);
 }
@@ -140,11 +146,11 @@ static bool awaits_listing(struct live_methods *methods, uint64_t address)
 	return !methods->is_stopped && *listing > methods->listings_ended;
 }
 
-uint32_t live_methods_frame(struct live_methods *methods, uint64_t address, int64_t ticks, bool may_wait)
+struct live_frame live_methods_frame(struct live_methods *methods, uint64_t address, int64_t ticks, bool may_wait)
 {
-	uint32_t frame = map_get(&methods->frames, address);
-	if (frame != MAP_ABSENT)
-		return frame;
+	uint32_t index = map_get(&methods->frames, address);
+	if (index != MAP_ABSENT)
+		return methods->named.items[index];
 	struct code_place place;
 	bool is_final = trace_code_find(methods->code, address, ticks, &place);
 	if (!is_final) {
@@ -153,11 +159,14 @@ uint32_t live_methods_frame(struct live_methods *methods, uint64_t address, int6
 		// One that is under way may well have it.
 		methods->wants_listing |= !is_final && !methods->listing;
 		if (!is_final && may_wait)
-			return MAP_ABSENT;
+			return (struct live_frame){ MAP_ABSENT, NULL };
 	}
-	frame = profile_add_frame(methods->activity->stacks, &place.frame, place.parameters);
-	if (is_final)
-		map_put(&methods->frames, address, frame);
+	const struct live_frame frame = { profile_add_frame(methods->activity->stacks, &place.frame, place.parameters),
+					  place.other_lines };
+	if (is_final) {
+		map_put(&methods->frames, address, (uint32_t)methods->named.count);
+		live_frame_vec_push(&methods->named, frame);
+	}
 	VEC_FOR_EACH (warning, symbols_warnings(methods->symbols))
 		activity_warn(methods->activity, "%s", *warning);
 	return frame;

@@ -27,5 +27,10 @@ void live_methods_poll(struct live_methods *methods);
 /** No address waits after this. The caller's session has ended, with a rundown, which is the last listing. */
 void live_methods_stop(struct live_methods *methods);
 
-/** With the lock. The frame in the activity, or else MAP_ABSENT if it @may_wait for a listing. */
-uint32_t live_methods_frame(struct live_methods *methods, uint64_t address, int64_t ticks, bool may_wait);
+struct live_frame {
+	uint32_t frame;          // in the activity
+	const char *other_lines; // as in symbols/other_lines.h, or NULL
+};
+
+/** With the lock. The frame is MAP_ABSENT if it @may_wait for a listing, and has to. */
+struct live_frame live_methods_frame(struct live_methods *methods, uint64_t address, int64_t ticks, bool may_wait);

@@ -2,6 +2,7 @@
 
 #include "clr/code_names.h"
 #include "clr/runtime.h"
+#include "formats/stack_lines.h"
 #include "process/file_root.h"
 #include "symbols/native.h"
 
@@ -16,7 +17,8 @@ _Static_assert((int)ACCOUNT_MALLOC == AGENT_MALLOC && (int)ACCOUNT_MMAP == AGENT
 /** An address is several frames where calls were inlined, and none if it is the runtime's glue. */
 struct named_address {
 	uint64_t address;
-	uint32_t first, count; // in `frames`, innermost first
+	uint32_t first, count;   // in `frames`, innermost first
+	const char *other_lines; // as in symbols/other_lines.h, or NULL
 	bool is_native, is_in_runtime;
 };
 DEFINE_VEC(named_address_vec, struct named_address);
@@ -25,6 +27,7 @@ struct named_node {
 	struct agent_node node;
 	uint32_t stack; // or NOT_YET
 	bool has_managed;
+	const char *other_lines; // of its stack's innermost frame
 };
 DEFINE_VEC(named_node_vec, struct named_node);
 
@@ -95,7 +98,7 @@ bool site_names_add_frame(struct site_names *names, struct agent_frame frame)
 bool site_names_add_node(struct site_names *names, struct agent_node node)
 {
 	size_t number = names->nodes.count;
-	struct named_node named = { node, number == AGENT_NODE_ROOT ? STACK_NONE : NOT_YET, false };
+	struct named_node named = { node, number == AGENT_NODE_ROOT ? STACK_NONE : NOT_YET, false, NULL };
 	if (number == AGENT_NODE_TRUNCATED)
 		named.stack = activity_add_named_frame(names->activity, STACK_NONE, FRAME_TRUNCATED);
 	if (named.stack == NOT_YET &&
@@ -181,7 +184,8 @@ uint32_t site_names_resolve_native(struct site_names *names)
 }
 
 static struct error *ask_runtime(struct site_names *names, bool was_unloaded, const struct u64_vec *addresses,
-				 struct frame *frames, const struct u64_vec *tables, const char **types)
+				 struct frame *frames, const char **other_lines, const struct u64_vec *tables,
+				 const char **types)
 {
 	refresh_mappings(names);
 	if (!runtime_is_loaded(&names->process->mappings))
@@ -189,7 +193,7 @@ static struct error *ask_runtime(struct site_names *names, bool was_unloaded, co
 	if (!names->code_names)
 		TRY(code_names_create(names->process, names->options->dac, names->symbols, &names->code_names));
 	TRY(code_names_refresh(names->code_names, was_unloaded));
-	TRY(code_names_find_methods(names->code_names, addresses, frames));
+	TRY(code_names_find_methods(names->code_names, addresses, frames, other_lines));
 	return code_names_find_types(names->code_names, tables, types);
 }
 
@@ -206,8 +210,8 @@ static void list_questions(struct site_names *names, struct u64_vec *addresses, 
 	}
 }
 
-static void take_answers(struct site_names *names, const struct frame *frame, const struct u64_vec *tables,
-			 const char *const *types)
+static void take_answers(struct site_names *names, const struct frame *frame, const char *const *other_lines,
+			 const struct u64_vec *tables, const char *const *types)
 {
 	struct string_pool *strings = &names->activity->stacks->strings;
 	for (; names->managed_done < names->addresses.count; names->managed_done++) {
@@ -218,7 +222,10 @@ static void take_answers(struct site_names *names, const struct frame *frame, co
 			add_unresolved(names, address);
 		else if (!strstr(frame->function, "IL_STUB_"))
 			add_frame(names, address, *frame);
-		frame += address->address != 0;
+		if (!address->address)
+			continue;
+		address->other_lines = *other_lines++;
+		frame++;
 	}
 	for (size_t i = 0; i < tables->count; i++)
 		if (types[i])
@@ -242,14 +249,15 @@ void site_names_resolve(struct site_names *names, uint32_t code_generation)
 		map_deinit(&names->type_ids);
 	list_questions(names, &addresses, &tables);
 	AUTO(drop_memory) struct frame *frames = xcalloc(addresses.count + 1, sizeof(*frames));
+	AUTO(drop_memory) const char **other_lines = xcalloc(addresses.count + 1, sizeof(*other_lines));
 	AUTO(drop_memory) const char **types = xcalloc(tables.count + 1, sizeof(*types));
 	AUTO(drop_error) struct error *error = NULL;
 	if ((addresses.count || tables.count) && names->dac_failures < MOST_DAC_FAILURES) {
-		error = ask_runtime(names, was_unloaded, &addresses, frames, &tables, types);
+		error = ask_runtime(names, was_unloaded, &addresses, frames, other_lines, &tables, types);
 		names->code_generation = code_generation;
 		names->dac_failures = error ? names->dac_failures + 1 : 0;
 	}
-	take_answers(names, frames, &tables, types);
+	take_answers(names, frames, other_lines, &tables, types);
 	if (error && !process_has_exited(names->process))
 		activity_warn(names->activity, "some methods and types have no name: %s", error->message);
 	if (error)
@@ -275,6 +283,7 @@ static void extend_stack(struct site_names *names, struct named_node *node)
 	bool is_managed = !address->is_native && address->address;
 	node->has_managed = caller->has_managed || is_managed;
 	node->stack = caller->stack;
+	node->other_lines = caller->other_lines;
 	// How the runtime came to call Main or a thread's method is the same every time.
 	if (is_managed && !caller->has_managed && has_frame && address_of(names, caller)->is_in_runtime)
 		node->stack = STACK_NONE;
@@ -284,12 +293,15 @@ static void extend_stack(struct site_names *names, struct named_node *node)
 		if (node->stack != STACK_NONE && profile_innermost(profile, node->stack)->function == inner->function) {
 			// A method that was replaced while it ran is on the stack twice, and nameless frames say no
 			// more for being many.
-			if (has_frame && caller->node.frame & AGENT_FRAME_UNLISTED)
+			if (has_frame && caller->node.frame & AGENT_FRAME_UNLISTED) {
 				node->stack = profile->stacks.items[node->stack].caller;
-			else if (strcmp(inner->place.function, FRAME_UNRESOLVED) == 0)
+				node->other_lines = NULL;
+			} else if (strcmp(inner->place.function, FRAME_UNRESOLVED) == 0) {
 				continue;
+			}
 		}
-		node->stack = profile_add_stack(profile, node->stack, frame);
+		node->stack = stack_with_callee(profile, node->stack, node->other_lines, frame);
+		node->other_lines = address->other_lines;
 	}
 }
 
@@ -300,11 +312,12 @@ uint32_t site_names_find(struct site_names *names, uint32_t site)
 		return named->number;
 	AUTO(u32_vec_deinit) struct u32_vec line = { 0 };
 	struct named_node *nodes = names->nodes.items;
-	for (uint32_t node = named->site.node; nodes[node].stack == NOT_YET; node = nodes[node].node.caller)
-		u32_vec_push(&line, node);
+	for (uint32_t at = named->site.node; nodes[at].stack == NOT_YET; at = nodes[at].node.caller)
+		u32_vec_push(&line, at);
 	while (line.count)
 		extend_stack(names, &nodes[line.items[--line.count]]);
-	uint32_t stack = nodes[named->site.node].stack;
+	const struct named_node *node = &nodes[named->site.node];
+	uint32_t stack = stack_at_allocation(names->activity->stacks, node->stack, node->other_lines, named->type);
 	if (stack == STACK_NONE)
 		stack = activity_add_named_frame(names->activity, STACK_NONE,
 						 site < AGENT_ACCOUNT_COUNT ? FRAME_UNTRACKED : FRAME_UNRESOLVED);

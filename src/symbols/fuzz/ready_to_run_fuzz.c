@@ -14,9 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	for (uint32_t row = 0; row < ROWS_TRIED; row++)
 		ready_to_run_base(&pe, row, (uint64_t)row * CODE_ALIGNMENT);
-	uint32_t il_offset = 0;
+	struct code_position position;
 	for (uint32_t rva = SEEDS_CODE_START; rva < SEEDS_CODE_END; rva += CODE_ALIGNMENT)
-		ready_to_run_il_offset(&pe, rva, rva % 251, &il_offset);
+		ready_to_run_position(&pe, rva, rva % 251, &position);
 	ready_to_run_code_at(&pe, 1024, size / 2, &(struct precompiled_code){ 0 });
 	return 0;
 }

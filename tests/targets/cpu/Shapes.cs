@@ -38,11 +38,11 @@ static class Shapes {
     [MethodImpl(Kept)]
     static void InCatch() {
         try {
-            // The runtime's sampler leaves out a handler's frame, and reports where the exception came from.
-            throw new InvalidOperationException(); // line: InCatch
+            // The runtime's sampler leaves out a handler's frame and reports this throw. The callee tells the line.
+            throw new InvalidOperationException();
         } catch (InvalidOperationException) {
             _steps++;
-            Rest();
+            Rest(); // line: InCatch
             _steps++;
         }
     }
