@@ -101,9 +101,9 @@ def test_a_thread_that_works_and_sleeps_in_turn(heapwhy, start, newest, file, mo
     assert own[busy] > 3 * own.get("Cpu.Work.SleepInC", 0)
 
 
-def assert_shapes(heapwhy, file, *options):
+def assert_shapes(heapwhy, file, *options, marks=SHAPES):
     rows = heapwhy.json("stacks", file, "--wall", "--function", "Rest", *options)["rows"]
-    expected = {function: marked("cpu/Shapes.cs", mark) for function, mark in SHAPES.items()}
+    expected = {function: marked("cpu/Shapes.cs", mark) for function, mark in marks.items()}
     expected["dynamicClass.MadeAtRunTime"] = (None, None)
     assert {row["function"]: place(row) for row in rows if row["role"] == "caller"} == expected
 
@@ -143,7 +143,8 @@ def test_lines_are_stored_in_the_trace_or_found_later(heapwhy, start, newest, ap
     shutil.rmtree(app.parent)
     assert_shapes(heapwhy, file)
     assert {row["file"] for row in heapwhy.json("stacks", bare, "--wall", "--top", "0")["rows"]} == {None}
-    assert_shapes(heapwhy, bare, "--symbols", symbols)
+    # Without the assembly there is no IL to correct a line by.
+    assert_shapes(heapwhy, bare, "--symbols", symbols, marks={**SHAPES, "Cpu.Shapes.InCatch": "Thrown"})
 
 
 def test_in_a_container(heapwhy, start, newest, file):

@@ -39,7 +39,7 @@ static class Shapes {
     static void InCatch() {
         try {
             // The runtime's sampler leaves out a handler's frame and reports this throw. The callee tells the line.
-            throw new InvalidOperationException();
+            throw new InvalidOperationException(); // line: Thrown
         } catch (InvalidOperationException) {
             _steps++;
             Rest(); // line: InCatch
