@@ -17,7 +17,7 @@ import time
 import pytest
 
 from harness import MAJORS, Runtime, make_core, target_dll
-from verdicts import findings_of
+from why_answers import findings_of
 
 LEAKING = {
     "classic": ["delay", "linked", "event"],

@@ -12,7 +12,7 @@ import pytest
 from harness import MAJORS, REPO, Runtime, target_dll
 from native_programs import SOURCES, line_of, tool
 from recordings import await_end, recording
-from verdicts import findings_of
+from why_answers import findings_of
 
 WINDOW = "10s"
 CHANGES_CHUNK = b"\x89HWY\r\n\x1a\n\x10\x00"

@@ -12,7 +12,7 @@ import pytest
 from harness import MAJORS, REPO, Runtime, target_dll
 from native_programs import line_of
 from recordings import recording
-from verdicts import findings_of
+from why_answers import findings_of
 
 QUIET_GC = {"DOTNET_GCgen0size": "10000000"}
 HARD_LIMIT = 0x20000000
