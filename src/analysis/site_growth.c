@@ -9,6 +9,7 @@
 #define MOST_MISSED_SAMPLES 5 // a leak has none where this many are due less than once in a hundred times
 #define RUNTIME_ALLOWANCE (16 * (int64_t)MIB) // as code runs for the first time, the runtime loads its types
 #define LEAST_DEVIATIONS 2.5
+#define MOST_COMPARED 1024 // causes, each with each
 #define SMALLEST_LARGE_OBJECT 85000
 // The part of its growth that must be resident. A block of 128 KiB that is never written has one page.
 #define RESIDENT_FRACTION_FROM_START 32
@@ -22,7 +23,8 @@ enum owner {
 
 struct cause {
 	struct site_state states[TREND_MOST_SAMPLES];
-	struct u32_vec sites;
+	struct u32_vec sites; // none, once it has been joined to another
+	uint32_t site;        // that stands for them
 	enum account account;
 	enum owner owner;
 };
@@ -101,6 +103,18 @@ static uint32_t blame(const struct profile *profile, const struct site *site)
 	return own;
 }
 
+static void count_site(const struct survey *survey, struct cause *cause, uint32_t index)
+{
+	u32_vec_push(&cause->sites, index);
+	for (unsigned i = 0; i < survey->chosen.count; i++) {
+		struct site_state state = checkpoint_state(survey->chosen.at[i], index);
+		cause->states[i].held += state.held;
+		cause->states[i].count += state.count;
+		cause->states[i].allocated += state.allocated;
+		cause->states[i].dirty += state.dirty;
+	}
+}
+
 static void add_site(struct survey *survey, uint32_t index, enum owner owner)
 {
 	const struct profile *profile = survey->activity->stacks;
@@ -113,15 +127,7 @@ static void add_site(struct survey *survey, uint32_t index, enum owner owner)
 		*id = (uint32_t)survey->causes.count;
 		cause_vec_push(&survey->causes, (struct cause){ .account = site->account, .owner = owner });
 	}
-	struct cause *cause = &survey->causes.items[*id];
-	u32_vec_push(&cause->sites, index);
-	for (unsigned i = 0; i < survey->chosen.count; i++) {
-		struct site_state state = checkpoint_state(survey->chosen.at[i], index);
-		cause->states[i].held += state.held;
-		cause->states[i].count += state.count;
-		cause->states[i].allocated += state.allocated;
-		cause->states[i].dirty += state.dirty;
-	}
+	count_site(survey, &survey->causes.items[*id], index);
 }
 
 static void list_causes(struct survey *survey, bool with_managed)
@@ -142,6 +148,78 @@ static void list_causes(struct survey *survey, bool with_managed)
 				survey->native[i] -= checkpoint_state(survey->chosen.at[i], index).dirty;
 		else if (owner != OWNER_NONE)
 			add_site(survey, index, owner);
+	}
+}
+
+static int64_t allocated_in(const struct cause *cause, unsigned from, unsigned to)
+{
+	return cause->states[to].allocated - cause->states[from].allocated;
+}
+
+/** Whether @outer is what @inner looks like once the JIT has inlined the user's innermost methods into a caller. */
+static bool is_inlined_form(const struct activity *activity, const struct site *outer, const struct site *inner)
+{
+	const struct profile *profile = activity->stacks;
+	uint32_t line = stack_own_line(profile, outer->stack), own = stack_from_own(profile, inner->stack);
+	if (line == FRAME_NONE || own == STACK_NONE ||
+	    !stack_has_frame(profile, profile->stacks.items[own].caller, line) ||
+	    frame_is_in_library(&profile_innermost(profile, own)->place))
+		return false;
+	if (outer->account == ACCOUNT_MANAGED)
+		return strcmp(outer->type, inner->type) == 0;
+	// A call to malloc itself leaves no frame below the user's.
+	if (own == inner->stack)
+		return stack_from_own(profile, outer->stack) == outer->stack;
+	return profile->stacks.items[outer->stack].frame == profile->stacks.items[inner->stack].frame;
+}
+
+/** Whether @later took over from @earlier: they allocated in one interval together at most. */
+static bool takes_over(const struct cause *later, const struct cause *earlier, unsigned last)
+{
+	unsigned stop = last;
+	while (stop && !allocated_in(earlier, stop - 1, stop))
+		stop--;
+	return stop && !allocated_in(later, 0, stop - 1) && allocated_in(later, stop - 1, last) > 0;
+}
+
+static uint32_t heaviest_site(const struct survey *survey, const struct cause *cause)
+{
+	const struct checkpoint *first = survey->chosen.at[0], *last = survey->chosen.at[survey->chosen.count - 1];
+	uint32_t heaviest = 0;
+	int64_t most = INT64_MIN;
+	VEC_FOR_EACH (site, &cause->sites) {
+		int64_t growth = checkpoint_state(last, *site).held - checkpoint_state(first, *site).held;
+		heaviest = growth > most ? *site : heaviest;
+		most = MAX(most, growth);
+	}
+	return heaviest;
+}
+
+/** When the JIT inlines a method that leaks, its line seems to level off, and that of its caller to begin. */
+static void join_inlined(struct survey *survey)
+{
+	const struct site *sites = survey->activity->sites.items;
+	unsigned last = survey->chosen.count - 1;
+	AUTO(u32_vec_deinit) struct u32_vec grown = { 0 };
+	VEC_FOR_EACH (cause, &survey->causes) {
+		cause->site = heaviest_site(survey, cause);
+		if (cause->owner == OWNER_PROGRAM && cause->states[last].held > cause->states[0].held &&
+		    grown.count < MOST_COMPARED)
+			u32_vec_push(&grown, (uint32_t)(cause - survey->causes.items));
+	}
+	// Sites are numbered as they first allocate, so each cause comes after the one that it takes over from.
+	for (size_t i = 0; i < grown.count; i++) {
+		struct cause *inner = &survey->causes.items[grown.items[i]];
+		for (size_t j = i + 1; j < grown.count && inner->sites.count; j++) {
+			struct cause *outer = &survey->causes.items[grown.items[j]];
+			if (!outer->sites.count || outer->account != inner->account ||
+			    !takes_over(outer, inner, last) ||
+			    !is_inlined_form(survey->activity, &sites[outer->site], &sites[inner->site]))
+				continue;
+			VEC_FOR_EACH (site, &outer->sites)
+				count_site(survey, inner, *site);
+			outer->sites.count = 0;
+		}
 	}
 }
 
@@ -240,19 +318,6 @@ static bool judge(const struct survey *survey, const struct cause *cause, struct
 	return leaks || (shape == TREND_UNDECIDED && is_resident);
 }
 
-static uint32_t heaviest_site(const struct survey *survey, const struct cause *cause)
-{
-	const struct checkpoint *first = survey->chosen.at[0], *last = survey->chosen.at[survey->chosen.count - 1];
-	uint32_t heaviest = 0;
-	int64_t most = INT64_MIN;
-	VEC_FOR_EACH (site, &cause->sites) {
-		int64_t growth = checkpoint_state(last, *site).held - checkpoint_state(first, *site).held;
-		heaviest = growth > most ? *site : heaviest;
-		most = MAX(most, growth);
-	}
-	return heaviest;
-}
-
 static int compare_growers(const void *left, const void *right)
 {
 	const struct site_grower *a = left, *b = right;
@@ -267,12 +332,13 @@ void site_growers_find(const struct site_history *history, const struct activity
 	if (survey.chosen.count < TREND_LEAST_SAMPLES)
 		return;
 	list_causes(&survey, with_managed);
+	join_inlined(&survey);
 	VEC_FOR_EACH (cause, &survey.causes) {
 		struct site_grower grower = { .is_runtimes = cause->owner == OWNER_RUNTIME,
 					      .trend = trend_of(&survey.chosen, cause) };
-		if (!judge(&survey, cause, &grower))
+		if (!cause->sites.count || !judge(&survey, cause, &grower))
 			continue;
-		grower.site = heaviest_site(&survey, cause);
+		grower.site = cause->site;
 		grower.cause = blame(activity->stacks, &activity->sites.items[grower.site]);
 		site_grower_vec_push(ret, grower);
 	}
