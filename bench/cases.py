@@ -163,6 +163,12 @@ MISTAKES = {
     "Watchers": leak(r"Watchers\.(Open|Step)", "growing-holder|threads|descriptors"),
     "CompiledExpressions": leak(r"CompiledExpressions\._compiled"),
     "RegexCache": leak(r"RegexCache\.Step"),
+    "LongExpiry": leak(r"LongExpiry\._orders"),
+    "LongSlidingExpiry": leak(r"LongSlidingExpiry\._orders"),
+    "HugeSizeLimit": leak(r"HugeSizeLimit\._orders"),
+    "HugeChannel": leak(r"HugeChannel\._outbox"),
+    "BlockingBacklog": leak(r"BlockingBacklog\._outbox"),
+    "ClientPerCall": leak(r"ClientPerCall\._clients", "sockets|growing-holder"),
     "OptionsPerCall": HEALTHY,
     "UnreturnedArrays": HEALTHY,
 }

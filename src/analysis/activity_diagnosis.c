@@ -38,16 +38,16 @@ static void add_assemblies(struct joining *joining)
 	finding_vec_push(&joining->leaks, found);
 }
 
-static uint64_t sockets_gained(const struct finding *finding)
-{
-	bool has_sockets = finding->counted.what && strcmp(finding->counted.what, "sockets") == 0;
-	return has_sockets ? finding->counted.now - finding->counted.before : 0;
-}
-
 /** Snapshots that are too few for a verdict may still name the holder of what the ticks have proved. */
 static void promote(struct joining *joining, struct finding *unproved)
 {
 	finding_vec_push(&joining->leaks, finding_vec_take(&joining->unproved, unproved))->is_undecided = false;
+}
+
+static bool is_from_constructor(const struct profile *stacks, const struct finding *found, const struct finding *owner)
+{
+	AUTO(drop_memory) char *constructor = xasprintf("%s..ctor", owner->type);
+	return stack_has_function(stacks, found->stack, (const char *[]){ constructor, NULL });
 }
 
 /** Whether the memory of @found is allocated for the objects of @owner, as by their constructor. */
@@ -55,8 +55,7 @@ static bool belongs_to(const struct profile *stacks, const struct finding *found
 {
 	if (owner->account != ACCOUNT_MANAGED || !owner->type)
 		return false;
-	AUTO(drop_memory) char *constructor = xasprintf("%s..ctor", owner->type);
-	if (stack_has_function(stacks, found->stack, (const char *[]){ constructor, NULL }))
+	if (is_from_constructor(stacks, found, owner))
 		return true;
 	if (owner->stack_is_guessed)
 		return false;
@@ -118,6 +117,10 @@ static void add_grower(struct joining *joining, const struct site_grower *grower
 		return;
 	struct finding *owner = find_owner(joining, &joining->leaks, &found);
 	if (owner && found.account != ACCOUNT_MANAGED && grower->verdict != SITE_NOT_RESIDENT) {
+		// They may only share a line, as when the JIT has inlined two methods into it.
+		if (!owner->native_growth && !is_from_constructor(joining->diagnosis->stacks, &found, owner))
+			text_vec_push(&owner->evidence,
+				      string_pool_format(&joining->diagnosis->strings, "%s.", found.title));
 		owner->native_growth += trend_growth(&found.trend);
 	} else if (owner && found.account == ACCOUNT_MANAGED) {
 		for (unsigned i = 0; owner->sample_interval && i < found.trend.count; i++)
@@ -149,13 +152,17 @@ static void add_sockets(struct joining *joining)
 		return;
 	uint64_t owned = 0;
 	for (size_t i = joining->unproved.count; joining->snapshot_count > 1 && i-- > 0;)
-		if (sockets_gained(&joining->unproved.items[i]))
+		if (finding_sockets_gained(&joining->unproved.items[i]))
 			promote(joining, &joining->unproved.items[i]);
 	VEC_FOR_EACH (leak, &joining->leaks)
-		owned += sockets_gained(leak);
+		owned += finding_sockets_gained(leak);
+	// The snapshots have judged these too, and found no leak.
+	if (joining->evidence.has_snapshots)
+		VEC_FOR_EACH (other, &joining->diagnosis->other_growth)
+			owned += finding_sockets_gained(other);
 	// The snapshots may span less time than the ticks.
 	double share = (double)joining->diagnosis->window / (double)found.window;
-	if (owned && 2.0 * (double)owned >= MIN(share, 1) * (double)sockets_gained(&found))
+	if (owned && 2.0 * (double)owned >= MIN(share, 1) * (double)finding_sockets_gained(&found))
 		return;
 	struct finding *owner = owned ? NULL : find_owner(joining, &joining->leaks, &found);
 	if (owner && !joining->evidence.has_snapshots)

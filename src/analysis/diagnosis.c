@@ -1,6 +1,7 @@
 #include "analysis/diagnosis.h"
 
 #include "analysis/allocations.h"
+#include "analysis/ceiling.h"
 #include "analysis/co_holders.h"
 #include "analysis/findings/inspection.h"
 #include "analysis/sample_values.h"
@@ -333,18 +334,23 @@ struct report {
 	struct diagnosis *diagnosis;
 };
 
+/** Those that will stop of themselves must not take the place of a leak among the @top. */
+static size_t count_shown(const struct evidence *evidence, const struct suspect_vec *suspects, size_t top)
+{
+	if (!top || suspects->count <= top)
+		return suspects->count;
+	size_t shown = 0;
+	for (size_t left = top; left && shown < suspects->count; shown++)
+		left -= !ceiling_is_harmless(evidence, &suspects->items[shown]);
+	return shown;
+}
+
 static struct error *explain(const struct report *report, const struct inquiry *inquiry, enum growth_test test,
 			     bool as_other_growth)
 {
 	const struct suspect *suspects = inquiry->suspects.items;
-	size_t count = inquiry->suspects.count;
 	struct history *history = report->history;
 	struct diagnosis *diagnosis = report->diagnosis;
-	size_t shown = report->options->top ? MIN(report->options->top, count) : count;
-	*(as_other_growth ? &diagnosis->others_omitted : &diagnosis->omitted) = count - shown;
-	if (!shown)
-		return NULL;
-	TRY(retrace(&history->tree, report->heap, suspects, shown));
 	struct evidence evidence = {
 		.growth = &inquiry->growth,
 		.heap = report->heap,
@@ -356,6 +362,11 @@ static struct error *explain(const struct report *report, const struct inquiry *
 		.baseline = &history->baseline,
 		.strings = &diagnosis->strings,
 	};
+	size_t shown = count_shown(&evidence, &inquiry->suspects, report->options->top);
+	*(as_other_growth ? &diagnosis->others_omitted : &diagnosis->omitted) = inquiry->suspects.count - shown;
+	if (!shown)
+		return NULL;
+	TRY(retrace(&history->tree, report->heap, suspects, shown));
 	AUTO(stack_copier_deinit)
 	struct stack_copier copier = { .from = report->heap->snapshot->origins.stacks,
 				       .to = diagnosis_stacks(diagnosis) };
@@ -370,7 +381,10 @@ static struct error *explain(const struct report *report, const struct inquiry *
 		finding.stack = stack_copier_copy(&copier, origin_stack_of(&evidence, &suspects[i]));
 		if (report->options->shows_values)
 			sample_values(&evidence, &suspects[i], &finding.values);
-		finding_vec_push(as_other_growth ? &diagnosis->other_growth : &diagnosis->findings, finding);
+		ceiling_note(&evidence, &suspects[i], &finding);
+		finding.is_undecided |= finding.doubt != NULL;
+		finding_vec_push(as_other_growth || finding.doubt ? &diagnosis->other_growth : &diagnosis->findings,
+				 finding);
 	}
 	return NULL;
 }
@@ -413,11 +427,11 @@ static struct error *diagnose(const struct report *report)
 	}
 	TRY(inquire(&leaks, history, report->heap, GROWTH_STEADY, NULL));
 	TRY(inquire(&net, history, report->heap, GROWTH_NET, &leaks.growth));
-	if (!leaks.suspects.count)
+	TRY(explain(report, &leaks, GROWTH_STEADY, false));
+	if (!diagnosis->findings.count)
 		return judge_other_growth(report, &net);
 	diagnosis->verdict = VERDICT_LEAK;
 	diagnosis->test = GROWTH_STEADY;
-	TRY(explain(report, &leaks, GROWTH_STEADY, false));
 	return explain(report, &net, GROWTH_NET, true);
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/stack_vote.h"
 
 #define MOST_TOLD 1 // of the consequences, in the text
+#define MOST_CONTEXTS_PER_SOCKET 3
 
 struct pair {
 	const struct history *history;
@@ -117,20 +118,39 @@ static enum relation follows_starvation(const struct pair *pair)
 	return strstr(pair->effect->name, "System.Threading.ThreadPool") ? FOLLOWS : PART;
 }
 
+/** Whether the effect is threads that run the class of the cause's objects, as each FileSystemWatcher has one. */
+static bool are_their_threads(const struct pair *pair)
+{
+	if (pair->cause->class != CLASS_LEAK || !pair->cause->type || !finding_is(pair->effect, "threads") ||
+	    !pair->effect->counted.what)
+		return false;
+	AUTO(drop_memory) char *own = xasprintf("%s.", pair->cause->type);
+	AUTO(drop_memory) char *nested = xasprintf("%s+", pair->cause->type);
+	return !pair->cause->is_users_type && (calls(pair, own) || calls(pair, nested));
+}
+
 static enum relation follows_descriptors(const struct pair *pair)
 {
+	if (are_their_threads(pair))
+		return FOLLOWS;
 	if (finding_is(pair->effect, "undisposed"))
 		return !pair->cause->holders.count && strstr(pair->effect->type, "File") ? SAME : UNRELATED;
 	return is_plain_holder(pair) && shares_holder(pair) ? SAME : UNRELATED;
 }
 
+/** The framework has a context for each socket, and for its other end if that is in this process too. */
 static enum relation follows_sockets(const struct pair *pair)
 {
+	const struct finding *cause = pair->cause, *effect = pair->effect;
 	const char *contexts = "static System.Net.Sockets.SocketAsyncEngine.";
-	return is_plain_holder(pair) &&
-			       strncmp(pair->effect->holders.items[0].path.root, contexts, strlen(contexts)) == 0
-		       ? PART
-		       : UNRELATED;
+	if (!effect->holders.count || strncmp(effect->holders.items[0].path.root, contexts, strlen(contexts)) != 0)
+		return UNRELATED;
+	if (finding_is(cause, "sockets") && is_plain_holder(pair))
+		return PART;
+	bool are_the_same = cause->class == CLASS_LEAK && cause->is_users_holder && finding_is(effect, "sockets") &&
+			    !effect->is_users_holder && !effect->is_users_type &&
+			    MOST_CONTEXTS_PER_SOCKET * finding_sockets_gained(cause) >= finding_sockets_gained(effect);
+	return are_the_same ? PART : UNRELATED;
 }
 
 static enum relation follows_load_context(const struct pair *pair)
@@ -175,7 +195,7 @@ static const struct rule {
 	{ "starvation blocked-pool", follows_starvation },
 	{ "threads", follows_threads },
 	{ "descriptors", follows_descriptors },
-	{ "sockets", follows_sockets },
+	{ "sockets growing-holder", follows_sockets },
 	{ "stuck-load-context", follows_load_context },
 	{ NULL, follows_leak },
 };
@@ -224,6 +244,7 @@ static void name_consequence(struct finding *cause, const struct finding *effect
 static void absorb(struct finding *cause, struct finding *effect, enum relation relation, struct string_pool *strings)
 {
 	take_growth(cause, effect);
+	cause->makes_gaps |= finding_is(effect, "fragmentation") && effect->holders.count;
 	if (relation == FOLLOWS)
 		name_consequence(cause, effect, strings);
 	if (relation == SAME && effect->class == CLASS_LEAK && finding_is(cause, "blocked-finalizer"))

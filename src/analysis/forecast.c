@@ -25,6 +25,20 @@ static struct rates rates_of(const struct finding *finding)
 	};
 }
 
+/** Of the gaps in the GC heap, if they grow like a leak. They can take far more than the objects between them. */
+static double rate_of_gaps(const struct history *history)
+{
+	struct trend trend = { .count = history->count };
+	for (unsigned i = 0; i < history->count; i++) {
+		trend.times[i] = history->moments[i].taken_at;
+		trend.held[i].used = history->moments[i].rows[LEDGER_GC_FREE];
+	}
+	int64_t window = history_window(history);
+	return window > 0 && trend_shape_of(&trend) >= TREND_STEPS
+		       ? (double)trend_growth(&trend) * SECOND / (double)window
+		       : 0;
+}
+
 static struct limit reach(enum limit_kind kind, uint64_t size, uint64_t used, double rate)
 {
 	if (!size || rate <= 0)
@@ -58,11 +72,14 @@ void diagnosis_forecast(struct diagnosis *diagnosis, const struct history *histo
 	if (diagnosis->findings.count && diagnosis->findings.items->harm == HARM_KILLED)
 		return;
 	struct rates all = { 0 };
+	bool has_gaps = false;
 	VEC_FOR_EACH (finding, &diagnosis->findings) {
 		struct rates own = is_steady(finding) ? rates_of(finding) : (struct rates){ 0 };
 		all = (struct rates){ all.memory + own.memory, all.objects + own.objects,
 				      all.descriptors + own.descriptors };
+		has_gaps |= is_steady(finding) && finding->makes_gaps;
 	}
+	all.memory += has_gaps ? rate_of_gaps(history) : 0;
 	const struct moment *last = history->count ? &history->moments[history->count - 1] : NULL;
 	VEC_FOR_EACH (finding, &diagnosis->findings) {
 		if (!is_steady(finding))

@@ -1,5 +1,7 @@
 #include "analysis/growth.h"
 
+#include "analysis/connections.h"
+#include "analysis/keepers.h"
 #include "analysis/paths.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
@@ -23,6 +25,7 @@ struct blame {
 	uint64_t *per_thread; // a bitset, by holder: a thread static that grows only with the number of threads
 	int64_t *new_objects; // by type: the change in their number, in the whole heap
 	int64_t heap_growth, new_sockets;
+	int64_t new_connections; // that follow the load
 };
 
 static void blame_deinit(struct blame *blame)
@@ -98,6 +101,7 @@ static void total_changes(struct blame *blame)
 		blame->new_sockets += (int64_t)(blame->pending[blame->count - 1].own[holder].sockets -
 						blame->pending[0].own[holder].sockets);
 	}
+	blame->new_connections = connections_of_load(tree, blame->new_objects);
 }
 
 /** New objects explain a holder's growth if they would at the average size, or if they bring what else is new. */
@@ -246,10 +250,25 @@ static bool is_near_users_field(const struct holder_tree *tree, uint32_t holder)
 	return field != HOLDER_NONE && tree->holders[holder].depth - tree->holders[field].depth <= DEEP_IN_FRAMEWORK;
 }
 
+/** Whether it is the user's own collection, and not a library's that a field of theirs leads to. */
+static bool is_filled_by_user(const struct holder_tree *tree, uint32_t holder)
+{
+	uint32_t field = holder_find_users_field(tree, holder);
+	while (field != HOLDER_NONE && holder > field && holder_type_of(tree, holder)->rank == RANK_COLLECTION)
+		holder = tree->holders[holder].parent;
+	return holder == field && holder_type_of(tree, holder)->rank == RANK_COLLECTION;
+}
+
 /** The thread pool adds threads under load, each with its statics. Threads that do leak are counted elsewhere. */
 static bool comes_with_threads(const struct blame *blame, uint32_t holder, const struct trend *trend)
 {
 	return bitset_has(blame->per_thread, holder) && trend_growth(trend) < POOL_ALLOWANCE;
+}
+
+/** It keeps nothing alive. Its slots are for keys that another holder has, or that no GC has collected yet. */
+static bool is_weak_table(const struct holder_tree *tree, uint32_t holder)
+{
+	return !holder_is_root(tree, holder) && holder_type_of(tree, holder)->known->mechanism == MECHANISM_WEAK_TABLE;
 }
 
 /** The framework's own pools and tables take a while to settle under a new load, and do so in fits and starts. */
@@ -258,7 +277,7 @@ static bool is_framework_settling(const struct blame *blame, uint32_t holder, co
 {
 	const struct holder_tree *tree = blame->growth->tree;
 	uint32_t subject = choose_subject(blame, holder);
-	if (comes_with_threads(blame, holder, trend))
+	if (comes_with_threads(blame, holder, trend) || is_weak_table(tree, holder))
 		return true;
 	if (holder_type_of(tree, subject)->rank == RANK_USER)
 		return false;
@@ -270,12 +289,17 @@ static bool is_framework_settling(const struct blame *blame, uint32_t holder, co
 }
 
 /** A server has many paths to its requests in flight, of which one may well rise three or four times by chance. */
-static bool may_be_chance(const struct holder_tree *tree, uint32_t holder, const struct trend *trend)
+static bool may_be_chance(const struct blame *blame, uint32_t holder, const struct trend *trend)
 {
+	const struct holder_tree *tree = blame->growth->tree;
 	if (trend->count >= ENOUGH_SAMPLES || trend_growth(trend) >= POOL_ALLOWANCE ||
-	    is_near_users_field(tree, holder))
+	    is_near_users_field(tree, holder) || (keeper_find(tree, holder).keeper && !trend_is_slight(trend)))
 		return false;
-	// Small paths are so many that one may even rise evenly.
+	uint32_t subject = choose_subject(blame, holder);
+	if (holder_type_of(tree, subject)->rank == RANK_USER && trend_rises_evenly(trend) &&
+	    blame->new_objects[tree->holders[subject].type] >= TREND_MANY_ITEMS)
+		return false;
+	// Small paths of the framework's objects are so many that one may even rise evenly.
 	if (trend_growth(trend) < TREND_LARGE_GROWTH)
 		return tree->holders[holder].depth > DEEP_IN_FRAMEWORK / 2;
 	return tree->holders[holder].depth > DEEP_IN_FRAMEWORK && !trend_rises_evenly(trend);
@@ -301,17 +325,32 @@ static bool gathers_sockets(const struct blame *blame, const struct trend *trend
 	       trend_count_keeps_rising(trend->times, sockets, trend->count);
 }
 
+/** Connections grow in number while the load does, or while it is more than the machine can serve. */
+static bool follows_load(const struct blame *blame, uint32_t holder, const struct trend *trend)
+{
+	const struct holder_tree *tree = blame->growth->tree;
+	if (trend->held[trend->count - 1].sockets <= trend->held[0].sockets || blame->new_connections <= 0 ||
+	    4 * blame->new_connections < 3 * blame->new_sockets || trend_growth(trend) <= 0 ||
+	    trend_growth(trend) >= POOL_ALLOWANCE)
+		return false;
+	uint32_t subject = choose_subject(blame, holder);
+	return holder_type_of(tree, subject)->rank != RANK_USER && !is_filled_by_user(tree, holder);
+}
+
 /** Lists @holder if it passes the test. */
 static bool try_to_blame(struct blame *blame, uint32_t holder, const struct trend *trend)
 {
 	enum trend_shape shape = trend_shape_of(trend);
+	bool is_load = follows_load(blame, holder, trend);
 	if (shape > TREND_UNDECIDED &&
-	    (may_be_chance(blame->growth->tree, holder, trend) || is_sum_of_others(blame, holder, trend)))
+	    (is_load || may_be_chance(blame, holder, trend) || is_sum_of_others(blame, holder, trend)))
 		shape = TREND_UNDECIDED;
-	bool is_open = shape >= TREND_UNDECIDED && !is_framework_settling(blame, holder, trend, shape);
-	bool passes = blame->test == GROWTH_STEADY ? (is_open && shape >= TREND_STEPS) || gathers_sockets(blame, trend)
-		      : blame->test == GROWTH_NET  ? shape != TREND_FLAT
-						   : trend_growth(trend) > blame->least_size;
+	bool is_open = shape >= TREND_UNDECIDED && (!is_framework_settling(blame, holder, trend, shape) ||
+						    (is_load && gathers_sockets(blame, trend)));
+	bool passes = blame->test == GROWTH_STEADY
+			      ? (is_open && shape >= TREND_STEPS) || (!is_load && gathers_sockets(blame, trend))
+		      : blame->test == GROWTH_NET ? shape != TREND_FLAT
+						  : trend_growth(trend) > blame->least_size;
 	if (passes)
 		grower_vec_push(&blame->growth->growers, (struct grower){ holder, choose_subject(blame, holder), *trend,
 									  is_open && blame->test == GROWTH_NET });
@@ -352,11 +391,11 @@ static bool is_excused(const struct blame *blame, uint32_t holder, const struct 
 	const struct growth *growth = blame->growth;
 	if (blame->test != GROWTH_STEADY)
 		return false;
-	if (comes_with_threads(blame, holder, trend))
+	if (comes_with_threads(blame, holder, trend) || is_weak_table(growth->tree, holder))
 		return true;
 	if (holder_type_of(growth->tree, holder)->known->mechanism == MECHANISM_POOL)
 		return is_framework_settling(blame, holder, trend, TREND_STEADY);
-	return trend_shape_of(trend) > TREND_UNDECIDED && may_be_chance(growth->tree, holder, trend) &&
+	return trend_shape_of(trend) > TREND_UNDECIDED && may_be_chance(blame, holder, trend) &&
 	       can_be_blamed(growth, holder, growth_multiplies(growth, holder));
 }
 

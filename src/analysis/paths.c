@@ -139,6 +139,12 @@ void holder_append_field(const struct holder_tree *tree, uint32_t owner, const c
 	const char *type = holder_type_of(tree, owner)->name;
 	if (known_describe_variable(type, field, text))
 		return;
+	// The compiler's own fields of a closure have brackets in their names.
+	int closure_owner = (int)known_closure_owner_length(type);
+	if (closure_owner && !strpbrk(field, "<(") && strcmp(field, "this") != 0) {
+		buffer_printf(text, "captured variable %s in %.*s", field, closure_owner, type);
+		return;
+	}
 	AUTO(buffer_deinit) struct buffer method = { 0 };
 	if (known_describe_call(type, &method))
 		buffer_printf(text, "(call of %s)", buffer_text(&method));

@@ -54,10 +54,11 @@ static const struct known_type table[] = {
 	COLLECTION(CONCURRENT "ConcurrentBag", .inner = "_locals _workStealingQueues"),
 	PART(CONCURRENT "ConcurrentBag+WorkStealingQueue", .inner = "_array _nextQueue", .count = "_tailIndex",
 	     .count_less = "_headIndex"),
-	COLLECTION(CONCURRENT "BlockingCollection", .inner = "_collection"),
-	COLLECTION(THREADING "Channels.UnboundedChannel", .inner = "_items"),
-	COLLECTION(THREADING "Channels.SingleConsumerUnboundedChannel", .inner = "_items"),
-	COLLECTION(THREADING "Channels.BoundedChannel", .inner = "_items"),
+	COLLECTION(CONCURRENT "BlockingCollection", .inner = "_collection", .mechanism = MECHANISM_QUEUE),
+	COLLECTION(THREADING "Channels.UnboundedChannel", .inner = "_items", .mechanism = MECHANISM_QUEUE),
+	COLLECTION(THREADING "Channels.SingleConsumerUnboundedChannel", .inner = "_items",
+		   .mechanism = MECHANISM_QUEUE),
+	COLLECTION(THREADING "Channels.BoundedChannel", .inner = "_items", .mechanism = MECHANISM_QUEUE),
 
 	COLLECTION(IMMUTABLE "ImmutableList", .inner = "_root"),
 	PART(IMMUTABLE "ImmutableList+Node", .inner = "_left _right"),
@@ -77,7 +78,7 @@ static const struct known_type table[] = {
 	COLLECTION("System.Buffers.ArrayBufferWriter", .inner = "_buffer", .count = "_index"),
 	COLLECTION("System.MulticastDelegate", .inner = KNOWN_DELEGATE_LIST),
 
-	COLLECTION(COMPILER "ConditionalWeakTable", .inner = "_container"),
+	COLLECTION(COMPILER "ConditionalWeakTable", .inner = "_container", .mechanism = MECHANISM_WEAK_TABLE),
 	PART(COMPILER "ConditionalWeakTable+Container", .inner = "_buckets _entries _oldKeepAlive",
 	     .incidental = "_parent"),
 

@@ -22,6 +22,8 @@ enum known_mechanism {
 	MECHANISM_LOAD_CONTEXT,
 	MECHANISM_EXECUTION_CONTEXT,
 	MECHANISM_STRING_BUILDER,
+	MECHANISM_QUEUE, // between producers and a consumer
+	MECHANISM_WEAK_TABLE,
 	MECHANISM_SOCKET,
 	MECHANISM_SOCKET_HANDLE,
 	MECHANISM_POOL, // keeps idle objects, as many as were once in use at a time

@@ -135,7 +135,8 @@ static void warn_of_undecided(const struct diagnosis *diagnosis, struct answer *
 	VEC_FOR_EACH (other, &diagnosis->other_growth) {
 		struct short_text growth = text_bytes(trend_growth(&other->trend));
 		if (other->doubt)
-			answer_warn(answer, "%s seems to hold %s more, but %s", other->name, growth.text, other->doubt);
+			answer_warn(answer, "%s %s %s more, but %s", other->name, why_doubted_verb(other), growth.text,
+				    other->doubt);
 		else if (other == diagnosis_undecided(diagnosis))
 			answer_warn(answer,
 				    "%s grew by %s and has not levelled off; watch longer to rule out a leak in bursts",

@@ -269,6 +269,15 @@ static void say_limit(const struct limit *limit, struct answer *answer)
 			    text_duration((int64_t)MAX(limit->seconds, 1) * SECOND).text);
 }
 
+/** The line to mend is seldom in a constructor. This is the user's code that calls the one at @own, or STACK_NONE. */
+static uint32_t find_constructors_caller(const struct profile *stacks, uint32_t own)
+{
+	uint32_t at = own;
+	while (at != STACK_NONE && strstr(profile_innermost(stacks, at)->place.function, "..ctor"))
+		at = stack_from_own(stacks, stacks->stacks.items[at].caller);
+	return at == own ? STACK_NONE : at;
+}
+
 /** The titles of the other findings have their line. */
 static void say_line(const struct profile *stacks, const struct finding *finding, struct answer *answer)
 {
@@ -277,12 +286,16 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 		return;
 	uint32_t own = stack_from_own(stacks, finding->stack);
 	const char *line = describe_frame(&answer->strings, stacks, own == STACK_NONE ? finding->stack : own);
+	uint32_t caller = find_constructors_caller(stacks, own);
 	if (finding->stack_is_guessed && finding->objects)
 		answer_line(answer, STYLE_STRONG, "The likeliest source is %s, which allocates %s.", line,
 			    finding->objects);
 	else if (own == STACK_NONE && frame_is_generated(&profile_innermost(stacks, finding->stack)->place))
 		answer_line(answer, STYLE_STRONG,
 			    "The memory is allocated by generated code (%s), which may have inlined yours.", line);
+	else if (caller != STACK_NONE)
+		answer_line(answer, STYLE_STRONG, "The memory is allocated by %s, called from %s.", line,
+			    describe_frame(&answer->strings, stacks, caller));
 	else
 		answer_line(answer, STYLE_STRONG, "The memory is allocated by %s.", line);
 }
@@ -294,6 +307,15 @@ static void say_values(const struct finding *finding, struct answer *answer)
 	VEC_FOR_EACH (value, &finding->values)
 		answer_line(answer, STYLE_PLAIN, "%s  %s",
 			    value == finding->values.items ? "For example:" : "            ", *value);
+}
+
+/** Several paths may end in one field. */
+static bool is_first_of_its_name(const struct named_path_vec *holders, size_t index)
+{
+	size_t first = 0;
+	while (strcmp(holders->items[first].holder, holders->items[index].holder) != 0)
+		first++;
+	return first == index;
 }
 
 void why_say_in_words(const struct why_question *question, const struct finding *finding, struct answer *answer)
@@ -321,8 +343,9 @@ void why_say_in_words(const struct why_question *question, const struct finding 
 	if (!finding_is(finding, "large-holder"))
 		answer_line(answer, STYLE_PLAIN, "%s", finding->advice);
 	for (size_t i = 1; i < finding->holders.count && !finding->repeats_another; i++)
-		answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
-			    finding->holders.items[i].holder);
+		if (is_first_of_its_name(&finding->holders, i))
+			answer_line(answer, STYLE_PLAIN, "They are also held by %s, which must let go of them too.",
+				    finding->holders.items[i].holder);
 	say_values(finding, answer);
 	answer_blank_line(answer);
 }

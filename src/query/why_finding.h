@@ -19,3 +19,9 @@ NEVER_NULL char *why_next_command(const struct why_question *question, const str
 
 /** @start, which it frees, and then "--" and the command that was launched. The caller frees it. */
 NEVER_NULL char *why_launch_command(const struct why_question *question, char *start);
+
+/** Before the growth of a finding that has a doubt. Snapshots measure it, whereas stacks only suggest it. */
+static inline const char *why_doubted_verb(const struct finding *finding)
+{
+	return finding->holders.count ? "holds" : "seems to hold";
+}

@@ -1,13 +1,15 @@
 #include "query/why_verdict.h"
 
+#include "query/why_finding.h"
+
 static void say_undecided(const struct finding *undecided, int64_t window, struct answer *answer)
 {
 	const char *holder = undecided->name;
 	struct short_text growth = text_bytes(trend_growth(&undecided->trend));
 	answer_line(answer, STYLE_STRONG, "nothing grew like one in these %s.", text_duration(window).text);
 	if (undecided->doubt)
-		answer_line(answer, STYLE_PLAIN, "%s seems to hold %s more, but %s.", holder, growth.text,
-			    undecided->doubt);
+		answer_line(answer, STYLE_PLAIN, "%s %s %s more, but %s.", holder, why_doubted_verb(undecided),
+			    growth.text, undecided->doubt);
 	else
 		answer_line(answer, STYLE_PLAIN,
 			    "But %s grew by %s and has not levelled off. Watch longer to see whether it stops.", holder,

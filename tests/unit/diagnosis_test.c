@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "analysis/diagnosis.h"
+#include "analysis/forecast.h"
 #include "query/render.h"
 #include "query/why.h"
 #include "synthetic.h"
@@ -54,7 +55,7 @@ static void examination_deinit(struct examination *examination)
 
 typedef void heap_builder(struct synthetic *heap, unsigned step);
 
-static struct examination examine(heap_builder *build, unsigned count, int64_t interval)
+static struct examination examine_top(heap_builder *build, unsigned count, int64_t interval, size_t top)
 {
 	struct examination result = { 0 };
 	for (unsigned step = 0; step < count; step++) {
@@ -62,10 +63,15 @@ static struct examination examine(heap_builder *build, unsigned count, int64_t i
 		build(heap, step);
 		AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
 		snapshot->taken_at = SECOND + step * interval;
-		assert_ok(history_add(&result.history, snapshot, PLACE_LAST, &(struct diagnosis_options){ 0 },
+		assert_ok(history_add(&result.history, snapshot, PLACE_LAST, &(struct diagnosis_options){ .top = top },
 				      &result.diagnosis));
 	}
 	return result;
+}
+
+static struct examination examine(heap_builder *build, unsigned count, int64_t interval)
+{
+	return examine_top(build, count, interval, 0);
 }
 
 /** @expected is the verdict, then for each finding its holders joined by " & ", all separated by "; ", then other
@@ -583,6 +589,138 @@ static void closures_are_called_so(void **state)
 	assert_says(closures, 7, "keeps filling with closures of App.Shop.", "1_0 objects");
 }
 
+static void captured_list(struct synthetic *heap, unsigned step)
+{
+	uint32_t closure = new_owner(heap, "App.Shop+<>c__DisplayClass1_0", "seen", new_list(heap, 100 + 100 * step));
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Shop.Main", closure);
+}
+
+static void a_captured_variable_has_its_own_name(void **state)
+{
+	(void)state;
+	assert_diagnosis(captured_list, 7, INTERVAL, "leak; captured variable seen in App.Shop");
+}
+
+/** Puts @node where a web service has its singletons: far below a static of the framework. */
+static void root_deep_in_framework(struct synthetic *heap, uint32_t node)
+{
+	for (char name[] = "System.A"; name[7] < 'K'; name[7]++)
+		node = new_owner(heap, name, "_next", node);
+	synthetic_root(heap, ROOT_STATIC, "static System.Server", node)->in_framework = true;
+}
+
+static void transients_from_the_root(struct synthetic *heap, unsigned step)
+{
+	static const uint32_t counts[] = { 1, 90, 120, 400 };
+	uint32_t scope =
+		new_owner(heap, "Microsoft.Extensions.DependencyInjection.ServiceLookup.ServiceProviderEngineScope",
+			  "_disposables", new_list(heap, counts[step]));
+	root_deep_in_framework(heap, scope);
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Main", new_owner(heap, "App.Reports", "_services", scope));
+}
+
+static void a_keeper_is_named_by_the_users_field_wherever_its_path_runs(void **state)
+{
+	(void)state;
+	assert_says(transients_from_the_root, 4,
+		    "Leak: The IServiceProvider in App.Reports._services keeps filling with App.Order objects.",
+		    "belongs to a library");
+}
+
+#define CACHING "Microsoft.Extensions.Caching.Memory."
+#define TICKS_PER_MINUTE 600000000LL
+
+/** It gains 40 KiB/s, beside a slower leak. */
+static void fill_cache(struct synthetic *heap, unsigned step, int64_t minutes, int64_t size_limit)
+{
+	uint32_t options = synthetic_new(heap, synthetic_class(heap, CACHING "MemoryCacheOptions", "#_sizeLimit"));
+	synthetic_set(heap, options, "_sizeLimit", size_limit);
+	uint32_t cache = synthetic_new(heap, synthetic_class(heap, CACHING "MemoryCache", "_entries _options"));
+	uint32_t type = synthetic_class(heap, CACHING "CacheEntry", "_cache _value #_size #_slidingExpiration._ticks");
+	uint32_t count = 200 + 200 * step, first = synthetic_new(heap, type);
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_new(heap, type);
+	for (uint32_t entry = first; entry < first + count; entry++) {
+		synthetic_link(heap, entry, "_cache", cache);
+		synthetic_link(heap, entry, "_value", synthetic_new_bytes(heap, 968));
+		synthetic_set(heap, entry, "_size", 1);
+		synthetic_set(heap, entry, "_slidingExpiration._ticks", minutes * TICKS_PER_MINUTE);
+	}
+	synthetic_link(heap, cache, "_options", options);
+	synthetic_link(heap, cache, "_entries", new_list_of(heap, first, count));
+	synthetic_root(heap, ROOT_STATIC, "static App.Cache", cache);
+}
+
+static void cache_for_good(struct synthetic *heap, unsigned step)
+{
+	fill_cache(heap, step, 0, -1);
+}
+
+static void cache_for_minutes(struct synthetic *heap, unsigned step)
+{
+	fill_cache(heap, step, 9, -1);
+}
+
+static void cache_for_a_day(struct synthetic *heap, unsigned step)
+{
+	fill_cache(heap, step, 24 * 60 - 1, -1);
+}
+
+static void cache_with_size_limit(struct synthetic *heap, unsigned step)
+{
+	fill_cache(heap, step, 0, 10240);
+}
+
+static void leak_beside_a_filling_cache(struct synthetic *heap, unsigned step)
+{
+	cache_for_minutes(heap, step);
+	synthetic_root(heap, ROOT_STATIC, "static App.Leak", new_list(heap, 20 + 20 * step));
+}
+
+static void a_cache_that_will_stop_at_a_harmless_size_is_no_leak(void **state)
+{
+	(void)state;
+	assert_says(cache_for_good, 7, "Leak: The MemoryCache in static App.Cache keeps filling", "stop");
+	assert_says(cache_for_minutes, 7, "expire within 9 min, so it should stop at about 23.4 MiB", "Leak:");
+	assert_says(cache_with_size_limit, 7, "has a SizeLimit, so it should stop at about 10.0 MiB", "Leak:");
+	assert_says(cache_for_a_day, 7, "it will not stop before about 3.3 GiB", "No leak");
+	assert_diagnosis(cache_for_minutes, 7, INTERVAL, "no-leak; also static App.Cache._entries");
+
+	AUTO(examination_deinit) struct examination result = examine_top(leak_beside_a_filling_cache, 7, INTERVAL, 1);
+	assert_int_equal(result.diagnosis.verdict, VERDICT_LEAK);
+	assert_string_equal(result.diagnosis.findings.items[0].name, "static App.Leak");
+}
+
+static void weak_table_of_leaked_keys(struct synthetic *heap, unsigned step)
+{
+	synthetic_root(heap, ROOT_STATIC, "static App.Keys", new_list(heap, 100 + 100 * step));
+	synthetic_root(heap, ROOT_STATIC, "static App.Table",
+		       new_owner(heap, "System.Runtime.CompilerServices.ConditionalWeakTable<App.Order, App.Tag>",
+				 "_container", synthetic_new_bytes(heap, 16 * KIB * (1 + step))));
+}
+
+static void a_weak_table_is_no_second_leak(void **state)
+{
+	(void)state;
+	assert_diagnosis(weak_table_of_leaked_keys, 7, INTERVAL, "leak; static App.Keys; also static App.Table");
+}
+
+static void the_gaps_that_a_leak_makes_bring_its_limit_nearer(void **state)
+{
+	(void)state;
+	AUTO(examination_deinit) struct examination result = examine(captured_list, 7, INTERVAL);
+	for (unsigned i = 0; i < result.history.count; i++) {
+		result.history.moments[i].limit_bytes = 1000 * MIB;
+		result.history.moments[i].rows[LEDGER_GC_FREE] = 50 * MIB * i;
+	}
+	struct finding *leak = result.diagnosis.findings.items;
+	diagnosis_forecast(&result.diagnosis, &result.history);
+	assert_in_range(leak->limit.seconds, 50000, 52000);
+	leak->makes_gaps = true;
+	diagnosis_forecast(&result.diagnosis, &result.history);
+	assert_in_range(leak->limit.seconds, 99, 100);
+}
+
 static void no_objects(struct synthetic *heap, unsigned step)
 {
 	(void)heap, (void)step;
@@ -624,6 +762,11 @@ int main(void)
 		cmocka_unit_test(slight_growth_far_below_a_field_of_the_users_is_the_frameworks),
 		cmocka_unit_test(the_sum_of_caches_that_fill_is_no_leak),
 		cmocka_unit_test(thread_statics_leak_only_if_each_threads_grow),
+		cmocka_unit_test(a_captured_variable_has_its_own_name),
+		cmocka_unit_test(a_keeper_is_named_by_the_users_field_wherever_its_path_runs),
+		cmocka_unit_test(a_cache_that_will_stop_at_a_harmless_size_is_no_leak),
+		cmocka_unit_test(a_weak_table_is_no_second_leak),
+		cmocka_unit_test(the_gaps_that_a_leak_makes_bring_its_limit_nearer),
 		cmocka_unit_test(an_empty_heap_has_no_leak),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

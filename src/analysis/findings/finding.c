@@ -5,8 +5,11 @@
 
 /** The most particular first. The last recognises anything. */
 static finding_explainer *const explainers[] = {
-	explain_timer_queue, explain_token_registrations, explain_event,   explain_load_contexts,
-	explain_threads,     explain_async_locals,        explain_sockets, explain_growing_holder,
+	explain_timer_queue,    explain_token_registrations,
+	explain_keeper,         explain_event,
+	explain_load_contexts,  explain_threads,
+	explain_async_locals,   explain_sockets,
+	explain_growing_holder,
 };
 
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism)

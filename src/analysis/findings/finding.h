@@ -106,6 +106,7 @@ struct finding {
 	int64_t window;           // from the trend's first sample to its last, or 0 if that is not known
 	uint64_t sample_interval; // unless 0, the trend is an estimate, as in struct account_facts
 	int64_t native_growth;    // of the native memory that its objects own
+	bool makes_gaps;          // the GC cannot use the room between its objects
 	struct counted counted;
 	bool is_steady; // it is no leak, but what follows from it grows like one
 	struct limit limit;
@@ -143,6 +144,12 @@ static inline bool finding_is(const struct finding *finding, const char *kind)
 	return strcmp(finding->kind, kind) == 0;
 }
 
+static inline uint64_t finding_sockets_gained(const struct finding *finding)
+{
+	bool has_sockets = finding->counted.what && strcmp(finding->counted.what, "sockets") == 0;
+	return has_sockets ? finding->counted.now - finding->counted.before : 0;
+}
+
 #define ADVICE_FOR_USERS_HOLDER "Find the code that adds to it. Remove what is no longer needed, or give it a limit."
 
 struct evidence {
@@ -164,8 +171,8 @@ void finding_vec_drop(struct finding_vec *findings, struct finding *finding);
 
 /** Sets the kind, title and advice of @finding, which has the rest, if it recognises @suspect. */
 typedef bool finding_explainer(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding);
-finding_explainer explain_timer_queue, explain_token_registrations, explain_event, explain_load_contexts,
-	explain_threads, explain_async_locals, explain_sockets, explain_growing_holder;
+finding_explainer explain_timer_queue, explain_token_registrations, explain_keeper, explain_event,
+	explain_load_contexts, explain_threads, explain_async_locals, explain_sockets, explain_growing_holder;
 
 /** The highest holder from @hold's holder down to its subject whose type is part of @mechanism, or HOLDER_NONE. */
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism);

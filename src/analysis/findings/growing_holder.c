@@ -41,6 +41,10 @@ static const char *advise(const struct evidence *evidence, const struct hold *ho
 		return "A StringBuilder keeps all that is appended to it. Call Clear or start a new one once its text "
 		       "is "
 		       "used, or write to a stream instead.";
+	if (!holder_is_root(tree, holder) && holder_type_of(tree, holder)->known->mechanism == MECHANISM_QUEUE)
+		return "More is put into this queue than is taken out. Check that its consumer still runs and keeps "
+		       "up, "
+		       "and give the queue a small capacity, so that producers have to wait.";
 	if (holder_is_users(tree, holder) && !is_private_to_library(tree, holder))
 		return ADVICE_FOR_USERS_HOLDER;
 	return "This holder belongs to a library. Look for the call that hands it these objects, and for a missing "
@@ -93,6 +97,19 @@ static bool is_own_part(const struct holder_tree *tree, uint32_t holder)
 	return false;
 }
 
+/** A root that is no field or variable is named by its kind, which does not read as the subject of a sentence. */
+static const char *describe_holder(const struct evidence *evidence, const struct hold *lead, const char *name)
+{
+	const struct holder_tree *tree = evidence->growth->tree;
+	if (tree->holders[lead->holder].depth > 1 || !growth_multiplies(evidence->growth, lead->subject))
+		return name;
+	enum root_kind kind = tree->holders[holder_root_of(tree, lead->holder)].root_kind;
+	if (kind == ROOT_RUNTIME && holder_type_of(tree, lead->subject)->shape == SHAPE_STRING &&
+	    evidence->test != GROWTH_SIZE)
+		return "The runtime's table of interned strings";
+	return kind == ROOT_HANDLE ? string_pool_format(evidence->strings, "The table of %ss", name) : name;
+}
+
 bool explain_growing_holder(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding)
 {
 	static const char *const verbs[] = {
@@ -101,7 +118,7 @@ bool explain_growing_holder(const struct evidence *evidence, const struct suspec
 		[GROWTH_SIZE] = "holds",
 	};
 	const struct hold *lead = &suspect->holds.items[0];
-	const char *name = finding->holders.items[0].holder;
+	const char *name = describe_holder(evidence, lead, finding->holders.items[0].holder);
 	const struct growth *growth = evidence->growth;
 	finding->kind = evidence->test == GROWTH_SIZE ? "large-holder" : "growing-holder";
 	if (explain_users_chain(evidence, lead, finding))
