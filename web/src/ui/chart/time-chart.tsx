@@ -48,7 +48,7 @@ function Flags({ drawing, width }: { drawing: Drawing; width: number }): VNode {
         <a
           key={help}
           class={isAlarm ? `flag alarm ${left > ALARM_WIDTH ? "leftward" : ""}` : "flag"}
-          style={{ left }}
+          style={{ left: `${left}px` }}
           href={link}
           title={help}
           aria-label={help}
@@ -107,7 +107,7 @@ export function TimeChart(props: Drawing & { label: string; height?: number }): 
       <div
         ref={frame}
         class="plot"
-        style={{ height }}
+        style={{ height: `${height}px` }}
         tabIndex={0}
         role="application"
         aria-label={`${label}. ${KEY_HELP}`}
