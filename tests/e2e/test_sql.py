@@ -264,11 +264,27 @@ def test_running_process_has_the_values_that_object_shows(heapwhy, start, newest
         [shown] = [f["value"] for f in ask("object", address, "--show-values")["fields"] if f["name"] == name]
         assert value == (shown == "true" if kind == "System.Boolean" else type(value)(shown))
 
+    for query, is_cut in [
+        ("SELECT count(value) FROM strings WHERE length > 100", True),
+        ("SELECT count(value) FROM strings WHERE length <= 100", False),
+        ("SELECT sum(value) FROM objects CROSS JOIN fields ON id = object_id WHERE length > 100", True),
+        ("SELECT sum(value) FROM fields WHERE name = '_size' AND element IS NULL", False),
+    ]:
+        assert any("the first 100" in warning for warning in ask("sql", query, "--show-values")["warnings"]) == is_cut
+
     for query in secret, "SELECT count(*) AS n FROM fields WHERE value = 4111111111111111":
         assert ask.rows(query, "--show-values")[0]["n"] > 0
         for options, reason in ([], "without --show-values"), (["--show-values", "--redact"], "with --redact"):
             answer = ask("sql", query, *options)
             assert answer["rows"] == [{"n": 0}] and any(reason in warning for warning in answer["warnings"])
+
+
+def test_arithmetic_on_an_address_warns(heapwhy):
+    wrong = ["address + 8", "8+o.ADDRESS", "max(address) - min(address)", "address /* low */ & 7"]
+    right = ["address_number(address) + 8", "count(address) * 2", "address -- size\n", "address LIKE '%address%'"]
+    for column in wrong + right:
+        stderr = heapwhy.run("sql", STORED, f"SELECT {column} FROM objects o").stderr
+        assert ("use address_number" in stderr) == (column in wrong), column
 
 
 def test_what_a_source_lacks_is_said(heapwhy, recorded, tmp_path):

@@ -1,6 +1,7 @@
 #include "query/sql/address.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 /** Hexadecimal after 0x, and else decimal, which is how SQLite turns a number into text. */
 static bool parse(const unsigned char *text, int length, uint64_t *ret)
@@ -60,4 +61,63 @@ int sql_address_register(sqlite3 *database)
 	return sqlite3_create_collation(database, ADDRESS_COLLATION, SQLITE_UTF8, NULL, compare)
 		       ?: sqlite3_create_function(database, "address_number", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC,
 						  NULL, give_number, NULL, NULL);
+}
+
+static const char *after(const char *text, const char *closer)
+{
+	const char *found = strstr(text, closer);
+	return found ? found + strlen(closer) : text + strlen(text);
+}
+
+static const char *skip_blanks(const char *at)
+{
+	for (;;) {
+		if (isspace((unsigned char)*at))
+			at++;
+		else if (at[0] == '-' && at[1] == '-')
+			at = after(at, "\n");
+		else if (at[0] == '/' && at[1] == '*')
+			at = after(at + 2, "*/");
+		else
+			return at;
+	}
+}
+
+/** A text in quotes, a name with its table's, or one character. */
+static const char *skip_token(const char *start)
+{
+	if (*start == '\'')
+		return after(start + 1, "'");
+	const char *at = start;
+	while (isalnum((unsigned char)*at) || *at == '_' || *at == '.')
+		at++;
+	return at == start && *at ? at + 1 : at;
+}
+
+static bool names_address(const char *token, const char *end)
+{
+	const char *dot = memrchr(token, '.', (size_t)(end - token)), *name = dot ? dot + 1 : token;
+	return end - name == strlen("address") && strncasecmp(name, "address", strlen("address")) == 0;
+}
+
+static bool is_operator(char first)
+{
+	return first && strchr("+-*/%&", first);
+}
+
+bool sql_address_is_operand(const char *query)
+{
+	bool follows_operator = false, is_in_extreme = false;
+	for (const char *at = skip_blanks(query); *at;) {
+		const char *end = skip_token(at), *next = skip_blanks(end);
+		if (names_address(at, end) &&
+		    (follows_operator || is_operator(*(is_in_extreme && *next == ')' ? skip_blanks(next + 1) : next))))
+			return true;
+		if (*at != '(')
+			is_in_extreme =
+				end - at == 3 && (strncasecmp(at, "min", 3) == 0 || strncasecmp(at, "max", 3) == 0);
+		follows_operator = is_operator(*at);
+		at = next;
+	}
+	return false;
 }

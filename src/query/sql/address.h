@@ -13,3 +13,6 @@ int sql_address_register(sqlite3 *database);
 
 bool sql_address_parse(sqlite3_value *value, uint64_t *ret);
 void sql_give_address(sqlite3_context *cell, uint64_t address);
+
+/** Whether the text of @query plainly calculates with a column `address`, which SQLite would take for 0. */
+bool sql_address_is_operand(const char *query);

@@ -2,6 +2,7 @@
 
 #include "base/big_array.h"
 #include "base/bitset.h"
+#include "model/values.h"
 #include "query/activity_subject.h"
 
 #define FROM_SOURCE (PART_ALL | NEED_HEAP | NEED_LAYOUTS | NEED_STACKS | NEED_TIMELINE)
@@ -200,6 +201,12 @@ void sql_data_qualify(struct sql_data *data)
 			    data->snapshot->redacted
 				    ? "the snapshot was taken with --redact, so the query met NULL for some values"
 				    : "values may be secrets, so without --show-values the query met NULL for some");
+	if (data->cut_a_string)
+		answer_warn(data->answer, "of longer strings, the query met only the first %d characters",
+			    VALUES_KEPT_ELEMENTS);
+	if (data->cut_an_array)
+		answer_warn(data->answer, "of longer arrays, the query met only the values of the first %d elements",
+			    VALUES_KEPT_ELEMENTS);
 	const struct activity *activity = data->allocations.activity ?: data->timeline.activity;
 	bool is_estimated = data->snapshot && data->snapshot->estimated;
 	for (enum account account = 0; account < ACCOUNT_COUNT; account++) {

@@ -68,7 +68,7 @@ struct sql_data {
 	uint32_t *origin_stacks; // by origin: one of `stacks`
 	uint64_t *whole_stacks;  // those that allocated something, and are not just the outer part of another
 	unsigned accounts_read;  // a bit for each account whose numbers the query saw
-	bool hid_a_value;
+	bool hid_a_value, cut_a_string, cut_an_array;
 	struct timeline timeline;
 
 	struct sql_index indexes[SQL_INDEX_COUNT];

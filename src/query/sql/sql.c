@@ -171,5 +171,7 @@ struct error *query_sql(struct sql_source *source, const struct sql_question *qu
 			TRY(sql_result_add_row(&result, statement));
 	}
 	sql_data_qualify(&data);
+	if (data.planned & PART_ADDRESSES && sql_address_is_operand(question->text))
+		answer_warn(answer, "an address is text, which counts as 0 in arithmetic; use address_number(address)");
 	return sql_result_finish(&result, statement, omitted, answer);
 }

@@ -53,9 +53,10 @@ static void read_string(struct sql_data *data, const struct sql_row *row, int co
 			return sqlite3_result_int64(cell, (sqlite3_int64)hash);
 		break;
 	case STRING_VALUE:
-		if (data->show_values && values_read_string(snapshot, node, &data->text))
-			return sql_give_text(cell, data);
-		break;
+		if (!data->show_values || !values_read_string(snapshot, node, &data->text))
+			break;
+		data->cut_a_string |= snapshot->graph.length[node] > VALUES_KEPT_ELEMENTS;
+		return sql_give_text(cell, data);
 	}
 	data->hid_a_value = true;
 }
@@ -115,6 +116,7 @@ static void read_value(struct sql_data *data, uint32_t node, const struct field 
 		data->hid_a_value = true;
 		return;
 	}
+	data->cut_an_array |= type->shape == SHAPE_ARRAY && snapshot->graph.length[node] > VALUES_KEPT_ELEMENTS;
 	uint64_t bits = 0;
 	if (!values_read_safe_field(snapshot, node, field, element, &bits))
 		return;
