@@ -34,7 +34,7 @@ static void launch_watch_deinit(struct launch_watch *watch)
 	error_destroy(watch->failure);
 }
 
-static struct error *take_snapshot(struct launch_watch *watch, bool is_at_exit)
+static struct error *take_snapshot(struct launch_watch *watch, unsigned exit_snapshots)
 {
 	struct check *check = watch->check;
 	int64_t started = clock_now();
@@ -42,6 +42,7 @@ static struct error *take_snapshot(struct launch_watch *watch, bool is_at_exit)
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 	AUTO(drop_error)
 	struct error *error = why_target_snapshot(&watch->target, PART_SLOTS | PART_ORIGINS, &snapshot);
+	bool is_at_exit = recorder_status(watch->target.recorder).exit_snapshots > exit_snapshots;
 	if (snapshot) {
 		watch->has_exit_snapshot = is_at_exit;
 		TRY(check_examine(check, snapshot));
@@ -80,7 +81,7 @@ static struct error *look(struct launch_watch *watch)
 	}
 	if (watch->has_exit_snapshot || !(status.is_exit_held || clock_now() >= watch->due || has_risen(watch)))
 		return NULL;
-	return take_snapshot(watch, status.is_exit_held);
+	return take_snapshot(watch, status.exit_snapshots);
 }
 
 static bool is_over(const struct launch_watch *watch, int64_t launched)

@@ -79,8 +79,15 @@ static struct error *load_baseline(struct check *check, const struct arguments *
 	return check_set_baseline(check, baseline.snapshot);
 }
 
+static bool has_dropped_last_snapshot(struct source *source, const struct fate *fate)
+{
+	AUTO(drop_snapshot) struct snapshot *last = NULL;
+	return source_snapshot_count(source) && !error_discard(source_load_facts(source, SOURCE_LAST, &last)) &&
+	       fate->snapshot_at > last->taken_at;
+}
+
 /** A recording's last snapshot does not always stand for its end. FILE:N asks for that moment alone. */
-static void note_end_of_file(struct check *check, const struct source *source)
+static void note_end_of_file(struct check *check, struct source *source)
 {
 	const struct recording *recording = source ? source_recording(source) : NULL;
 	if (!recording || source_names_snapshot(source))
@@ -94,6 +101,9 @@ static void note_end_of_file(struct check *check, const struct source *source)
 	if (recording_lost_last_snapshot(recording))
 		check_doubt(check, "the file is incomplete after its last whole snapshot",
 			    "Copy the file again once its recording has ended, or name a snapshot as FILE:N.");
+	if (has_dropped_last_snapshot(source, &fate))
+		check_doubt(check, "the last snapshot that was taken is not in the file",
+			    "Record with a larger --max-size, or name an earlier snapshot as FILE:N.");
 }
 
 static struct error *examine_inspected(void *check, struct inspection *inspection)

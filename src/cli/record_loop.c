@@ -100,6 +100,17 @@ static void announce(struct record_loop *loop, const char *name, pid_t pid)
 	triggers_init(&loop->triggers, &loop->plan->triggers, loop->counted_from);
 }
 
+static void warn_of_oversize(struct record_loop *loop)
+{
+	AUTO(drop_memory)
+	char *text = xasprintf("snapshots that are larger than --max-size allows this file, %s, are dropped",
+			       text_bytes(loop->plan->max_size).text);
+	if (!is_news(loop, text))
+		return;
+	print_warning(text);
+	recorder_warn(loop->recorder, text);
+}
+
 /** A script that sees the line may open the file at once, so the line waits for the first tick. */
 static void tend_file(struct record_loop *loop)
 {
@@ -118,8 +129,7 @@ static void tend_file(struct record_loop *loop)
 	if (!loop->status.has_runtime)
 		loop->bare_until = view.time;
 	if (facts.oversize_count)
-		warn(loop, "snapshots that are larger than --max-size allows this file, %s, are dropped",
-		     text_bytes(loop->plan->max_size).text);
+		warn_of_oversize(loop);
 	if (facts.is_full)
 		warn(loop, "the recording stopped at --max-size, since what went to %s cannot be dropped", facts.label);
 	for (char *warning = NULL; (warning = tally_take_warning(loop->tally)); free(warning))
@@ -143,17 +153,27 @@ static struct memory_reading read_memory(const struct record_loop *loop)
 	if (view.time <= loop->bare_until)
 		return (struct memory_reading){ 0 };
 	struct memory_reading memory = { view.resident, MAX(view.container, view.resident), view.limit,
-					 fate_heap_bytes(&view.fate.last), view.fate.last.heap_limit };
+					 .heap = fate_heap_bytes(&view.fate.last),
+					 .heap_limit = view.fate.last.heap_limit };
 	struct sysinfo machine = { 0 };
 	if (!view.limit && sysinfo(&machine) == 0) {
 		memory.used = view.resident;
 		memory.limit = (uint64_t)machine.totalram * machine.mem_unit;
 	}
+	if (view.limit)
+		memory.pinned = MIN(fate_pinned_bytes(&view.fate.last), memory.used);
 	return memory;
 }
 
-static void take_snapshot(struct record_loop *loop, const char *reason)
+static void take_snapshot(struct record_loop *loop, enum trigger trigger)
 {
+	static const char *const reasons[] = {
+		[TRIGGER_NONE] = "",
+		[TRIGGER_INTERVAL] = "",
+		[TRIGGER_LEVEL] = " (--snapshot-at)",
+		[TRIGGER_HEAP_LEVEL] = " (--snapshot-at, of the GC's hard limit)",
+		[TRIGGER_GROWTH] = " (--snapshot-on-growth)",
+	};
 	draw(loop, "taking a snapshot");
 	struct block_sink *sink = NULL;
 	if (!check(loop, record_file_begin_snapshot(loop->file, &sink)))
@@ -172,25 +192,21 @@ static void take_snapshot(struct record_loop *loop, const char *reason)
 		// Whoever asks gets an answer, even the same one.
 		if (is_news(loop, text) || loop->is_snapshot_asked)
 			print_warning(text);
+		// Whoever reads the file after the kill will look for this snapshot, and may have no log.
+		if (trigger == TRIGGER_LEVEL || trigger == TRIGGER_HEAP_LEVEL)
+			recorder_warn(loop->recorder, text);
 		return;
 	}
 	record_screen_make_way();
 	terminal_note("snapshot %zu: %s objects, %s, pause %s%s", ++loop->snapshots_taken,
 		      text_count(snapshot->object_count).text, text_bytes(snapshot->object_bytes).text,
-		      text_duration(snapshot->pause).text, reason);
+		      text_duration(snapshot->pause).text, reasons[trigger]);
 	VEC_FOR_EACH (warning, &snapshot->warnings)
 		warn(loop, "%s", *warning);
 }
 
 static void take_due_snapshot(struct record_loop *loop)
 {
-	static const char *const reasons[] = {
-		[TRIGGER_NONE] = "",
-		[TRIGGER_INTERVAL] = "",
-		[TRIGGER_LEVEL] = " (--snapshot-at)",
-		[TRIGGER_HEAP_LEVEL] = " (--snapshot-at, of the GC's hard limit)",
-		[TRIGGER_GROWTH] = " (--snapshot-on-growth)",
-	};
 	if (!loop->status.has_runtime || loop->announced != loop->status.pid)
 		return;
 	int64_t now = clock_now();
@@ -198,7 +214,7 @@ static void take_due_snapshot(struct record_loop *loop)
 	enum trigger trigger = triggers_check(&loop->triggers, &memory, now);
 	if (!trigger && !loop->is_snapshot_asked)
 		return;
-	take_snapshot(loop, reasons[trigger]);
+	take_snapshot(loop, trigger);
 	loop->is_snapshot_asked = false;
 	triggers_note_snapshot(&loop->triggers, &memory, now, clock_now());
 	tend_file(loop);

@@ -195,6 +195,7 @@ static struct error *end_shift(struct watch *watch, struct watched *target)
 	pid_t pid = shift->process->pid;
 	bool has_ended = shift->fate.kind || process_has_exited(shift->process);
 	lineage_note_end(&target->lineage);
+	target->is_announced = !has_ended;
 	if (shift->has_recording)
 		keep_recording(watch, shift);
 	else
@@ -211,7 +212,6 @@ static struct error *end_shift(struct watch *watch, struct watched *target)
 	terminal_warn("%s%s%s", failure->message, failure->hint ? ". " : "", failure->hint ?: "");
 	target->failed = pid;
 	target->retry_at = clock_now() + RETRY_INTERVAL;
-	target->is_announced = true;
 	return NULL;
 }
 

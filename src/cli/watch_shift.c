@@ -144,6 +144,15 @@ static bool step_without_recorder(struct watch_shift *shift)
 	return true;
 }
 
+/** The recorder would go on writing to a file that nobody finds. A new shift follows this one. */
+static void look_for_file(struct watch_shift *shift)
+{
+	if (shift->is_stopping || !shift->report->has_recording || access(shift->path, F_OK) == 0 || errno != ENOENT)
+		return;
+	terminal_warn("%s was moved or removed, so a new recording begins", shift->path);
+	watch_shift_stop(shift);
+}
+
 bool watch_shift_step(struct watch_shift *shift)
 {
 	if (shift->failure)
@@ -151,6 +160,7 @@ bool watch_shift_step(struct watch_shift *shift)
 	if (!child_wait(&shift->recorder, 0)) {
 		if (clock_now() >= shift->next_look) {
 			oom_witness_poll(shift->witness);
+			look_for_file(shift);
 			shift->next_look = clock_now() + LOOK_INTERVAL;
 		}
 		return false;

@@ -100,10 +100,14 @@ static bool reserve(const char *path)
 	return fd >= 0 || errno != EEXIST;
 }
 
-char *watch_store_path_for(const struct watch_store *store, const struct process *process)
+char *watch_store_path_for(struct watch_store *store, const struct process *process)
 {
+	if (store->file && access(store->file, F_OK) < 0)
+		store->worth_of_file = WORTH_LITTLE;
 	if (store->file)
 		return store->worth_of_file ? next_path(store->file) : xstrdup(store->file);
+	// It may have been cleaned away since the watch began.
+	error_discard(folder_create(store->folder, 0700));
 	AUTO(drop_memory) char *stem = xasprintf("%.64s-%d", process->name, process->pid);
 	AUTO(drop_memory) char *name = file_name_for_now(stem, OWN_EXTENSION);
 	AUTO(drop_memory) char *path = xasprintf("%s/%s", store->folder, name);
@@ -126,7 +130,7 @@ void watch_store_release(const struct watch_store *store, const char *path)
 void watch_store_keep(struct watch_store *store, char **path, const struct fate *fate)
 {
 	enum worth worth = worth_of(fate);
-	if (!store->file || worth < store->worth_of_file)
+	if (!store->file || worth < store->worth_of_file || access(*path, F_OK) < 0)
 		return;
 	// A symbolic link keeps pointing at the file.
 	AUTO(drop_memory) char *real = realpath(store->file, NULL);

@@ -32,7 +32,7 @@ static inline uint64_t watch_store_file_size(const struct watch_store *store)
 }
 
 /** Where to record @process, to free(). In a folder, an empty file holds the name meanwhile. */
-NEVER_NULL char *watch_store_path_for(const struct watch_store *store, const struct process *process);
+NEVER_NULL char *watch_store_path_for(struct watch_store *store, const struct process *process);
 /** Nothing was recorded to that @path. */
 void watch_store_release(const struct watch_store *store, const char *path);
 

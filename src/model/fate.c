@@ -58,6 +58,9 @@ static void take_mark(struct fate_log *log, const struct mark *mark)
 		fate->kind = fate->kind ?: FATE_EXITED;
 		fate->exit_code = mark->value;
 		fate->time = mark->time;
+	} else if (mark->kind == MARK_SNAPSHOT) {
+		if (__builtin_add_overflow(log->started_at, mark->time, &fate->snapshot_at))
+			fate->snapshot_at = 0;
 	} else if (mark->kind == MARK_GC && strncmp(mark->text, GC_REASON_OUT_OF, strlen(GC_REASON_OUT_OF)) == 0) {
 		log->exhausted_at = MAX(mark->time, 1);
 	}

@@ -28,7 +28,8 @@ struct fate {
 	int64_t exit_code;           // as in MARK_EXIT
 	uint64_t limit;              // that it met; 0 if the machine ran out of memory
 	struct fate_readings last;
-	uint64_t heap; // at the end, if the growth of its last seconds was all the heap's
+	uint64_t heap;       // at the end, if the growth of its last seconds was all the heap's
+	int64_t snapshot_at; // of the last that was taken, since 1970; or 0. The file may have dropped it
 };
 
 static inline bool fate_is_out_of_memory(const struct fate *fate)

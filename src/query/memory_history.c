@@ -119,15 +119,17 @@ struct error *query_ledger_pages(const struct ledger_page_vec *pages, struct ans
 	VEC_FOR_EACH (page, pages)
 		json_array_append_new(list, page_as_json(page, pages->items));
 	answer_set(answer, "snapshots", list);
+	// A row that fell does not explain a rise.
+	int sign = change_in(pages, ROW_RESIDENT) < 0 ? -1 : 1;
 	size_t largest = 0;
 	for (size_t row = 0; row < LEDGER_ROW_COUNT; row++)
-		largest = llabs(change_in(pages, row)) > llabs(change_in(pages, largest)) ? row : largest;
+		largest = sign * change_in(pages, row) > sign * change_in(pages, largest) ? row : largest;
 	int64_t span = pages->items[pages->count - 1].taken_at - pages->items->taken_at;
 	answer_say(answer, STYLE_STRONG, "That is a change of %s in the %s since snapshot %zu",
 		   text_bytes_change(change_in(pages, ROW_RESIDENT)).text, text_duration(MAX(span, 0)).text,
 		   pages->items->number);
-	answer_line(answer, STYLE_PLAIN, ". The largest is that of \"%s\": %s.", ledger_row_names[largest],
-		    text_bytes_change(change_in(pages, largest)).text);
+	answer_line(answer, STYLE_PLAIN, ". The largest %s is that of \"%s\": %s.", sign < 0 ? "fall" : "rise",
+		    ledger_row_names[largest], text_bytes_change(change_in(pages, largest)).text);
 	answer_blank_line(answer);
 	TRY(add_csv(pages, answer));
 	return add_text(pages, answer);

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import MAJORS, REPO, Runtime, assert_clear_failure, target_dll
+from heap_file_builder import heap_walk
 from native_programs import line_of
 from recordings import await_end, recording
 
@@ -189,7 +190,7 @@ def test_each_program_of_a_script_is_checked(heapwhy, newest):
     assert results(check(heapwhy, "--max-count", "Record=700", *command)) == ["pass"]
 
 
-@pytest.mark.parametrize("rule", ["--max-count=Record=10", "--no-leak"])
+@pytest.mark.parametrize("rule", ["--max-count=Record=10", pytest.param("--no-leak", marks=pytest.mark.slow)])
 def test_a_program_beside_the_checked_one_is_no_pass(heapwhy, newest, rule, tmp_path):
     command = script(newest, "mkfifo pipe; batch wait <pipe | (read ready; batch keep 700) >pipe")
     stderr = heapwhy.run("check", rule, *command, status=1, cwd=tmp_path).stderr
@@ -204,10 +205,21 @@ def test_a_program_that_is_killed_before_the_last_is_no_pass(heapwhy, newest):
 
 @pytest.mark.slow
 def test_a_duration_that_ends_without_a_snapshot_is_no_pass(heapwhy, newest):
-    """Without the agent, only the first program of a script is found."""
-    command = script(newest, "batch sleep 1500; exec batch keep 700 sleep 60000")
-    result = heapwhy.run("check", "--max-count=Record=10", "--no-agent", "--duration=5s", *command, status=1)
-    assert "could not be judged" in result.stderr
+    command = script(newest, "batch wait sleep 60000 </dev/null | (read _ pid; sleep 1; kill -9 $pid); exec sleep 60")
+    result = heapwhy.run("check", "--max-live=1G", "--duration=3s", *command, status=1)
+    assert "no snapshot could be taken as a program ended" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_later_program_without_the_agent_is_checked_too(heapwhy, newest):
+    command = script(newest, "batch keep 1; env -i batch keep 700 sleep 2000; true")
+    assert check(heapwhy, "--max-count=Record=10", *command, status=BREACH)["rules"][0]["value"] == 700
+
+
+@pytest.mark.slow
+def test_an_exit_is_seen_whenever_it_comes(heapwhy, runtime):
+    for milliseconds in range(0, 150, 5):
+        heapwhy.run("check", "--max-live", "1G", *batch(runtime, "sleep", milliseconds))
 
 
 @pytest.mark.sanitized
@@ -224,6 +236,26 @@ def test_a_file_that_lost_its_last_snapshot_is_no_pass(heapwhy, file, tmp_path):
         heapwhy.run("check", f"{cut}:1", "--max-count", "Record=1000")
         heapwhy.run("check", cut, "--max-count", "Record=999", status=BREACH)
     assert seen
+
+
+def test_a_file_that_dropped_its_last_snapshot_is_no_pass(heapwhy, start, newest, tmp_path):
+    target, file = start("glutton", newest), tmp_path / "small.heapwhy"
+    with recording(heapwhy, "attach", target.pid, "-o", file, "--max-size", "300K", "--no-native") as recorder:
+        recorder.begun()
+        recorder.snapshot(1)
+        assert target.ask("take small 200") == "taken"
+        recorder.snapshot(2)
+        recorder.err.expect("warning: snapshots that are larger")
+        recorder.end(signal.SIGINT)
+    heapwhy.run("check", f"{file}:1", "--max-live", "10M")
+    assert_clear_failure(heapwhy.run("check", file, "--max-live", "10M", status=1).stderr, "not in the file", "size")
+    assert any("are dropped" in warning for warning in heapwhy.json("why", file)["warnings"])
+
+
+def test_missing_objects_are_no_pass(heapwhy, tmp_path):
+    file = tmp_path / "holes.nettrace"
+    file.write_bytes(heap_walk(never_sent=4))
+    assert "lead nowhere" in heapwhy.run("check", file, "--max-live", "1G", status=1).stderr
 
 
 def test_a_command_that_fails_does_not_pass(heapwhy, newest, older):

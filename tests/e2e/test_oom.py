@@ -5,7 +5,9 @@ import csv
 import json
 import os
 import signal
+import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
@@ -88,6 +90,27 @@ class TestTheKill:
         assert readings["live_malloc" if kind == "native" else "heap"]["change"] > 50 * MIB
         assert readings["limit"]["last"] == group.limit and "container_tmpfs" in readings
 
+    @pytest.mark.slow
+    def test_page_cache_does_not_use_up_the_snapshot(self, heapwhy, container, file):
+        group = container(256)
+        target = group.glutton()
+        with tempfile.NamedTemporaryFile(dir="/var/tmp") as data:
+            script = 'dd if=/dev/zero of="$0" bs=1M count=170 conv=fsync status=none && cat "$0" "$0" "$0" >/dev/null'
+            subprocess.run([*group.wrap, "sh", "-c", script, data.name], check=True)
+            with recording(heapwhy, "attach", target.pid, "-o", file, "--snapshot-at", "60%") as attach:
+                attach.err.expect("snapshot 1:")
+                assert target.ask("take large 150") == "taken"
+                attach.err.expect("snapshot 2:")
+                attach.end(signal.SIGINT)
+        assert heapwhy.json("heap", file, "--by", "root")["rows"][0]["name"] == LOAVES
+
+    def test_a_snapshot_that_failed_leaves_its_reason(self, heapwhy, start, newest, file):
+        options = "-o", file, "--snapshot-at", "1M", "--max-pause", "0.001ms"
+        with recording(heapwhy, "attach", start("glutton", newest).pid, *options) as attach:
+            reason = attach.err.expect("warning: (a snapshot failed: .*)")[1]
+            attach.end(signal.SIGINT)
+        assert attach.err.text.count(reason) == 1 and reason in heapwhy.json("why", file)["warnings"]
+
     def test_why_sees_it_happen(self, heapwhy, container):
         target = container(160).glutton()
         with recording(heapwhy, "why", target.pid, "--json", "--duration", "1m") as why:
@@ -100,7 +123,7 @@ class TestTheKill:
     @pytest.mark.slow
     def test_why_sees_it_happen_to_a_command(self, heapwhy, container, newest):
         feed = ["sh", "-c", '(echo flood native 40; sleep 20) | "$@"', "sh", *container(256).wrap]
-        answer = heapwhy.json("why", "--", *feed, newest.dotnet, target_dll("glutton"))
+        answer = json.loads(heapwhy.run("why", "--json", "--", *feed, newest.dotnet, target_dll("glutton")).stdout)
         assert answer["findings"][0]["kind"] == "oom-kill"
 
     @pytest.mark.slow
@@ -315,5 +338,5 @@ def test_ledger_over_time(heapwhy, start, newest, file):
     live, *_ = csv.DictReader(heapwhy.run("memory", file, "--csv").stdout.splitlines())
     assert list(live) == ["name", "resident", "change", "snapshot_1", "snapshot_2", "snapshot_3"]
     assert int(live["change"]) == int(live["resident"]) - int(live["snapshot_1"])
-    assert 'The largest is that of "GC heap: live": +40' in heapwhy.run("memory", file).stdout
+    assert 'The largest rise is that of "GC heap: live": +40' in heapwhy.run("memory", file).stdout
     assert [page["number"] for page in heapwhy.json("memory", file, "--top", 2)["snapshots"]] == [1, 3]

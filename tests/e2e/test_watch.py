@@ -166,6 +166,19 @@ def test_a_name_that_another_container_has_taken(heapwhy, start, newest, dll, fo
     assert {file.read_text() for file in taken} == {"another's"}
 
 
+def test_a_folder_that_is_cleaned_away(heapwhy, start, newest, dll, folder):
+    target = start(dll, newest)
+    with recording(heapwhy, "watch", target.pid, "--dir", folder) as watch:
+        file_of(watch, target)
+        shutil.rmtree(folder)
+        wait_until(lambda: len(watch.err.lines("recording ")) == 2, "a new recording begins", PATIENCE)
+        watch.end(signal.SIGINT)
+    (file,) = folder.iterdir()
+    assert heapwhy.json("timeline", file)["pid"] == target.pid
+    assert watch.err.lines("warning: .* was moved or removed") and not watch.err.lines("waiting")
+
+
+@pytest.mark.slow
 def test_no_next_step_names_a_file_that_was_dropped(heapwhy, start, newest, dll, folder):
     """An earlier failure with a date in the future takes all the room."""
     with recording(heapwhy, "watch", dll.stem, "--dir", folder, "--max-size", "1M") as watch:

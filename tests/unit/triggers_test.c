@@ -80,6 +80,24 @@ static void the_gcs_hard_limit_has_a_level_of_its_own(void **state)
 	assert_int_equal(triggers_check(&triggers, &memory, 4), TRIGGER_LEVEL);
 }
 
+static void page_cache_does_not_use_up_the_level(void **state)
+{
+	(void)state;
+	for (uint64_t cache = 50; cache <= 750; cache += 700) {
+		struct triggers triggers;
+		triggers_init(&triggers, &(struct trigger_rules){ .at_share = 0.8 }, 0);
+		unsigned count = 0;
+		for (uint64_t pinned = 10; pinned < 1000; pinned += 10) {
+			struct memory_reading memory = { pinned, MIN(pinned + cache, 1000), 1000, .pinned = pinned };
+			if (!triggers_check(&triggers, &memory, 1))
+				continue;
+			assert_int_equal(pinned, count++ ? 800 : 800 - cache);
+			triggers_note_snapshot(&triggers, &memory, 1, 1);
+		}
+		assert_int_equal(count, cache == 50 ? 1 : 2);
+	}
+}
+
 static void growth_counts_from_the_last_snapshot(void **state)
 {
 	(void)state;
@@ -101,6 +119,7 @@ int main(void)
 		cmocka_unit_test(missed_intervals_are_not_made_up),
 		cmocka_unit_test(level_fires_once_for_each_rise),
 		cmocka_unit_test(the_gcs_hard_limit_has_a_level_of_its_own),
+		cmocka_unit_test(page_cache_does_not_use_up_the_level),
 		cmocka_unit_test(growth_counts_from_the_last_snapshot),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,6 +18,7 @@
 
 #define POLL_MILLISECONDS 100
 #define AGENT_START_TIME (5 * SECOND)
+#define LONGEST_SEARCH_INTERVAL (500 * MILLISECOND) // between the programs of a script
 
 struct recorder {
 	struct recorder_options options;
@@ -36,6 +37,7 @@ struct recorder {
 	bool is_in_capture; // so it has to stay
 	bool is_exit_held, has_exit_snapshot;
 	bool has_rival;
+	unsigned exit_snapshots;
 	struct error *failure;
 	int64_t began, next_search;
 
@@ -121,7 +123,8 @@ static void warn_of_rival(struct recorder *recorder, const struct process *other
 	if (!other || recorded->has_rival || other->pid == recorded->process->pid)
 		return;
 	recorded->has_rival = true;
-	recorder->has_rival |= recorded->process->pid != recorder->child;
+	recorder->has_rival |=
+		recorded->process->pid != recorder->child || strcmp(recorded->process->name, "pwsh") == 0;
 	activity_warn(recorded->activity,
 		      "the command also started %s (pid %d), which is not recorded; if that is the app, "
 		      "run it directly or attach to it",
@@ -150,14 +153,22 @@ static void answer_greetings(struct recorder *recorder)
 	}
 }
 
+/** Whoever waits for exits wants every program of a script, even one without the agent. */
+static bool has_app(const struct recorder *recorder)
+{
+	return recorder->recorded && recorder->recorded->runs_dotnet &&
+	       (recorder->is_open || !recorder->options.holds_exit);
+}
+
 /** For an app that does not greet, since it has no agent. */
 static void search_for_app(struct recorder *recorder)
 {
 	int64_t now = clock_now();
 	if (now < recorder->next_search)
 		return;
-	recorder->next_search = now + (now - recorder->began) / 4;
-	if (recorder->recorded && recorder->recorded->runs_dotnet) {
+	recorder->next_search = now + MIN((now - recorder->began) / 4,
+					  recorder->options.holds_exit ? LONGEST_SEARCH_INTERVAL : INT64_MAX);
+	if (has_app(recorder)) {
 		// What was taken for the app may be a launcher that is written in .NET.
 		AUTO(drop_process)
 		struct process *child = recorder->is_open ? launch_find_child_app(recorder->recorded->process) : NULL;
@@ -168,7 +179,8 @@ static void search_for_app(struct recorder *recorder)
 	if (!app || !target_has_started(app))
 		return;
 	answer_greetings(recorder);
-	if (recorder->recorded && recorder->recorded->runs_dotnet)
+	// The one before may still be on its way out.
+	if (has_app(recorder) || (recorder->has_exited && recorder->recorded->process->pid == app->pid))
 		return;
 	if (!is_recording(recorder, app))
 		begin_recorded(recorder, TAKE(app));
@@ -183,7 +195,9 @@ static void search_for_app(struct recorder *recorder)
 static void publish_status(struct recorder *recorder)
 {
 	const struct recorded *recorded = recorder->recorded;
-	struct recorder_status status = { .has_ended = recorder->failure, .has_rival = recorder->has_rival };
+	struct recorder_status status = { .has_ended = recorder->failure,
+					  .has_rival = recorder->has_rival,
+					  .exit_snapshots = recorder->exit_snapshots };
 	if (recorded) {
 		status.pid = recorded->process->pid;
 		snprintf(status.name, sizeof(status.name), "%s", recorded->process->name);
@@ -365,6 +379,8 @@ struct error *recorder_snapshot(struct recorder *recorder, struct block_sink *si
 	const struct recorded *recorded = recorder->is_open ? recorder->recorded : NULL;
 	recorder->is_in_capture = recorded;
 	recorder->has_exit_snapshot |= recorder->is_exit_held;
+	recorder->exit_snapshots += recorder->is_exit_held;
+	publish_status(recorder);
 	const struct agent_link *link = recorded && recorded->feed ? agent_feed_link(recorded->feed) : NULL;
 	// So that the stacks have a reading of the same moment.
 	if (recorded)
@@ -381,6 +397,16 @@ struct error *recorder_snapshot(struct recorder *recorder, struct block_sink *si
 	recorder->is_in_capture = false;
 	pthread_mutex_unlock(&recorder->lock);
 	return error;
+}
+
+void recorder_warn(struct recorder *recorder, const char *text)
+{
+	pthread_mutex_lock(&recorder->lock);
+	if (recorder->is_open) {
+		activity_warn(recorder->recorded->activity, "%s", text);
+		recorder->recorded->next_tick = 0;
+	}
+	pthread_mutex_unlock(&recorder->lock);
 }
 
 static void stop_serving(struct recorder *recorder)

@@ -54,6 +54,7 @@ struct recorder_status {
 	bool is_exit_held; // see `holds_exit`
 	bool has_rival;    // a command that is not itself the app ran two .NET programs at once, so one was left out
 	bool has_ended;    // the process is gone, or recording failed: call recorder_finish()
+	unsigned exit_snapshots; // begun while an exit was held, which may have come about after the caller's last look
 };
 
 /** Does not wait. */
@@ -61,6 +62,9 @@ struct recorder_status recorder_status(struct recorder *recorder);
 
 /** Takes a snapshot, with its origins and the identity of its objects where those are known, and marks it. */
 MUST_USE struct error *recorder_snapshot(struct recorder *recorder, struct block_sink *sink, struct snapshot **ret);
+
+/** Adds @text to the warnings of the process that is being recorded, if there is one. */
+void recorder_warn(struct recorder *recorder, const char *text);
 
 /**
  * Turns the agent off, and gives the sink the last tick. Returns what ended the recording early, such as the sink's

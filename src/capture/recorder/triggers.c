@@ -26,6 +26,14 @@ static double heap_nearness(const struct trigger_rules *rules, const struct memo
 	return 0;
 }
 
+/** Page cache in use can hold a container above the level for good, while a leak slowly takes its place. */
+static double pinned_nearness(const struct trigger_rules *rules, const struct memory_reading *memory)
+{
+	if (rules->at_share > 0 && memory->limit)
+		return (double)memory->pinned / (rules->at_share * (double)memory->limit);
+	return 0;
+}
+
 static bool has_reached(double nearness, bool *is_spent)
 {
 	*is_spent &= nearness >= REARM_BELOW;
@@ -43,7 +51,8 @@ enum trigger triggers_check(struct triggers *triggers, const struct memory_readi
 	if (memory->resident) {
 		if (!triggers->baseline)
 			triggers->baseline = memory->resident;
-		if (has_reached(nearness(rules, memory), &triggers->level_is_spent))
+		if (has_reached(nearness(rules, memory), &triggers->level_is_spent) ||
+		    has_reached(pinned_nearness(rules, memory), &triggers->pinned_level_is_spent))
 			return TRIGGER_LEVEL;
 		if (has_reached(heap_nearness(rules, memory), &triggers->heap_level_is_spent))
 			return TRIGGER_HEAP_LEVEL;
@@ -56,7 +65,10 @@ enum trigger triggers_check(struct triggers *triggers, const struct memory_readi
 void triggers_note_snapshot(struct triggers *triggers, const struct memory_reading *memory, int64_t began, int64_t now)
 {
 	triggers->baseline = memory->resident;
-	triggers->level_is_spent |= nearness(&triggers->rules, memory) >= 1;
+	bool is_at_level = nearness(&triggers->rules, memory) >= 1;
+	triggers->level_is_spent |= is_at_level;
+	// With little page cache, one snapshot stands for both.
+	triggers->pinned_level_is_spent |= pinned_nearness(&triggers->rules, memory) >= (is_at_level ? REARM_BELOW : 1);
 	triggers->heap_level_is_spent |= heap_nearness(&triggers->rules, memory) >= 1;
 	int64_t every = triggers->rules.every;
 	if (every && began >= triggers->next_at)

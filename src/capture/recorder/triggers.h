@@ -15,6 +15,7 @@ struct memory_reading {
 	uint64_t resident;         // of the process; 0 if nothing has been read yet
 	uint64_t used, limit;      // of its container, or without a limit there, `resident` and the machine's memory
 	uint64_t heap, heap_limit; // the size of the GC heap, and its hard limit or 0
+	uint64_t pinned;           // what of `used` is no page cache; 0 without a limit
 };
 
 enum trigger {
@@ -30,7 +31,7 @@ struct triggers {
 	// Private:
 	int64_t next_at;
 	uint64_t baseline;
-	bool level_is_spent, heap_level_is_spent;
+	bool level_is_spent, pinned_level_is_spent, heap_level_is_spent;
 };
 
 void triggers_init(struct triggers *triggers, const struct trigger_rules *rules, int64_t now);
