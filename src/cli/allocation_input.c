@@ -1,5 +1,7 @@
 #include "cli/allocation_input.h"
 
+#include <inttypes.h>
+
 #include "analysis/allocation_profile.h"
 #include "query/allocation_stacks.h"
 
@@ -42,30 +44,54 @@ struct error *allocation_options_parse(const struct allocation_options *options,
 	return is_of_allocations ? parse_allocations(options, &(enum account){ 0 }, &(enum cost){ 0 }) : NULL;
 }
 
-struct error *allocation_input_load(struct allocation_input *input, struct source *source,
-				    const struct allocation_options *options)
+static struct error *make_request(const struct allocation_options *options, struct allocations_request *request,
+				  enum cost *cost)
 {
-	const char *name = source_argument(source);
 	struct time_range range = { 0 };
 	TRY(time_options_parse(&options->time, &range));
-	struct allocations_request request = { .from = range.from, .to = range.to, .estimates_untracked = true };
-	TRY(parse_allocations(options, &request.account, &input->cost));
-	bool is_of_live = !options->cost || input->cost == COST_LIVE_BYTES;
-	bool has_times = options->time.from || options->time.to;
-	request.uses_origins = is_of_live && (source_names_snapshot(source) || (options->type && !has_times));
-	TRY(allocations_load(&input->allocations, source, &request));
+	*request = (struct allocations_request){ .from = range.from, .to = range.to, .estimates_untracked = true };
+	return parse_allocations(options, &request->account, cost);
+}
+
+struct error *allocation_options_aspect(const struct allocation_options *options, char **ret)
+{
+	struct allocations_request request = { 0 };
+	enum cost cost = 0;
+	TRY(make_request(options, &request, &cost));
+	bool is_of_live = !options->cost || cost == COST_LIVE_BYTES;
+	*ret = xasprintf("account %d, %" PRId64 " to %" PRId64 ", live %d, type %s", request.account,
+			 options->time.from ? request.from : -1, request.to, is_of_live, options->type ?: "");
+	return NULL;
+}
+
+struct error *allocation_input_cost(const struct allocation_input *input, const char *name,
+				    const struct allocation_options *options, enum cost *ret)
+{
 	const struct activity *activity = input->allocations.activity;
-	input->account = request.account;
+	TRY(parse_allocations(options, &(enum account){ 0 }, ret));
 	if (!options->cost)
-		input->cost = allocation_default_cost(activity, input->account);
-	if (options->type)
-		TRY(allocations_keep_type(&input->allocations, options->type));
-	input->profile = allocation_profile(&input->allocations, input->account);
-	if (profile_has_cost(input->profile, input->cost))
+		*ret = allocation_default_cost(activity, input->account);
+	if (profile_has_cost(input->profile, *ret))
 		return NULL;
 	TRY(activity_need_lifetimes(activity, name, input->account));
 	return error_hint(error_unsupported("%s has the stacks of its live objects, and no others", name),
 			  "Leave out --cost, or ask the recording that the snapshot is from.");
+}
+
+struct error *allocation_input_load(struct allocation_input *input, struct source *source,
+				    const struct allocation_options *options)
+{
+	struct allocations_request request = { 0 };
+	TRY(make_request(options, &request, &input->cost));
+	bool is_of_live = !options->cost || input->cost == COST_LIVE_BYTES;
+	bool has_times = options->time.from || options->time.to;
+	request.uses_origins = is_of_live && (source_names_snapshot(source) || (options->type && !has_times));
+	TRY(allocations_load(&input->allocations, source, &request));
+	input->account = request.account;
+	if (options->type)
+		TRY(allocations_keep_type(&input->allocations, options->type));
+	input->profile = allocation_profile(&input->allocations, input->account);
+	return allocation_input_cost(input, source_argument(source), options, &input->cost);
 }
 
 void allocation_input_deinit(struct allocation_input *input)

@@ -38,3 +38,10 @@ struct allocation_input {
 MUST_USE struct error *allocation_input_load(struct allocation_input *input, struct source *source,
 					     const struct allocation_options *options);
 void allocation_input_deinit(struct allocation_input *input);
+
+/** Text to free(), which is the same for options that load the same profile, whatever cost they ask of it. */
+MUST_USE struct error *allocation_options_aspect(const struct allocation_options *options, char **ret);
+
+/** The cost that @options ask of @input, which was loaded from @name with options of the same aspect. */
+MUST_USE struct error *allocation_input_cost(const struct allocation_input *input, const char *name,
+					     const struct allocation_options *options, enum cost *ret);

@@ -7,7 +7,7 @@
 #define MOST_SOURCES 64
 
 struct view_options {
-	const char *listen;
+	const char *listen, *source;
 };
 
 struct served_view {
@@ -64,6 +64,7 @@ static struct error *run(const struct arguments *arguments)
 	TRY(listener_init(&listener, options->listen));
 	AUTO(served_view_deinit) struct served_view served = { .backend = { answer, version, act, goes_on } };
 	view_init(&served.view, &arguments->capture);
+	TRY(source_folder_init(&served.view.sources, options->source));
 	VEC_FOR_EACH (operand, &arguments->operands)
 		TRY(view_files_add(&served.view.files, *operand));
 	stop_begin(0, false);
@@ -79,12 +80,13 @@ static const struct view_options defaults = { 0 };
 // clang-format off
 static const struct option_row options[] = {
 	{ "listen", "ADDR", OPTION_TEXT, offsetof(struct view_options, listen), "PORT, IP or IP:PORT (default: a free port of 127.0.0.1)", 0 },
+	{ "source", "DIR", OPTION_TEXT, offsetof(struct view_options, source), "where the source code is (default: the current folder)", 0 },
 };
 // clang-format on
 
 const struct command view_command = {
 	.name = "view",
-	.usage = "SOURCE... [--listen ADDR]",
+	.usage = "SOURCE... [--listen ADDR] [--source DIR]",
 	.summary = "Explore recordings, cores and traces in a browser",
 	.details = "It prints a URL with a secret token, and serves the page until it is interrupted.\n",
 	.options = "json redact sysroot dac symbols",

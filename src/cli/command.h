@@ -30,6 +30,7 @@ struct option_row {
 struct page_question {
 	struct shelf *shelf; // lends it its snapshots
 	int reply;           // takes its answer
+	struct profile_shelf *profiles;
 };
 
 /** An option that was not given is zero, but for `top` and `resume_runtime`. */

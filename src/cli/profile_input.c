@@ -19,8 +19,7 @@ struct error *time_options_parse(const struct time_options *options, struct time
 	return options->to && ret->to <= ret->from ? error_usage("--to must be later than --from") : NULL;
 }
 
-struct error *profile_input_load(const struct arguments *arguments, struct source *source,
-				 const struct time_range *range, struct profile **ret)
+struct error *profile_input_read(const struct arguments *arguments, struct source *source, struct profile **ret)
 {
 	const char *name = source_argument(source);
 	if (source_is_live(source))
@@ -37,10 +36,42 @@ struct error *profile_input_load(const struct arguments *arguments, struct sourc
 		return error_hint(error_unsupported("%s has no CPU samples", name),
 				  "`heapwhy trace collect --profile cpu-sampling` records them.");
 	}
+	*ret = TAKE(profile);
+	return NULL;
+}
+
+static struct error *clip(struct profile *profile, const char *name, const struct time_range *range)
+{
 	if (range->from >= profile->duration)
 		return error_hint(error_not_found("%s ends after %s", name, text_duration(profile->duration).text),
 				  "Give an earlier --from.");
 	profile_clip(profile, range->from, range->to ? range->to : INT64_MAX);
+	return NULL;
+}
+
+struct error *profile_input_load(const struct arguments *arguments, struct source *source,
+				 const struct time_range *range, struct profile **ret)
+{
+	AUTO(drop_profile) struct profile *profile = NULL;
+	TRY(profile_input_read(arguments, source, &profile));
+	TRY(clip(profile, source_argument(source), range));
 	*ret = TAKE(profile);
 	return NULL;
+}
+
+struct error *profile_part_init(struct profile *part, const struct profile *whole, const char *name,
+				const struct time_range *range)
+{
+	*part = *whole;
+	part->samples = (struct profile_sample_vec){ 0 };
+	part->values = (struct u64_vec){ 0 };
+	for (size_t i = 0; i < whole->samples.count; i++)
+		profile_add_sample(part, &whole->samples.items[i], &whole->values.items[i * whole->cost_count]);
+	return clip(part, name, range);
+}
+
+void profile_part_deinit(struct profile *part)
+{
+	profile_sample_vec_deinit(&part->samples);
+	u64_vec_deinit(&part->values);
 }

@@ -30,3 +30,12 @@ MUST_USE struct error *time_options_parse(const struct time_options *options, st
 /** The samples of @source in @range, or an error that says why there are none. */
 MUST_USE struct error *profile_input_load(const struct arguments *arguments, struct source *source,
 					  const struct time_range *range, struct profile **ret);
+
+/** The same, of all its time. */
+MUST_USE struct error *profile_input_read(const struct arguments *arguments, struct source *source,
+					  struct profile **ret);
+
+/** The samples of @whole in @range. All else is borrowed. Deinitialise @part whether or not this succeeds. */
+MUST_USE struct error *profile_part_init(struct profile *part, const struct profile *whole, const char *name,
+					 const struct time_range *range);
+void profile_part_deinit(struct profile *part);

@@ -270,6 +270,67 @@ static void add_stacks_as_text(const struct inquiry *inquiry)
 	}
 }
 
+struct type_cost {
+	uint64_t cost;
+	double variance;
+	const char *name;
+};
+DEFINE_VEC(type_cost_vec, struct type_cost);
+
+static int compare_types(const void *left, const void *right)
+{
+	const struct type_cost *a = left, *b = right;
+	return COMPARE(b->cost, a->cost) ?: strcmp(a->name, b->name);
+}
+
+static struct type_cost_vec rank_types(const struct inquiry *inquiry)
+{
+	const struct profile *profile = inquiry->profile;
+	struct type_cost_vec types = { 0 };
+	AUTO(map_deinit) struct map places = { 0 };
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		uint64_t cost = profile_value(profile, i, inquiry->cost);
+		const char *name = profile->samples.items[i].type;
+		if (!cost)
+			continue;
+		uint32_t *place = map_entry(&places, (uintptr_t)name);
+		if (*place >= types.count) {
+			*place = (uint32_t)types.count;
+			type_cost_vec_push(&types, (struct type_cost){ .name = name ?: FRAME_UNRESOLVED });
+		}
+		types.items[*place].cost += cost;
+		types.items[*place].variance += allocation_variance(profile, i, inquiry->cost, inquiry->interval);
+	}
+	type_cost_vec_sort(&types, compare_types);
+	return types;
+}
+
+static struct error *show_types(const struct inquiry *inquiry)
+{
+	struct answer *answer = inquiry->views.answer;
+	const struct column columns[] = {
+		{ "type", NULL, COLUMN_TEXT },
+		{ cost_is_count(inquiry->cost) ? "total_count" : "total_bytes", "Total",
+		  call_rows_column_kind(inquiry->cost) },
+		{ "error", NULL, COLUMN_REAL },
+		{ NULL, inquiry->interval ? "Error" : NULL, COLUMN_TEXT },
+		{ NULL, "Type", COLUMN_TEXT },
+	};
+	AUTO(type_cost_vec_deinit) struct type_cost_vec types = rank_types(inquiry);
+	struct table *table = NULL;
+	answer_blank_line(answer);
+	TRY(answer_add_table(answer, &(struct table_layout){ .key = "rows", TABLE_COLUMNS(columns) }, types.count,
+			     inquiry->views.question->top, &table));
+	for (size_t i = 0; i < MIN(table->row_count, types.count); i++) {
+		const struct type_cost *type = &types.items[i];
+		double error = estimate_error((double)type->cost, type->variance);
+		TABLE_SET_ROW(table, i, { .text = answer_keep(answer, type->name) }, { type->cost },
+			      { .real = error_rounded(error) }, { .text = answer_keep(answer, text_error(error).text) },
+			      { .text = type_as_text(answer, type->name) });
+	}
+	return NULL;
+}
+
 struct error *query_allocation_stacks(const struct allocations *allocations, enum account account, const char *type,
 				      const struct stacks_question *question, struct answer *answer)
 {
@@ -285,12 +346,13 @@ struct error *query_allocation_stacks(const struct allocations *allocations, enu
 	};
 	AUTO(drop_memory) double *variances = variances_by_stack(&inquiry);
 	TRY(stack_views_init(&inquiry.views, inquiry.profile, variances, question, answer));
-	rank_samples(&inquiry);
+	if (!question->wants_json || !question->is_brief)
+		rank_samples(&inquiry);
 	summarise(&inquiry);
-	if (question->wants_json)
+	if (question->wants_json && !question->is_brief)
 		add_stacks_as_json(&inquiry);
-	TRY(stack_views_show(&inquiry.views));
-	if (question->view == VIEW_TOP)
+	TRY(question->view == VIEW_TYPES ? show_types(&inquiry) : stack_views_show(&inquiry.views));
+	if (question->view == VIEW_TOP && !question->is_brief)
 		add_stacks_as_text(&inquiry);
 	stack_views_suggest(&inquiry.views);
 	return NULL;

@@ -1,6 +1,7 @@
 #include "query/call_rows.h"
 
 #include "analysis/allocations.h"
+#include "analysis/own_code.h"
 #include "query/activity_subject.h"
 #include "query/stack_text.h"
 
@@ -126,7 +127,7 @@ static int64_t share_of(const struct call_rows *rows, uint64_t cost)
 	return (int64_t)((double)cost / (double)rows->total * WHOLE_SHARE);
 }
 
-static enum column_kind column_kind_of(enum cost cost)
+enum column_kind call_rows_column_kind(enum cost cost)
 {
 	return cost_is_time(cost) ? COLUMN_SECONDS : cost_is_count(cost) ? COLUMN_COUNT : COLUMN_BYTES;
 }
@@ -139,9 +140,9 @@ static double error_of(const struct call_row *row)
 struct error *call_rows_as_text(const struct call_rows *rows, struct answer *answer, enum rows_layout layout)
 {
 	const struct column columns[] = {
-		{ NULL, "Self", column_kind_of(rows->cost) },
+		{ NULL, "Self", call_rows_column_kind(rows->cost) },
 		{ NULL, "%", COLUMN_SHARE },
-		{ NULL, "Total", column_kind_of(rows->cost) },
+		{ NULL, "Total", call_rows_column_kind(rows->cost) },
 		{ NULL, "%", COLUMN_SHARE },
 		{ NULL, NULL, COLUMN_DEPTH },
 		{ NULL, rows->has_errors ? "Error" : NULL, COLUMN_TEXT },
@@ -168,7 +169,7 @@ struct error *call_rows_as_text(const struct call_rows *rows, struct answer *ans
 struct error *call_rows_as_data(const struct call_rows *rows, struct answer *answer, const char *key,
 				enum rows_layout layout)
 {
-	enum column_kind kind = column_kind_of(rows->cost);
+	enum column_kind kind = call_rows_column_kind(rows->cost);
 	const struct column columns[] = {
 		{ layout == ROWS_TREE ? "depth" : NULL, NULL, COLUMN_DEPTH },
 		{ layout == ROWS_ROLES ? "role" : NULL, NULL, COLUMN_TEXT },
@@ -185,6 +186,7 @@ struct error *call_rows_as_data(const struct call_rows *rows, struct answer *ans
 					 : "total_bytes",
 		  NULL, kind },
 		{ kind != COLUMN_SECONDS ? "error" : NULL, NULL, COLUMN_REAL },
+		{ "code", NULL, COLUMN_TEXT },
 	};
 	struct table *table = NULL;
 	TRY(answer_add_table(answer, &(struct table_layout){ .key = key, TABLE_COLUMNS(columns), .not_in_text = true },
@@ -197,7 +199,7 @@ struct error *call_rows_as_data(const struct call_rows *rows, struct answer *ans
 			      { .text = answer_keep(answer, place->assembly) },
 			      { .text = place->file ? answer_keep(answer, place->file) : NULL },
 			      { place->file ? (int64_t)place->line : CELL_UNKNOWN }, { row->self }, { row->total },
-			      { .real = error_rounded(error_of(row)) });
+			      { .real = error_rounded(error_of(row)) }, { .text = frame_code_name(place) });
 	}
 	return NULL;
 }

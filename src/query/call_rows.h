@@ -42,6 +42,8 @@ void call_rows_sort_by_total(struct call_rows *rows);
 /** Keeps @top of the rows from index @first on, or all if @top is 0. */
 void call_rows_cut(struct call_rows *rows, size_t first, size_t top);
 
+enum column_kind call_rows_column_kind(enum cost cost);
+
 MUST_USE struct error *call_rows_as_text(const struct call_rows *rows, struct answer *answer, enum rows_layout layout);
 MUST_USE struct error *call_rows_as_data(const struct call_rows *rows, struct answer *answer, const char *key,
 					 enum rows_layout layout);

@@ -2,12 +2,36 @@
 
 #include <fnmatch.h>
 
+#include "analysis/own_code.h"
 #include "base/big_array.h"
+#include "query/flame.h"
 
 // A tree leaves out what costs less than one part in this many, unless all rows are asked for.
 #define SMALLEST_SHARE 200
 
-const char *const stacks_view_names[VIEW_COUNT] = { "top", "top-down", "bottom-up", "callers" };
+const char *const stacks_view_names[VIEW_COUNT] = { "top",   "top-down", "bottom-up",    "callers",
+						    "types", "flame",    "flame-reverse" };
+
+static struct error *keep_own_code(struct stack_views *views)
+{
+	const struct profile *all = views->profile;
+	AUTO(drop_memory) uint32_t *images = NULL;
+	AUTO(drop_big_array) uint64_t *costs = TAKE(views->by_stack);
+	views->profile = views->own_profile = profile_of_own_code(all, &images);
+	TRY(BIG_ARRAY_CREATE(&views->by_stack, views->profile->stacks.count + 1));
+	views->own_variances = xcalloc(views->profile->stacks.count + 1, sizeof(double));
+	for (size_t i = 0; i < all->stacks.count; i++) {
+		views->by_stack[images[i]] += costs[i];
+		views->own_variances[images[i]] += views->variances && costs[i] ? views->variances[i] : 0;
+	}
+	views->variances = views->variances ? views->own_variances : NULL;
+	return NULL;
+}
+
+static void init_tree(const struct stack_views *views, struct call_tree *tree, enum call_shape shape, uint32_t function)
+{
+	call_tree_init_estimated(tree, views->profile, views->by_stack, views->variances, shape, function);
+}
 
 struct error *stack_views_init(struct stack_views *views, const struct profile *profile, const double *variances,
 			       const struct stacks_question *question, struct answer *answer)
@@ -16,9 +40,11 @@ struct error *stack_views_init(struct stack_views *views, const struct profile *
 		.profile = profile, .question = question, .answer = answer, .variances = variances
 	};
 	TRY(profile_sum_by_stack(profile, question->cost, &views->by_stack));
-	call_tree_init_estimated(&views->flat, profile, views->by_stack, views->variances, CALLS_FLAT, 0);
-	call_tree_init_estimated(&views->top_down, profile, views->by_stack, views->variances, CALLS_TOP_DOWN, 0);
-	views->total = views->flat.nodes.items[CALL_ROOT].total;
+	if (question->own_code)
+		TRY(keep_own_code(views));
+	if (question->view != VIEW_FLAME && question->view != VIEW_FLAME_REVERSE && question->view != VIEW_TYPES)
+		init_tree(views, &views->flat, CALLS_FLAT, 0);
+	views->total = profile_sum(profile, question->cost, 0, profile->samples.count);
 	return NULL;
 }
 
@@ -26,7 +52,8 @@ void stack_views_deinit(struct stack_views *views)
 {
 	big_array_destroy(views->by_stack);
 	call_tree_deinit(&views->flat);
-	call_tree_deinit(&views->top_down);
+	profile_destroy(views->own_profile);
+	free(views->own_variances);
 }
 
 static struct call_rows begin_rows(const struct stack_views *views)
@@ -44,16 +71,22 @@ static const struct profile_frame *frame_of(const struct stack_views *views, con
 
 const struct call_node *stack_views_costliest(const struct stack_views *views)
 {
+	if (!views->total || !views->flat.nodes.count)
+		return NULL;
 	return &views->flat.nodes.items[views->flat.nodes.items[CALL_ROOT].first_child];
 }
 
 struct error *stack_views_add_hot_path(const struct stack_views *views)
 {
+	if (views->question->is_brief)
+		return NULL;
+	AUTO(call_tree_deinit) struct call_tree top_down;
+	init_tree(views, &top_down, CALLS_TOP_DOWN, 0);
 	AUTO(u32_vec_deinit) struct u32_vec path = { 0 };
-	call_tree_hot_path(&views->top_down, &path);
+	call_tree_hot_path(&top_down, &path);
 	AUTO(call_rows_deinit) struct call_rows rows = begin_rows(views);
 	VEC_FOR_EACH (node, &path)
-		call_rows_add(&rows, &views->top_down.nodes.items[*node], (uint32_t)(node - path.items), NULL);
+		call_rows_add(&rows, &top_down.nodes.items[*node], (uint32_t)(node - path.items), NULL);
 	TRY(call_rows_as_data(&rows, views->answer, "hot_path", ROWS_TREE));
 	if (views->question->view != VIEW_TOP || !path.count)
 		return NULL;
@@ -62,10 +95,48 @@ struct error *stack_views_add_hot_path(const struct stack_views *views)
 	return call_rows_as_text(&rows, views->answer, ROWS_TREE);
 }
 
+static bool has_words(const char *name, const char *search)
+{
+	AUTO(drop_memory) char *words = xstrdup(search);
+	for (char *rest = words; rest;)
+		if (!strcasestr(name, strsep(&rest, " ")))
+			return false;
+	return true;
+}
+
+/** Also tells the cost of the stacks that have any of the functions which stay. */
+static void keep_matches(const struct stack_views *views, struct call_rows *rows)
+{
+	const struct profile *profile = views->profile;
+	AUTO(drop_memory) bool *is_match = xcalloc(profile->function_count + 1, sizeof(bool));
+	AUTO(drop_memory) bool *has_match = xcalloc(profile->stacks.count + 1, sizeof(bool));
+	size_t kept = 0;
+	VEC_FOR_EACH (row, &rows->list) {
+		const struct profile_frame *frame = &profile->frames.items[row->frame];
+		is_match[frame->function] = has_words(frame->place.function, views->question->search);
+		if (is_match[frame->function])
+			rows->list.items[kept++] = *row;
+	}
+	rows->list.count = kept;
+	uint64_t matched = 0;
+	for (uint32_t stack = 0; stack < profile->stacks.count; stack++) {
+		uint32_t caller = profile->stacks.items[stack].caller;
+		has_match[stack] = is_match[profile_innermost(profile, stack)->function] ||
+				   (caller != STACK_NONE && has_match[caller]);
+		matched += has_match[stack] ? views->by_stack[stack] : 0;
+	}
+	double share = views->total ? (double)matched / (double)views->total : 0;
+	answer_set(views->answer, "matched_share", json_real(share));
+	answer_line(views->answer, STYLE_PLAIN, "Stacks with a function that matches have %.1f%% of the cost.",
+		    100 * share);
+}
+
 static struct error *show_top(const struct stack_views *views)
 {
 	AUTO(call_rows_deinit) struct call_rows rows = begin_rows(views);
 	call_rows_add_children(&rows, &views->flat, NULL);
+	if (views->question->search)
+		keep_matches(views, &rows);
 	if (views->question->by_total)
 		call_rows_sort_by_total(&rows);
 	call_rows_cut(&rows, 0, views->question->top);
@@ -73,23 +144,18 @@ static struct error *show_top(const struct stack_views *views)
 	return call_rows_as_text(&rows, views->answer, ROWS_LIST);
 }
 
-static struct error *show_tree(const struct stack_views *views, const struct call_tree *tree)
-{
-	const struct stacks_question *question = views->question;
-	AUTO(drop_memory)
-	bool *selected = call_tree_select(tree, question->top, question->top ? views->total / SMALLEST_SHARE : 0);
-	AUTO(call_rows_deinit) struct call_rows rows = begin_rows(views);
-	rows.unfolded = !question->top;
-	call_rows_add_tree(&rows, tree, selected, question->depth);
-	TRY(call_rows_as_data(&rows, views->answer, "rows", ROWS_TREE));
-	return call_rows_as_text(&rows, views->answer, ROWS_TREE);
-}
-
-static struct error *show_bottom_up(const struct stack_views *views)
+static struct error *show_tree(const struct stack_views *views, enum call_shape shape)
 {
 	AUTO(call_tree_deinit) struct call_tree tree;
-	call_tree_init_estimated(&tree, views->profile, views->by_stack, views->variances, CALLS_BOTTOM_UP, 0);
-	return show_tree(views, &tree);
+	init_tree(views, &tree, shape, 0);
+	const struct stacks_question *question = views->question;
+	AUTO(drop_memory)
+	bool *selected = call_tree_select(&tree, question->top, question->top ? views->total / SMALLEST_SHARE : 0);
+	AUTO(call_rows_deinit) struct call_rows rows = begin_rows(views);
+	rows.unfolded = !question->top;
+	call_rows_add_tree(&rows, &tree, selected, question->depth);
+	TRY(call_rows_as_data(&rows, views->answer, "rows", ROWS_TREE));
+	return call_rows_as_text(&rows, views->answer, ROWS_TREE);
 }
 
 /** 2 for the whole name, 1 for its end or a glob, or 0. */
@@ -105,13 +171,14 @@ static int match_function(const char *pattern, const char *name)
 
 static struct error *find_function(const struct stack_views *views, const struct call_node **ret)
 {
-	const char *pattern = views->question->function;
+	const char *pattern = views->question->function, *assembly = views->question->assembly;
 	int best = 0;
 	size_t equals = 0;
 	for (size_t i = CALL_ROOT + 1; i < views->flat.nodes.count; i++) {
 		const struct call_node *node = &views->flat.nodes.items[i];
 		int match = match_function(pattern, frame_of(views, node)->place.function);
-		if (!match || match < best)
+		if (!match || match < best ||
+		    (assembly && strcmp(assembly, frame_of(views, node)->place.assembly) != 0))
 			continue;
 		equals = match == best ? equals + 1 : 1;
 		if (match > best || node->total > (*ret)->total)
@@ -130,16 +197,46 @@ static void add_neighbours(const struct stack_views *views, struct call_rows *ro
 			   uint32_t function)
 {
 	AUTO(call_tree_deinit) struct call_tree tree;
-	call_tree_init_estimated(&tree, views->profile, views->by_stack, views->variances, shape, function);
+	init_tree(views, &tree, shape, function);
 	size_t first = rows->list.count;
 	call_rows_add_children(rows, &tree, shape == CALLS_CALLERS ? "caller" : "callee");
 	call_rows_cut(rows, first, views->question->top);
 }
 
+/** A stack counts once towards a line, however often it recurses. */
+static struct error *add_lines(const struct stack_views *views, uint32_t function)
+{
+	const struct profile *profile = views->profile;
+	AUTO(call_rows_deinit) struct call_rows rows = begin_rows(views);
+	AUTO(map_deinit) struct map places = { 0 };
+	AUTO(drop_memory) uint32_t *last_stacks = xcalloc(profile->frames.count + 1, sizeof(uint32_t)); // from 1
+	call_row_vec_reserve(&rows.list, 1);
+	for (uint32_t stack = 0; stack < profile->stacks.count; stack++) {
+		uint64_t cost = views->by_stack[stack];
+		for (uint32_t at = stack; cost && at != STACK_NONE; at = profile->stacks.items[at].caller) {
+			uint32_t frame = profile->stacks.items[at].frame;
+			if (profile->frames.items[frame].function != function || last_stacks[frame] == stack + 1)
+				continue;
+			if (!last_stacks[frame]) {
+				map_put(&places, frame, (uint32_t)rows.list.count);
+				call_row_vec_push(&rows.list, (struct call_row){ .frame = frame });
+			}
+			last_stacks[frame] = stack + 1;
+			struct call_row *row = &rows.list.items[map_get(&places, frame)];
+			row->self += at == stack ? cost : 0;
+			row->total += cost;
+			row->variance += views->variances ? views->variances[stack] : 0;
+		}
+	}
+	call_rows_sort_by_total(&rows);
+	call_rows_cut(&rows, 0, views->question->top);
+	return call_rows_as_data(&rows, views->answer, "lines", ROWS_LIST);
+}
+
 static struct error *show_callers(const struct stack_views *views)
 {
 	AUTO(call_rows_deinit) struct call_rows rows = begin_rows(views);
-	const struct call_node *focus = views->total ? stack_views_costliest(views) : NULL;
+	const struct call_node *focus = stack_views_costliest(views);
 	if (views->question->function)
 		TRY(find_function(views, &focus));
 	if (focus) {
@@ -148,6 +245,8 @@ static struct error *show_callers(const struct stack_views *views)
 		add_neighbours(views, &rows, CALLS_CALLEES, frame_of(views, focus)->function);
 	}
 	TRY(call_rows_as_data(&rows, views->answer, "rows", ROWS_ROLES));
+	if (focus && views->question->wants_json)
+		TRY(add_lines(views, frame_of(views, focus)->function));
 	return call_rows_as_text(&rows, views->answer, ROWS_ROLES);
 }
 
@@ -157,9 +256,12 @@ struct error *stack_views_show(const struct stack_views *views)
 		answer_blank_line(views->answer);
 	switch (views->question->view) {
 	case VIEW_TOP_DOWN:
-		return show_tree(views, &views->top_down);
+		return show_tree(views, CALLS_TOP_DOWN);
 	case VIEW_BOTTOM_UP:
-		return show_bottom_up(views);
+		return show_tree(views, CALLS_BOTTOM_UP);
+	case VIEW_FLAME:
+	case VIEW_FLAME_REVERSE:
+		return flame_show(views);
 	case VIEW_CALLERS:
 		return show_callers(views);
 	default:
@@ -169,7 +271,7 @@ struct error *stack_views_show(const struct stack_views *views)
 
 void stack_views_suggest(const struct stack_views *views)
 {
-	if (!views->total || views->question->view == VIEW_CALLERS)
+	if (!stack_views_costliest(views) || views->question->view == VIEW_CALLERS)
 		return;
 	AUTO(buffer_deinit) struct buffer command = { 0 };
 	buffer_printf(&command, "%s --view callers --function ", views->question->command);

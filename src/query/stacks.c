@@ -19,9 +19,8 @@ void answer_warn_of_profile(struct answer *answer, const struct profile *profile
 		answer_warn(answer, "%s", *warning);
 }
 
-static void summarise(const struct stack_views *views)
+static void summarise(const struct stack_views *views, const struct profile *profile)
 {
-	const struct profile *profile = views->profile;
 	const struct stacks_question *question = views->question;
 	struct answer *answer = views->answer;
 	bool is_cpu = question->cost == COST_CPU_TIME, estimated = is_cpu && profile->cpu_is_estimated;
@@ -53,12 +52,12 @@ static void summarise(const struct stack_views *views)
 		answer_say(answer, STYLE_PLAIN, ", starting at %s", text_duration(question->from).text);
 	if (is_cpu && !estimated && span > 0)
 		answer_say(answer, STYLE_PLAIN, " (%.2f cores)", (double)views->total / (double)span);
-	if (!views->total) {
+	const struct call_node *first = stack_views_costliest(views);
+	if (!first) {
 		answer_line(answer, STYLE_PLAIN, ".");
 		return;
 	}
-	const struct call_node *first = stack_views_costliest(views);
-	const struct frame *place = &profile->frames.items[first->frame].place;
+	const struct frame *place = &views->profile->frames.items[first->frame].place;
 	answer_say(answer, STYLE_PLAIN, ". %.0f%% of it is in ", 100.0 * (double)first->self / (double)views->total);
 	answer_say(answer, STYLE_STRONG, "%s", place->function);
 	if (place->file)
@@ -102,8 +101,8 @@ struct error *query_stacks(const struct profile *profile, const struct stacks_qu
 {
 	AUTO(stack_views_deinit) struct stack_views views = { 0 };
 	TRY(stack_views_init(&views, profile, NULL, question, answer));
-	summarise(&views);
-	if (question->wants_json)
+	summarise(&views, profile);
+	if (question->wants_json && !question->is_brief)
 		add_stacks(&views);
 	TRY(stack_views_show(&views));
 	TRY(stack_views_add_hot_path(&views));

@@ -1,10 +1,13 @@
 #include "cli/view/routes.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "cli/options.h"
+#include "cli/view/source_lines.h"
 
 #define SOURCE "source"
 #define BASELINE "baseline"
@@ -35,7 +38,7 @@ static const struct route routes[] = {
 	{ &object_command, .options = "top show-values", .operand = "address" },
 	{ &diff_command, .options = "top by type only kind from to", .baseline_is_first = true },
 
-	{ &stacks_command, .options = "top kind cost type from to wall view function sort depth" },
+	{ &stacks_command, .options = "top kind cost type from to wall view function assembly sort depth my-code search zoom brief" },
 };
 // clang-format on
 
@@ -51,12 +54,14 @@ static void words_deinit(struct word_vec *words)
 
 void view_init(struct view *view, const struct capture_options *capture)
 {
-	*view = (struct view){ .files.capture = *capture, .shelf = shelf_create() };
+	*view = (struct view){ .files.capture = *capture, .shelf = shelf_create(), .profiles = profile_shelf_create() };
 }
 
 void view_deinit(struct view *view)
 {
 	shelf_destroy(TAKE(view->shelf));
+	profile_shelf_destroy(TAKE(view->profiles));
+	source_folder_deinit(&view->sources);
 	view_files_deinit(&view->files);
 }
 
@@ -134,13 +139,21 @@ static struct error *list_sources(const struct view *view, struct page_question 
 	return command_print(&(struct arguments){ .json = true, .page = question }, &answer);
 }
 
+static struct error *show_lines(const struct view *view, const struct request *request, struct page_question *question)
+{
+	AUTO(answer_deinit) struct answer answer = { 0 };
+	TRY(view_source_lines(view, request, &answer));
+	return command_print(&(struct arguments){ .json = true, .page = question }, &answer);
+}
+
 struct error *view_answer(const struct view *view, const struct request *request, struct buffer *json)
 {
 	AUTO(drop_fd) int reply = memfd_create("reply", MFD_CLOEXEC);
 	if (reply < 0)
 		return error_os(errno, "making room for an answer");
-	struct page_question question = { view->shelf, reply };
+	struct page_question question = { view->shelf, reply, view->profiles };
 	TRY(strcmp(request->route, "sources") == 0 ? list_sources(view, &question)
+	    : strcmp(request->route, "lines") == 0 ? show_lines(view, request, &question)
 						   : run_route(view, request, &question));
 	size_t size = (size_t)lseek(reply, 0, SEEK_CUR);
 	size_t got = file_read_at(reply, buffer_reserve(json, size), size, 0);
@@ -150,6 +163,9 @@ struct error *view_answer(const struct view *view, const struct request *request
 
 char *view_version(const struct view *view, const struct request *request)
 {
+	// A source file can change while the recording does not.
+	if (strcmp(request->route, "lines") == 0)
+		return xasprintf("%" PRId64, clock_now());
 	struct buffer version = { 0 };
 	const char *references[] = { request_value(request, SOURCE), request_value(request, BASELINE) };
 	for (size_t i = 0; i < ARRAY_LENGTH(references); i++) {

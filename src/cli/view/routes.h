@@ -2,12 +2,16 @@
 #pragma once
 
 #include "cli/view/files.h"
+#include "cli/view/profile_shelf.h"
 #include "cli/view/shelf.h"
+#include "cli/view/source_folder.h"
 #include "server/request.h"
 
 struct view {
 	struct view_files files;
 	struct shelf *shelf;
+	struct profile_shelf *profiles;
+	struct source_folder sources; // the route `lines` finds nothing until it is opened
 };
 
 void view_init(struct view *view, const struct capture_options *capture);
