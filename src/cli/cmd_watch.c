@@ -25,6 +25,8 @@ static struct error *print_summary(const struct watch *watch, const struct argum
 			best = result;
 	}
 	answer_set(&answer, "recordings", list);
+	VEC_FOR_EACH (failure, &watch->failures.strings)
+		answer_warn(&answer, "%s", *failure);
 	AUTO(drop_memory) char *next = best ? text_command("why", best->path, NULL) : NULL;
 	if (next)
 		answer_suggest(&answer, next);

@@ -10,6 +10,7 @@
 #define REST_FOR_EACH_SEARCH 49                     // so that waiting takes a fiftieth of a core at most
 #define TIME_TO_FINISH_STARTING (100 * MILLISECOND) // until then, a runtime refuses a profiler
 #define RETRY_INTERVAL (30 * SECOND)
+#define MOST_FAILURES_KEPT 20
 
 void watch_add(struct watch *watch, const char *argument)
 {
@@ -31,6 +32,7 @@ void watch_deinit(struct watch *watch)
 	}
 	VEC_FOR_EACH (result, &watch->results)
 		result_deinit(result);
+	string_pool_deinit(&watch->failures);
 	watched_vec_deinit(&watch->targets);
 	watch_result_vec_deinit(&watch->results);
 }
@@ -178,7 +180,7 @@ static void tell_of_end(const struct watch_shift *shift, bool is_kept)
 static void keep_recording(struct watch *watch, struct watch_shift *shift)
 {
 	const struct process *process = shift->process;
-	watch_store_keep(&watch->store, &shift->path, &shift->fate);
+	watch_store_keep(&watch->store, process->pid, &shift->path, &shift->fate);
 	make_room(watch, process->name);
 	forget_results(watch, shift->path);
 	bool is_kept = access(shift->path, F_OK) == 0;
@@ -210,6 +212,8 @@ static struct error *end_shift(struct watch *watch, struct watched *target)
 	if (watch->targets.count == 1 && !target->was_recorded)
 		return TAKE(failure);
 	terminal_warn("%s%s%s", failure->message, failure->hint ? ". " : "", failure->hint ?: "");
+	if (watch->failures.strings.count < MOST_FAILURES_KEPT)
+		string_pool_add(&watch->failures, failure->message);
 	target->failed = pid;
 	target->retry_at = clock_now() + RETRY_INTERVAL;
 	return NULL;

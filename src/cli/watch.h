@@ -31,6 +31,7 @@ struct watch {
 
 	struct watched_vec targets;
 	struct watch_result_vec results; // those whose files are still there, the oldest first
+	struct string_pool failures;     // the first of those that left a process unrecorded for a while
 	int64_t next_search;
 	bool has_warned_of_hidden;
 };

@@ -26,13 +26,26 @@ struct kept_file {
 };
 DEFINE_VEC(kept_file_vec, struct kept_file);
 
+/** NULL if it is no recording. */
+static struct recording *open_recording(int fd, const char *path)
+{
+	struct recording *recording = NULL;
+	return fd < 0 || !recording_recognise(fd) || error_discard(recording_open(fd, path, &recording)) ? NULL
+													 : recording;
+}
+
 struct fate watch_store_read_fate(const char *path)
 {
 	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-	AUTO(drop_recording) struct recording *recording = NULL;
-	if (fd < 0 || !recording_recognise(fd) || error_discard(recording_open(fd, path, &recording)))
-		return (struct fate){ 0 };
-	return recording_read_fate(recording);
+	AUTO(drop_recording) struct recording *recording = open_recording(fd, path);
+	return recording ? recording_read_fate(recording) : (struct fate){ 0 };
+}
+
+static bool has_snapshots(const char *path)
+{
+	AUTO(drop_fd) int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	AUTO(drop_recording) struct recording *recording = open_recording(fd, path);
+	return recording && recording_snapshot_count(recording);
 }
 
 static enum worth worth_of(const struct fate *fate)
@@ -65,7 +78,7 @@ static void take_over_files(struct watch_store *store)
 	store->worth_of_file = fate_is_out_of_memory(&of_file) ? WORTH_MOST : WORTH_LITTLE;
 	bool is_later = !store->worth_of_file || of_next.wall_time > of_file.wall_time;
 	if (fate_is_out_of_memory(&of_next) && is_later && !is_in_use(next) && !is_in_use(store->file))
-		watch_store_keep(store, &next, &of_next);
+		watch_store_keep(store, 0, &next, &of_next);
 }
 
 struct error *watch_store_prepare(struct watch_store *store)
@@ -104,8 +117,10 @@ char *watch_store_path_for(struct watch_store *store, const struct process *proc
 {
 	if (store->file && access(store->file, F_OK) < 0)
 		store->worth_of_file = WORTH_LITTLE;
+	if (store->unfinished && (store->unfinished != process->pid || !has_snapshots(store->file)))
+		store->unfinished = 0;
 	if (store->file)
-		return store->worth_of_file ? next_path(store->file) : xstrdup(store->file);
+		return store->worth_of_file || store->unfinished ? next_path(store->file) : xstrdup(store->file);
 	// It may have been cleaned away since the watch began.
 	error_discard(folder_create(store->folder, 0700));
 	AUTO(drop_memory) char *stem = xasprintf("%.64s-%d", process->name, process->pid);
@@ -127,18 +142,34 @@ void watch_store_release(const struct watch_store *store, const char *path)
 		unlink(path);
 }
 
-void watch_store_keep(struct watch_store *store, char **path, const struct fate *fate)
+/** Joined recordings are one, with the snapshots of both and the ticks of the later. */
+static bool join_sequel(const struct watch_store *store, const char *sequel)
+{
+	AUTO(drop_fd) int from = open(sequel, O_RDONLY | O_CLOEXEC);
+	AUTO(drop_fd) int to = open(store->file, O_WRONLY | O_CLOEXEC);
+	off_t size = lseek(from, 0, SEEK_END), start = lseek(to, 0, SEEK_END);
+	if (size < 0 || start < 0 || has_snapshots(sequel) || (uint64_t)(start + size) > watch_store_file_size(store))
+		return false;
+	if (error_discard(file_copy_range(from, 0, (uint64_t)size, to, store->file)) || fdatasync(to) < 0)
+		return false;
+	unlink(sequel);
+	return true;
+}
+
+void watch_store_keep(struct watch_store *store, pid_t pid, char **path, const struct fate *fate)
 {
 	enum worth worth = worth_of(fate);
 	if (!store->file || worth < store->worth_of_file || access(*path, F_OK) < 0)
 		return;
 	// A symbolic link keeps pointing at the file.
 	AUTO(drop_memory) char *real = realpath(store->file, NULL);
-	if (strcmp(*path, store->file) != 0 && rename(*path, real ?: store->file) < 0) {
+	bool is_in_place = strcmp(*path, store->file) == 0 || (store->unfinished && join_sequel(store, *path));
+	if (!is_in_place && rename(*path, real ?: store->file) < 0) {
 		terminal_warn("%s could not take the place of %s: %s", *path, store->file, strerror(errno));
 		return;
 	}
 	store->worth_of_file = worth;
+	store->unfinished = fate->kind ? 0 : pid;
 	free(*path);
 	*path = xstrdup(store->file);
 }

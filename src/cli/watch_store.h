@@ -21,6 +21,7 @@ struct watch_store {
 	uint64_t max_size;
 	bool is_in_memory;
 	enum worth worth_of_file;
+	pid_t unfinished; // the process that has outlived the recording in `file`, or 0
 };
 
 /** Makes the folder or looks into the file, and checks that it can be written to. */
@@ -40,7 +41,7 @@ void watch_store_release(const struct watch_store *store, const char *path);
 void watch_store_make_room(const struct watch_store *store, const char *name, size_t targets);
 
 /** The recording at *@path is complete. That may be replaced by its new name. */
-void watch_store_keep(struct watch_store *store, char **path, const struct fate *fate);
+void watch_store_keep(struct watch_store *store, pid_t pid, char **path, const struct fate *fate);
 
 /** By reading all of its ticks. Zeroed, if it is no such recording. */
 struct fate watch_store_read_fate(const char *path);

@@ -16,7 +16,7 @@ import pytest
 import processes
 from gluttons import LOAVES, Container, await_kill, line_of, unique_glutton
 from harness import wait_until
-from isolation import AS_NOBODY, need_root
+from isolation import AS_NOBODY, need_namespaces, need_root
 from recordings import PATIENCE, await_ticks, recording
 
 
@@ -217,6 +217,32 @@ def test_a_killed_recorder_leaves_no_false_alarm(heapwhy, start, newest, dll, fo
     timeline = heapwhy.json("timeline", file)
     assert not timeline["exited"] and not any("cut off" in warning for warning in timeline["warnings"])
     assert processes.runs_free(target.pid)
+
+
+@pytest.mark.slow
+def test_a_killed_recorder_costs_no_snapshot(heapwhy, group, dll, tmp_path):
+    target, file = group.glutton(dll), tmp_path / "app.heapwhy"
+    with recording(heapwhy, "watch", target.pid, "-o", file) as watch:
+        file_of(watch, target)
+        group.fill(target, "large", 0.6)
+        watch.snapshot(1)
+        os.kill(processes.descendants(watch.process.pid)[0], signal.SIGKILL)
+        watch.err.expect(r"recording .*app\.next\.heapwhy")
+        kill_for_memory(watch, target)
+        watch.end(signal.SIGINT)
+    finding = heapwhy.json("why", file)["findings"][0]
+    assert (finding["kind"], finding["certainty"], list(tmp_path.glob("*.heapwhy"))) == ("oom-kill", "certain", [file])
+    assert heapwhy.json("heap", file, "--by", "root")["rows"][0]["name"] == LOAVES
+
+
+@pytest.mark.slow
+def test_the_summary_tells_of_a_recording_that_failed(heapwhy, start, newest, dll, folder):
+    need_namespaces()
+    folder.mkdir()
+    small_disk = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=32k small "$0" && exec "$@"', folder]
+    options = "--dir", folder, "--snapshot-every", "1500ms", "--duration", "8s"
+    answer = heapwhy.json("watch", start(dll, newest).pid, *options, wrap=small_disk)
+    assert any("No space" in warning for warning in answer["warnings"])
 
 
 def test_mistakes(heapwhy, start, newest, dll, tmp_path):
