@@ -5,6 +5,7 @@
 struct timeline_options {
 	struct time_options time;
 	const char *kind, *by;
+	uint64_t points;
 };
 
 static const char *const groupings[] = { [SITES_BY_FUNCTION] = "function", [SITES_BY_TYPE] = "type" };
@@ -78,6 +79,7 @@ static struct error *run(const struct arguments *arguments)
 	const struct timeline_options *options = arguments->own;
 	AUTO(question_deinit)
 	struct timeline_question question = { .source = arguments_operand(arguments, 0), .top = arguments->top };
+	question.points = options->points;
 	unsigned by = SITES_BY_FUNCTION;
 	TRY(parse_grouping(options, &by, &question));
 	struct time_range range = { 0 };
@@ -116,6 +118,7 @@ static const struct option_row options[] = {
 	{ "kind", "KIND", OPTION_TEXT, AT(kind), "which memory that is: managed, malloc or mmap", 0 },
 	{ "from", "D", OPTION_TEXT, AT(time.from), "leave out the first D of the recording", 0 },
 	{ "to", "D", OPTION_TEXT, AT(time.to), "leave out what comes after the first D", 0 },
+	{ "points", "N", OPTION_COUNT, AT(points), "in JSON and CSV, merge ticks until N are left", 0 },
 };
 // clang-format on
 

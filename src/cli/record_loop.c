@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/sysinfo.h>
 
 #include "base/clock.h"
@@ -94,6 +95,8 @@ static void announce(struct record_loop *loop, const char *name, pid_t pid)
 {
 	record_screen_make_way();
 	terminal_note("recording %s (pid %d) to %s", name, pid, record_file_facts(loop->file).label);
+	if (loop->plan->progress)
+		loop->plan->progress->has_begun = true;
 	loop->announced = pid;
 	loop->bare_until = -1;
 	loop->counted_from = clock_now();
@@ -189,6 +192,8 @@ static void take_snapshot(struct record_loop *loop, enum trigger trigger)
 		AUTO(drop_memory)
 		char *text = xasprintf("a snapshot failed: %s%s%s", error->message, error->hint ? ". " : "",
 				       error->hint ?: "");
+		if (loop->plan->progress)
+			snprintf(loop->plan->progress->failure, sizeof(loop->plan->progress->failure), "%s", text);
 		// Whoever asks gets an answer, even the same one.
 		if (is_news(loop, text) || loop->is_snapshot_asked)
 			print_warning(text);
@@ -214,7 +219,11 @@ static void take_due_snapshot(struct record_loop *loop)
 	enum trigger trigger = triggers_check(&loop->triggers, &memory, now);
 	if (!trigger && !loop->is_snapshot_asked)
 		return;
+	struct record_progress *progress = loop->plan->progress ?: &(struct record_progress){ 0 };
+	progress->snapshots_begun++;
+	*progress->failure = '\0';
 	take_snapshot(loop, trigger);
+	progress->snapshots_ended++;
 	loop->is_snapshot_asked = false;
 	triggers_note_snapshot(&loop->triggers, &memory, now, clock_now());
 	tend_file(loop);

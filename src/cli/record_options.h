@@ -28,7 +28,7 @@ extern const struct record_options record_defaults;
 // clang-format off
 #define RECORD_NO_NATIVE_ROW RECORD_OPTION("no-native", NULL, OPTION_FLAG, no_native, "leave out malloc and mmap")
 
-#define RECORD_ROWS \
+#define RECORD_PLAN_ROWS \
 	RECORD_NO_NATIVE_ROW, \
 	RECORD_OPTION("track-objects", NULL, OPTION_FLAG, track_objects, "follow objects between snapshots, for diff --only"), \
 	RECORD_OPTION("no-agent", NULL, OPTION_FLAG, no_agent, "load nothing into the process: sample over EventPipe"), \
@@ -36,12 +36,22 @@ extern const struct record_options record_defaults;
 	RECORD_OPTION("snapshot-every", "D", OPTION_DURATION, snapshot_every, "take a snapshot this often"), \
 	RECORD_OPTION("snapshot-at", "SIZE|PERCENT", OPTION_TEXT, snapshot_at, "take one at this resident size, or share of the limit"), \
 	RECORD_OPTION("snapshot-on-growth", "PERCENT", OPTION_TEXT, snapshot_on_growth, "take one whenever resident memory has grown so much"), \
-	RECORD_OPTION("max-size", "SIZE", OPTION_SIZE, max_size, "drop the oldest part of a larger file; on a pipe, stop"), \
+	RECORD_OPTION("max-size", "SIZE", OPTION_SIZE, max_size, "drop the oldest part of a larger file; on a pipe, stop")
+
+#define RECORD_ROWS \
+	RECORD_PLAN_ROWS, \
 	RECORD_OPTION("no-keys", NULL, OPTION_FLAG, no_keys, "do not listen for the keys s and q"), \
 	RECORD_OPTION("no-live", NULL, OPTION_FLAG, no_live, "show no live summary")
 // clang-format on
 
 #define RECORD_EXACT_ROW RECORD_OPTION("exact", NULL, OPTION_FLAG, exact, "count every allocation, instead of a sample")
+
+/** For whoever started a recorder, which may be another process. */
+struct record_progress {
+	_Atomic bool has_begun; // the file is readable
+	_Atomic unsigned snapshots_begun, snapshots_ended;
+	char failure[512]; // of the last snapshot that ended, or ""
+};
 
 struct record_plan {
 	struct recorder_options recorder;
@@ -50,7 +60,8 @@ struct record_plan {
 	uint64_t max_size;  // or 0
 	int64_t duration;   // or 0
 	bool shows_live;
-	bool *is_readable; // set as soon as the output is, unless NULL
+	bool *is_readable;                // set as soon as the output is, unless NULL
+	struct record_progress *progress; // kept up to date, unless NULL
 };
 
 /** For a command whose `own` is a struct record_options. */

@@ -7,6 +7,7 @@
 
 #define SPARK_WIDTH 32
 #define SNAPSHOTS_IN_TEXT 8
+#define LEAST_POINTS 3
 #define MOST_WHOLE 0x1p62
 
 /** A line in short. */
@@ -173,8 +174,44 @@ static const char *new_key(struct answer *answer, struct map *keys, const char *
 	return answer_keep(answer, buffer_text(&key));
 }
 
+/** What a tick's sizes come to. Lines by function or type add up, and the others are parts of the resident set. */
+static double weight_of(const struct timeline *timeline, const struct timeline_line *resident, size_t tick)
+{
+	if (resident)
+		return fmax(resident->values.items[tick], 0);
+	double sum = 0;
+	VEC_FOR_EACH (line, &timeline->lines)
+		sum += is_bytes(line) ? fmax(line->values.items[tick], 0) : 0;
+	return sum;
+}
+
+/** One row for the ticks from @start to before @end. Its sizes are of one tick, so that they still add up. */
+static void merge_ticks(const struct timeline *timeline, const struct course_vec *courses,
+			const struct timeline_line *resident, size_t start, size_t end, union cell *row)
+{
+	size_t fullest = start;
+	for (size_t tick = start + 1; tick < end; tick++)
+		if (weight_of(timeline, resident, tick) >= weight_of(timeline, resident, fullest))
+			fullest = tick;
+	row[0].number = (int64_t)timeline->times.items[fullest];
+	for (size_t i = 0; i < courses->count; i++) {
+		const struct timeline_line *line = courses->items[i].line;
+		double value = line->values.items[fullest];
+		bool takes_highest = !is_bytes(line) || isnan(value);
+		for (size_t tick = start; tick < end && takes_highest; tick++)
+			value = fmax(value, line->values.items[tick]);
+		row[i + 1].real = value;
+	}
+}
+
+/** The first of @count ticks in @row of @rows. The first and the last tick keep a row of their own. */
+static size_t first_tick_of(size_t row, size_t rows, size_t count)
+{
+	return rows == count || !row ? row : row == rows ? count : 1 + (row - 1) * (count - 2) / (rows - 2);
+}
+
 static struct error *add_ticks(const struct timeline *timeline, const struct course_vec *courses,
-			       struct column *columns, struct answer *answer)
+			       const struct timeline_question *question, struct column *columns, struct answer *answer)
 {
 	AUTO(map_deinit) struct map keys = { 0 };
 	columns[0] = (struct column){ new_key(answer, &keys, "seconds"), NULL, COLUMN_SECONDS };
@@ -185,13 +222,15 @@ static struct error *add_ticks(const struct timeline *timeline, const struct cou
 		.key = "ticks", .columns = columns, .column_count = courses->count + 1, .not_in_text = true
 	};
 	struct table *table = NULL;
-	TRY(answer_add_table(answer, &layout, timeline->times.count, 0, &table));
-	for (size_t tick = 0; tick < timeline->times.count; tick++) {
-		union cell *row = table_row(table, tick);
-		row[0].number = (int64_t)timeline->times.items[tick];
-		for (size_t i = 0; i < courses->count; i++)
-			row[i + 1].real = courses->items[i].line->values.items[tick];
-	}
+	size_t count = timeline->times.count;
+	size_t rows = question->points ? MIN(MAX(question->points, LEAST_POINTS), count) : count;
+	TRY(answer_add_table(answer, &layout, rows, 0, &table));
+	const struct timeline_line *resident = question->by ? NULL : timeline_find(timeline, SERIES_RESIDENT);
+	for (size_t row = 0; row < rows; row++)
+		merge_ticks(timeline, courses, resident, first_tick_of(row, rows, count),
+			    first_tick_of(row + 1, rows, count), table_row(table, row));
+	if (rows < count)
+		answer_set(answer, "ticks_merged", json_integer((json_int_t)count));
 	return NULL;
 }
 
@@ -401,7 +440,7 @@ struct error *query_timeline(const struct timeline *timeline, const struct timel
 	answer_set(answer, "started_at", json_nanoseconds(timeline->activity->started_at));
 	AUTO(course_vec_deinit) struct course_vec courses = list_courses(timeline, question->by);
 	AUTO(drop_memory) struct column *columns = xcalloc(courses.count + 1, sizeof(*columns));
-	TRY(add_ticks(timeline, &courses, columns, answer));
+	TRY(add_ticks(timeline, &courses, question, columns, answer));
 	TRY(add_series(&courses, columns, answer));
 	if (question->by)
 		introduce_groups(timeline, question, answer);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/activity_input.h"
+#include "cli/view/live.h"
 #include "process/mappings.h"
 #include "source/trace_source.h"
 
@@ -63,9 +64,11 @@ void view_append_version(struct buffer *version, const char *argument)
 	statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status);
 	buffer_printf(version, "%llx.%llx.%x", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
 	// A recorder only appends, which changes no snapshot that is there.
-	if (!is_snapshot || !file_is_being_written(fd))
-		buffer_printf(version, ".%llx.%llx.%x", status.stx_size, status.stx_mtime.tv_sec,
-			      status.stx_mtime.tv_nsec);
+	// The end of its writing is news too, though no byte changes.
+	bool is_growing = file_is_being_written(fd);
+	if (!is_snapshot || !is_growing)
+		buffer_printf(version, ".%llx.%llx.%x.%d", status.stx_size, status.stx_mtime.tv_sec,
+			      status.stx_mtime.tv_nsec, is_growing);
 	buffer_append_u8(version, ' ');
 }
 
@@ -131,12 +134,15 @@ static struct error *describe_contents(struct source *source, size_t place, json
 static json_t *describe_file(const struct view_files *files, size_t place, struct answer *answer)
 {
 	const char *argument = files->arguments.items[place - 1];
+	// First, so that the file has whatever this tells of.
+	json_t *live = files->live && place == files->arguments.count ? live_describe(files->live) : NULL;
 	AUTO(buffer_deinit) struct buffer version = { 0 };
 	view_append_version(&version, argument);
 	AUTO(drop_fd) int fd = open_file_of(argument, &(bool){ false });
-	json_t *file = json_pack("{so so ss sb s[] s[]}", "id", json_sprintf("%zu", place), "name",
+	bool is_growing = live ? json_is_null(json_object_get(live, "ending")) : file_is_being_written(fd);
+	json_t *file = json_pack("{so so ss sb s[] s[] so*}", "id", json_sprintf("%zu", place), "name",
 				 json_text(path_file_name(argument)), "version", buffer_text(&version), "is_growing",
-				 file_is_being_written(fd), "snapshots", "stack_kinds");
+				 is_growing, "snapshots", "stack_kinds", "live", live);
 	AUTO(drop_source) struct source *source = NULL;
 	AUTO(drop_error) struct error *error = source_open(argument, &files->capture, &source);
 	error = error ?: describe_contents(source, place, file, answer);

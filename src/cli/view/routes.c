@@ -27,7 +27,7 @@ struct route {
 static const struct route routes[] = {
 	{ &why_command, .options = "top show-values", .baseline_is_first = true },
 	{ &memory_command, .options = "top" },
-	{ &timeline_command, .options = "top by kind from to" },
+	{ &timeline_command, .options = "top by kind from to points" },
 	{ &threads_command, .options = "top async all-frames show-values" },
 	{ &sql_command, .options = "top show-values", .operand = "query" },
 

@@ -14,6 +14,17 @@ export interface SnapshotFacts {
 
 export type StackKind = "managed" | "malloc" | "mmap" | "cpu";
 
+/** Of the process that `view` itself records. */
+export interface LiveFacts {
+  file: string;
+  /** Why the recording is over, once it is. */
+  ending: string | null;
+  snapshots_tried: number;
+  is_taking_snapshot: boolean;
+  /** Of the last try. */
+  snapshot_failure: string | null;
+}
+
 export interface Source {
   id: string;
   name: string;
@@ -21,6 +32,7 @@ export interface Source {
   /** Changes with the file. */
   version: string;
   is_growing: boolean;
+  live?: LiveFacts;
   has_timeline?: boolean;
   stack_kinds: StackKind[];
   snapshots: SnapshotFacts[];

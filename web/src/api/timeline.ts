@@ -2,6 +2,7 @@ import type { Answer } from "./client";
 
 /** Of the route `timeline`, with or without `by`. */
 export interface TimelineAnswer extends Answer {
+  duration_seconds: number;
   series: {
     name: string;
     unit: string;

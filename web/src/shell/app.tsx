@@ -8,6 +8,7 @@ import { useRoute } from "../route";
 import { Failed, Loading, Warnings } from "../ui/states";
 import { Header } from "./header";
 import { useShortcuts } from "./keys";
+import { LiveBar } from "./live";
 import { PAGES, type Page } from "./pages";
 import { SelectionContext, select } from "./selection";
 
@@ -52,6 +53,7 @@ export function App(): VNode {
       <Header page={page} />
       <main>
         {failure && <Failed failure={failure} />}
+        <LiveBar />
         <Warnings of={answer} />
         <Guarded key={`${page.name} ${selection.file.id}`} page={page} />
       </main>

@@ -1,5 +1,6 @@
 import type { FunctionComponent } from "preact";
 import { HeapPage } from "../pages/heap/heap-page";
+import { OverviewPage } from "../pages/overview/overview-page";
 import { SqlPage } from "../pages/sql/sql-page";
 import { ThreadsPage } from "../pages/threads/threads-page";
 
@@ -14,6 +15,7 @@ export interface Page {
 
 /** In the order of their tabs. */
 export const PAGES: [Page, ...Page[]] = [
+  { name: "overview", title: "Overview", Component: OverviewPage, showsSnapshot: true },
   { name: "heap", title: "Heap", Component: HeapPage, showsSnapshot: true },
   { name: "threads", title: "Threads", Component: ThreadsPage, showsSnapshot: true },
   { name: "sql", title: "SQL", Component: SqlPage, showsSnapshot: true },

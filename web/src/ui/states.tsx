@@ -78,7 +78,11 @@ export function WithSnapshot({ children }: { children: (snapshot: SnapshotFacts)
     </Empty>
   ) : (
     <Empty title="This recording has no snapshot of the heap.">
-      <Prose text="Take one with the key s while recording, or record with `--snapshot-every 1m`." />
+      {file.live && !file.live.ending ? (
+        "Take one with the button above."
+      ) : (
+        <Prose text="Take one with the key s while recording, or record with `--snapshot-every 1m`." />
+      )}
     </Empty>
   );
 }

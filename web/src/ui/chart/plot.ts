@@ -53,21 +53,22 @@ export function spanOf({ seconds, marks = [] }: Drawing): [number, number] {
 }
 
 function valueRange(series: Series[]): [number, number] {
-  let [least, most, limit] = [0, 0, 0];
+  let [least, most] = [0, 0];
+  const distant: number[] = [];
   heightsOf(series).forEach((heights, place) => {
-    for (const height of heights) {
-      if (series[place]?.style === "limit") limit = Math.max(limit, height ?? 0);
-      else [least, most] = [Math.min(least, height ?? 0), Math.max(most, height ?? 0)];
-    }
+    const highest = heights.reduce((high: number, height) => Math.max(high, height ?? 0), 0);
+    least = heights.reduce((low: number, height) => Math.min(low, height ?? 0), least);
+    if (series[place]?.style === "limit" || series[place]?.mayLeave) distant.push(highest);
+    else most = Math.max(most, highest);
   });
-  return [least, Math.max(most, limit < most * NEAR_LIMIT ? limit : 0) * HEADROOM || 1];
+  return [least, Math.max(most, ...distant.filter((height) => height < most * NEAR_LIMIT)) * HEADROOM || 1];
 }
 
-/** Areas from the top one down, as each covers the one before, and then the lines. */
+/** Totals, areas from the top one down, as each covers the one before, and then the lines. */
 function paintingOrder(series: Series[]): number[] {
   const places = series.map((_, place) => place);
-  const isArea = (place: number): boolean => series[place]?.style === "area";
-  return [...places.filter(isArea).reverse(), ...places.filter((place) => !isArea(place))];
+  const of = (style: Series["style"]): number[] => places.filter((place) => series[place]?.style === style);
+  return [...of("total"), ...of("area").reverse(), ...of("line"), ...of("limit")];
 }
 
 export function dataOf({ seconds, series }: Drawing): uPlot.AlignedData {
@@ -78,6 +79,7 @@ export function dataOf({ seconds, series }: Drawing): uPlot.AlignedData {
 function pen(series: Series, place: number): uPlot.Series {
   const color = themeColor(colorOf(series, place));
   const points = { show: (plot: uPlot) => plot.data[0].length === 1, fill: color };
+  if (series.style === "total") return { fill: `${color}4d`, stroke: color, width: 1.5, points, spanGaps: true };
   if (series.style === "area") return { fill: color, stroke: color, width: 0, points, spanGaps: true };
   return { stroke: color, width: 1.5, dash: series.style === "limit" ? [6, 4] : undefined, points, spanGaps: true };
 }

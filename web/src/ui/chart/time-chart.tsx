@@ -11,13 +11,13 @@ import { type Mark, colorOf } from "./series";
 const FLAG_WIDTH = 24;
 const ALARM_WIDTH = 110;
 
-/** Each value is that under the cursor, or else the last. */
+/** Each value is the last that was read by the time under the cursor, or by the end. */
 function Legend({ drawing, at }: { drawing: Drawing; at: number | undefined }): VNode {
   const { seconds, series, unit } = drawing;
   return (
     <ul class="legend" aria-label="Legend">
       {series.map((one, place) => {
-        const value = at === undefined ? one.values.findLast((known) => known !== null) : one.values[at];
+        const value = one.values.findLast((known, index) => known !== null && index <= (at ?? index));
         return (
           <li key={place} title={one.help ?? one.name}>
             <span class={`swatch ${one.style}`} style={{ color: `var(${colorOf(one, place)})` }} />

@@ -1,0 +1,50 @@
+// The recording of a running process, as every page shows it.
+import "./live.css";
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import { Failure, post } from "../api/client";
+import type { LiveFacts } from "../api/sources";
+import { asSentence } from "../format";
+import { Failed } from "../ui/states";
+import { useSelection } from "./selection";
+
+function SnapshotButton({ live, onRefusal }: { live: LiveFacts; onRefusal: (failure?: Failure) => void }): VNode {
+  // The server tells of a snapshot only at the next look, and a quick one is over by then.
+  const [triedBefore, setTriedBefore] = useState<number>();
+  const isBusy = live.is_taking_snapshot || triedBefore === live.snapshots_tried;
+  const ask = (): void => {
+    if (isBusy) return;
+    setTriedBefore(live.snapshots_tried);
+    onRefusal(undefined);
+    post("snapshot").catch((error: unknown) => {
+      setTriedBefore(undefined);
+      onRefusal(error instanceof Failure ? error : new Failure(String(error), null));
+    });
+  };
+  return (
+    <button class="primary" aria-disabled={isBusy} aria-live="polite" title="Pauses the process briefly" onClick={ask}>
+      {isBusy ? "Taking a snapshot…" : "Take a snapshot"}
+    </button>
+  );
+}
+
+export function LiveBar(): VNode | null {
+  const { live } = useSelection().file;
+  const [refusal, setRefusal] = useState<Failure>();
+  if (!live) return null;
+  const failure = refusal ?? (live.snapshot_failure && new Failure(live.snapshot_failure, null));
+  return (
+    <section class="live" aria-label="Live">
+      <div class={live.ending ? "live-row" : "live-row recording"}>
+        <p aria-live="polite">
+          <strong>{live.ending ? asSentence(live.ending) : "Recording"}</strong>{" "}
+          <span class="muted">
+            {live.ending ? "The recording is kept in" : "to"} <code>{live.file}</code>
+          </span>
+        </p>
+        {!live.ending && <SnapshotButton live={live} onRefusal={setRefusal} />}
+      </div>
+      {failure && <Failed failure={failure} />}
+    </section>
+  );
+}
