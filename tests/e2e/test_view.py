@@ -6,11 +6,14 @@ import json
 import os
 import shutil
 import socket
+from urllib.parse import quote
 
 import pytest
 
-from browser import viewing, walk
-from recordings import recording
+import processes
+from browser import AT_WORK, viewing, walk
+from harness import wait_until
+from recordings import PATIENCE, recording
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +103,18 @@ def test_large_requests_are_refused(server):
     with contextlib.suppress(ConnectionError):
         assert server.send("/api/heap", Padding="x" * 70_000)[0] in (400, 413)
     assert len(server.ask("sources")["sources"]) == 2
+
+
+@pytest.mark.sanitized
+def test_endless_work_blocks_nothing_and_is_given_up(heapwhy, files):
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+    with viewing(heapwhy, files[0]) as server:
+        pid = server.view.process.pid
+        status, body = server.send(f"/api/sql?query={quote(endless)}")
+        assert status == AT_WORK and json.loads(body)["progress"] and len(processes.threads(pid)) > 1
+        assert server.ask("heap", type="Employee")["objects"] == 400
+        wait_until(lambda: processes.threads(pid) == [pid], "the query is given up", PATIENCE)
+        assert server.send(f"/api/sql?query={quote(endless)}")[0] == AT_WORK
 
 
 def test_a_file_that_changes_is_read_again(heapwhy, files, tmp_path):

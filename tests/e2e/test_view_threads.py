@@ -3,7 +3,7 @@
 import functools
 
 from browser import viewing, walk
-from harness import wait_until
+from harness import REPO, wait_until
 from test_threads import HOSTILE, blocking_requests, line_of, start_blocked
 
 
@@ -22,7 +22,7 @@ def test_scenario_b_blocking_threads(heapwhy, start, newest, tmp_path):
     target.stop()
     line = functools.partial(line_of, "webapi/BlockingThreads.cs")
     facts = {"waitAll": line("WaitAll"), "lock": line("lock"), "sleep": line("Sleep"), "owner": owner}
-    with viewing(heapwhy, file) as server:
+    with viewing(heapwhy, file, "--source", REPO) as server:
         walk(server.url, "threads.aStarvedPoolLeadsToTheOwnerOfItsLock", **facts)
 
 

@@ -16,6 +16,9 @@ await drive({
     await expect(gate).toContainText("sleeps");
     await gate.getByRole("link", { name: String(owner), exact: true }).click();
     await expect(boxes).toHaveText([new RegExp(`^1 thread.*Ledger.Post.*BlockingThreads.cs:${sleep}.*sleeps`)]);
+    await page.getByRole("link", { name: `BlockingThreads.cs:${sleep}` }).click();
+    await expect(page.locator("[aria-current=location]")).toContainText("Thread.Sleep");
+    await photograph(page, "threads-source");
     await expect(boxes).not.toContainText("ThreadPoolWorkQueue");
     await page.getByLabel("All frames").check();
     await expect(boxes).toContainText("ThreadPoolWorkQueue.Dispatch");

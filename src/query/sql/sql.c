@@ -3,9 +3,12 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "base/budget_guard.h"
 #include "query/sql/result.h"
 #include "query/sql/storage.h"
 #include "query/sql/table.h"
+
+#define STEPS_BETWEEN_LOOKS 100000
 
 static const struct sql_table *const tables[] = {
 	&sql_objects, &sql_types,  &sql_refs,   &sql_roots,    &sql_strings,
@@ -51,9 +54,19 @@ static int authorise(void *context, int action, const char *first, const char *s
 	}
 }
 
+/** A query need never end. */
+static int is_given_up(void *context)
+{
+	struct sql_data *data = context;
+	if (!data->failure)
+		data->failure = budget_guard_check(budget_guard_current());
+	return data->failure != NULL;
+}
+
 static struct error *open_database(struct sql_data *data, sqlite3 **ret)
 {
 	TRY(sql_storage_open(ret));
+	sqlite3_progress_handler(*ret, STEPS_BETWEEN_LOOKS, is_given_up, data);
 	int status = sql_address_register(*ret);
 	for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
 		status = status ?: sql_table_create(*ret, tables[i], data);

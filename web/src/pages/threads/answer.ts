@@ -2,6 +2,7 @@ import type { Answer } from "../../api/client";
 
 export interface Frame {
   function: string;
+  assembly: string | null;
   file: string | null;
   line: number | null;
   framework: boolean;

@@ -24,7 +24,7 @@ const placeOf = ({ frame }: Line): string => `${frame.function}\n${frame.line ??
 
 /** Outermost first, from the user's first frame on. A run of the framework's frames becomes one, as does a recursion. */
 function fold(frames: Frame[]): Line[] {
-  const outermostOwn = frames.findLastIndex((frame) => !frame.framework);
+  const outermostOwn = frames.findLastIndex((frame) => !frame.framework && frame.assembly !== null);
   const shown = frames.slice(0, outermostOwn + 1 || undefined).reverse();
   const lines: Line[] = [];
   for (const frame of shown) {

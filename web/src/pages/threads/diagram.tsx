@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { formatCount, plural } from "../../format";
 import { linkTo, linkWith } from "../../route";
+import { fileName } from "../../ui/source-view";
 import type { StackGroup } from "./answer";
 import type { Box, Line } from "./boxes";
 import { ThreadLinks } from "./thread-links";
@@ -14,15 +15,14 @@ interface Legend {
 }
 
 function FrameLine({ line: { frame, folded } }: { line: Line }): VNode {
-  const [, outer = "", inner = frame.function] = /^([^<(]*\.)([^.<(]+\.+[^.<(]+.*)$/.exec(frame.function) ?? [];
+  const typeAndMethod = frame.function.replace(/^[^<(]*\.(?=[^.<(]+(<.*)?\.+[^.])/, "");
   return (
     <li class={frame.framework ? "muted" : "own"} title={frame.function}>
-      <span class="outer">{outer}</span>
-      <span class="inner name">{inner}</span>
+      <span class="name">{typeAndMethod}</span>
       {folded > 0 && <span class="muted">{frame.framework ? `+${folded}` : `×${formatCount(folded + 1)}`}</span>}
       {frame.file && (
         <a href={linkWith({ code: frame.file, line: frame.line ?? undefined })}>
-          {frame.file.split(/[/\\]/).at(-1)}:{frame.line}
+          {fileName(frame.file)}:{frame.line}
         </a>
       )}
     </li>

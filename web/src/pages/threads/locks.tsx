@@ -44,7 +44,7 @@ export function Locks({ answer, names }: { answer: ThreadsAnswer; names: Map<num
         owner_thread === null ? "Not known, or ended" : <ThreadLinks ids={[owner_thread]} names={names} />,
     },
     {
-      heading: "The owner",
+      heading: "What the owner does",
       cell: ({ owner_thread }) => <span title={doing(owner_thread)}>{doing(owner_thread)}</span>,
     },
     { heading: "Waiting", cell: (lock) => formatCount(lock.waiters.length), number: (lock) => lock.waiters.length },

@@ -1,8 +1,10 @@
 import "./threads.css";
 import type { VNode } from "preact";
 import { useAnswer } from "../../api/use-answer";
-import { choiceOf, useRoute } from "../../route";
+import { choiceOf, linkWith, useRoute } from "../../route";
+import { Card } from "../../ui/card";
 import { Segments, Toolbar } from "../../ui/controls";
+import { SourceView } from "../../ui/source-view";
 import { Answered, WithSnapshot } from "../../ui/states";
 import type { ThreadsAnswer } from "./answer";
 import { Locks } from "./locks";
@@ -10,6 +12,18 @@ import { Stacks } from "./stacks";
 import { Summary } from "./summary";
 
 const MOST_GROUPS = 500;
+
+function SourceDock({ source }: { source: string }): VNode | null {
+  const { code, line } = useRoute().parameters;
+  if (!code) return null;
+  return (
+    <div class="source-dock">
+      <Card title="Source code" aside={<a href={linkWith({ code: undefined, line: undefined })}>Close</a>}>
+        <SourceView source={source} path={code} line={Number(line)} />
+      </Card>
+    </div>
+  );
+}
 
 function Threads({ source }: { source: string }): VNode {
   const view = choiceOf(useRoute().parameters.view, ["threads", "async"]);
@@ -38,6 +52,7 @@ function Threads({ source }: { source: string }): VNode {
           </>
         )}
       </Answered>
+      <SourceDock source={source} />
     </>
   );
 }
