@@ -3,17 +3,24 @@
 #include "analysis/site_growth.h"
 #include "model/known_waits.h"
 
-#define GENERATED_SERIALIZER "Microsoft.Xml.Serialization.GeneratedAssembly."
-
 static bool stands_for_no_code(const struct frame *frame)
 {
 	return !*frame->assembly && strchr("<[", *frame->function);
 }
 
+/** A trace spells the class of dynamic methods in lower case. */
+static bool is_emitted(const struct frame *frame)
+{
+	static const char *const prefixes[] = { "dynamicClass.", "Microsoft.Xml.Serialization.GeneratedAssembly." };
+	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
+		if (strncmp(frame->function, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
 static bool is_own(const struct frame *frame)
 {
-	return known_frame_is_users(frame) && !stands_for_no_code(frame) &&
-	       strncmp(frame->function, GENERATED_SERIALIZER, strlen(GENERATED_SERIALIZER)) != 0;
+	return known_frame_is_users(frame) && !stands_for_no_code(frame) && !is_emitted(frame);
 }
 
 const char *frame_code_name(const struct frame *frame)

@@ -67,7 +67,8 @@ async function send(key: string, options: RequestInit): Promise<{ status: number
 
 function accept(body: unknown, isLack: boolean): unknown {
   const { error, hint } = body as Partial<Refusal>;
-  if (error !== undefined) throw new Failure(error, hint ?? null, isLack);
+  // In an answer, `error` is that of an estimate.
+  if (typeof error === "string") throw new Failure(error, hint ?? null, isLack);
   return body;
 }
 

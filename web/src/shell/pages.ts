@@ -2,6 +2,8 @@ import type { FunctionComponent } from "preact";
 import { HeapPage } from "../pages/heap/heap-page";
 import { OverviewPage } from "../pages/overview/overview-page";
 import { SqlPage } from "../pages/sql/sql-page";
+import { AllocationsPage } from "../pages/stacks/allocations-page";
+import { CpuPage } from "../pages/stacks/cpu-page";
 import { ThreadsPage } from "../pages/threads/threads-page";
 
 export interface Page {
@@ -17,6 +19,8 @@ export interface Page {
 export const PAGES: [Page, ...Page[]] = [
   { name: "overview", title: "Overview", Component: OverviewPage, showsSnapshot: true },
   { name: "heap", title: "Heap", Component: HeapPage, showsSnapshot: true },
+  { name: "allocations", title: "Allocations", Component: AllocationsPage },
+  { name: "cpu", title: "CPU", Component: CpuPage },
   { name: "threads", title: "Threads", Component: ThreadsPage, showsSnapshot: true },
   { name: "sql", title: "SQL", Component: SqlPage, showsSnapshot: true },
 ];
