@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -142,6 +143,18 @@ def test_ctrl_c_ends_the_recording_and_leaves_the_process(heapwhy, start, newest
     assert f"is in {file.name}" in view.err.text and target.ask("take large 1") == "taken"
     timeline = heapwhy.json("timeline", file)
     assert (timeline["exited"], len(timeline["snapshots"]), timeline["warnings"]) == (False, 1, [])
+
+
+@pytest.mark.slow
+def test_the_page_outlasts_its_recorder(heapwhy, start, newest, tmp_path):
+    target = start("glutton", newest)
+    with viewing(heapwhy, target.pid, "-o", tmp_path / "file") as server:
+        pid = server.view.process.pid
+        (recorder,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        os.kill(int(recorder), signal.SIGKILL)
+        wait_until(lambda: not live_of(server)["is_recording"], "the page is told")
+        assert "recorder" in wait_until(lambda: live_of(server)["ending"], "the recording ends", PATIENCE)
+        assert server.ask("timeline")["out_of_memory"] is None and target.ask("take large 1") == "taken"
 
 
 @pytest.mark.sanitized

@@ -112,6 +112,7 @@ await drive({
     await expect(legend(page, "Memory", /^Limit/)).toHaveText("256.0 MiB");
     const time = chart(page, "Memory").getByText(/^at /);
     await expect(time).not.toHaveText(await time.innerText());
+    await expect(page.getByText("without an end")).toHaveCount(0);
 
     await live.getByRole("button", { name: "Take a snapshot" }).click();
     await expect(live.getByRole("button")).toHaveText("Taking a snapshot…");

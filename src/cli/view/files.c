@@ -139,6 +139,8 @@ static json_t *describe_file(const struct view_files *files, size_t place, struc
 	AUTO(buffer_deinit) struct buffer version = { 0 };
 	view_append_version(&version, argument);
 	AUTO(drop_fd) int fd = open_file_of(argument, &(bool){ false });
+	if (live)
+		json_object_set_new(live, "is_recording", json_boolean(file_is_being_written(fd)));
 	bool is_growing = live ? json_is_null(json_object_get(live, "ending")) : file_is_being_written(fd);
 	json_t *file = json_pack("{so so ss sb s[] s[] so*}", "id", json_sprintf("%zu", place), "name",
 				 json_text(path_file_name(argument)), "version", buffer_text(&version), "is_growing",

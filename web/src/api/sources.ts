@@ -17,7 +17,8 @@ export type StackKind = "managed" | "malloc" | "mmap" | "cpu";
 /** Of the process that `view` itself records. */
 export interface LiveFacts {
   file: string;
-  /** Why the recording is over, once it is. */
+  is_recording: boolean;
+  /** Why the recording is over. If the recorder was killed, that is known only a while later. */
   ending: string | null;
   snapshots_tried: number;
   is_taking_snapshot: boolean;

@@ -35,14 +35,14 @@ export function LiveBar(): VNode | null {
   const failure = refusal ?? (live.snapshot_failure && new Failure(live.snapshot_failure, null));
   return (
     <section class="live" aria-label="Live">
-      <div class={live.ending ? "live-row" : "live-row recording"}>
+      <div class={live.is_recording ? "live-row recording" : "live-row"}>
         <p aria-live="polite">
-          <strong>{live.ending ? asSentence(live.ending) : "Recording"}</strong>{" "}
+          <strong>{live.is_recording ? "Recording" : asSentence(live.ending ?? "the recorder has ended")}</strong>{" "}
           <span class="muted">
-            {live.ending ? "The recording is kept in" : "to"} <code>{live.file}</code>
+            {live.is_recording ? "to" : "The recording is kept in"} <code>{live.file}</code>
           </span>
         </p>
-        {!live.ending && <SnapshotButton live={live} onRefusal={setRefusal} />}
+        {live.is_recording && <SnapshotButton live={live} onRefusal={setRefusal} />}
       </div>
       {failure && <Failed failure={failure} />}
     </section>

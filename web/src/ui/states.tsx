@@ -1,12 +1,16 @@
 // What a page shows in place of an answer, or beside it.
 import "./states.css";
 import type { ComponentChildren, VNode } from "preact";
+import { useContext } from "preact/hooks";
 import type { Answer, Failure } from "../api/client";
 import type { SnapshotFacts } from "../api/sources";
 import type { Asked } from "../api/use-answer";
 import { asSentence } from "../format";
 import { linkWith } from "../route";
-import { useSelection } from "../shell/selection";
+import { SelectionContext, useSelection } from "../shell/selection";
+
+/** No news while the page itself says that it records. */
+const STILL_BEING_MADE = /^the recording stops at .* it is still being made/;
 
 /** Text of the command line, where `this` is a command. */
 export function Prose({ text }: { text: string }): VNode {
@@ -43,10 +47,12 @@ export function Failed({ failure }: { failure: Failure }): VNode {
 }
 
 export function Warnings({ of }: { of: Answer | undefined }): VNode | null {
-  if (!of?.warnings.length) return null;
+  const isLive = useContext(SelectionContext)?.file.live?.is_recording;
+  const warnings = of?.warnings.filter((warning) => !(isLive && STILL_BEING_MADE.test(warning)));
+  if (!warnings?.length) return null;
   return (
     <ul class="notice warnings" aria-label="Warnings">
-      {of.warnings.map((warning) => (
+      {warnings.map((warning) => (
         <li key={warning}>
           <Prose text={asSentence(warning)} />
         </li>
@@ -78,7 +84,7 @@ export function WithSnapshot({ children }: { children: (snapshot: SnapshotFacts)
     </Empty>
   ) : (
     <Empty title="This recording has no snapshot of the heap.">
-      {file.live && !file.live.ending ? (
+      {file.live?.is_recording ? (
         "Take one with the button above."
       ) : (
         <Prose text="Take one with the key s while recording, or record with `--snapshot-every 1m`." />

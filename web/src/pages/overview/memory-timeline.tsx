@@ -9,6 +9,7 @@ import { useSelection } from "../../shell/selection";
 import { Card } from "../../ui/card";
 import type { Mark, Series } from "../../ui/chart/series";
 import { TimeChart } from "../../ui/chart/time-chart";
+import { Empty } from "../../ui/states";
 import type { VitalsAnswer } from "./answers";
 import { Steady } from "./steady";
 
@@ -57,7 +58,7 @@ function deathOf({ out_of_memory: death }: VitalsAnswer): Mark[] {
 }
 
 function Chart({ vitals }: { vitals: VitalsAnswer }): VNode {
-  const { snapshots } = useSelection();
+  const { file, snapshots } = useSelection();
   const drawing = useMemo(
     () => ({
       seconds: secondsOf(vitals),
@@ -66,6 +67,12 @@ function Chart({ vitals }: { vitals: VitalsAnswer }): VNode {
     }),
     [vitals],
   );
+  if (!drawing.series.length)
+    return (
+      <Empty title="There are no sizes of memory here.">
+        {file.stack_kinds.includes("cpu") && <a href={linkTo("cpu")}>Show where the CPU time went</a>}
+      </Empty>
+    );
   const flags = snapshots.flatMap((snapshot): Mark[] => {
     const { id, number, seconds } = snapshot;
     if (typeof seconds !== "number") return [];
@@ -73,7 +80,7 @@ function Chart({ vitals }: { vitals: VitalsAnswer }): VNode {
       { seconds, text: String(number), help: describeSnapshot(snapshot), link: linkTo("heap", { snapshot: id }) },
     ];
   });
-  return <TimeChart label="Memory" unit="bytes" height={270} marks={[...flags, ...deathOf(vitals)]} {...drawing} />;
+  return <TimeChart label="Memory" unit="bytes" height={256} marks={[...flags, ...deathOf(vitals)]} {...drawing} />;
 }
 
 function describe({ peak_resident, gc, gcs, ticks, ticks_merged }: VitalsAnswer): string {
@@ -82,7 +89,7 @@ function describe({ peak_resident, gc, gcs, ticks, ticks_merged }: VitalsAnswer)
     peak_resident && `Peak ${formatBytes(peak_resident)}`,
     gc.count && `${plural(gc.count, "GC")} (${strokes}) paused it for ${formatSeconds(gc.pause_seconds)}`,
     ticks_merged && `each point is the fullest of about ${plural(Math.ceil(ticks_merged / ticks.length), "reading")}`,
-    "drag to narrow every view",
+    "drag a chart to narrow every view",
   ]
     .filter(Boolean)
     .join(" · ");

@@ -25,10 +25,13 @@ function useVerdictVersion(secondsPerPoint: number): string {
 function Basis({ why, older, isAlone }: { why: WhyAnswer; older?: Source; isAlone: boolean }): VNode {
   const { file, range } = useSelection();
   const count = why.snapshots.length;
-  const lacks = why.unavailable.map(({ subject, needs }) => `It takes ${needs} to look for ${subject}.`);
+  const lacks = [...new Set(why.unavailable.map(({ needs }) => needs))].map((lack) => {
+    const subjects = why.unavailable.filter(({ needs }) => needs === lack).map(({ subject }) => subject);
+    return `It takes ${lack} to look for ${subjects.join(", ")}.`;
+  });
   return (
     <div class="basis muted">
-      From {count ? plural(count, "snapshot") : "allocation stacks alone"}
+      From {count ? plural(count, "snapshot") : "a recording without snapshots"}
       {why.window_seconds ? ` over ${formatSeconds(why.window_seconds)}` : ""}
       {range && ", of the whole recording"}
       {older && !isAlone && `, since ${older.name}`}.{" "}
@@ -40,7 +43,7 @@ function Basis({ why, older, isAlone }: { why: WhyAnswer; older?: Source; isAlon
       )}
       {lacks.length > 0 && (
         <details>
-          <summary>Not looked for: {plural(lacks.length, "thing")}</summary>
+          <summary>What could not be looked for</summary>
           {lacks.join(" ")}
         </details>
       )}

@@ -41,7 +41,9 @@ export function heightsOf(all: Series[]): (number | null)[][] {
   let below: number[] = [];
   return all.map(({ values, style }) => {
     if (style !== "area") return style === "limit" ? held(values) : values;
-    below = held(values).map((value, at) => (value ?? 0) + (below[at] ?? 0));
-    return below;
+    const own = held(values);
+    below = own.map((value, at) => (value ?? 0) + (below[at] ?? 0));
+    // What is not yet known must not seem to grow from nothing.
+    return below.map((height, at) => (own[at] === null ? null : height));
   });
 }
