@@ -3,6 +3,7 @@
 #include "base/hash.h"
 
 #define SMALLEST_SHARE 2000 // one part in this many: less than a pixel
+#define FEWEST_AT_TOP 100   // children of the root or the zoom that stay however small, for a list to open
 #define MOST_NODES 2500
 
 /** A place in the profile's stacks, and the cost that passes through it. */
@@ -221,10 +222,11 @@ static void grow(struct builder *builder, struct branch *branch)
 	bool is_on_the_way = node->depth < builder->path.count;
 	if (node->depth == builder->path.count)
 		builder->least = node->total / SMALLEST_SHARE;
+	size_t fewest = node->depth == builder->path.count ? FEWEST_AT_TOP : 0;
 	for (size_t i = children.count; i--;) {
 		struct branch *child = &children.items[i];
 		if (is_on_the_way ? child->function != builder->path.items[node->depth]
-				  : child->node.total < builder->least) {
+				  : child->node.total < builder->least && i >= fewest) {
 			leave_out(node, &child->node);
 			cursor_vec_deinit(&child->cursors);
 			continue;

@@ -3,9 +3,10 @@
 #include "analysis/site_growth.h"
 #include "model/known_waits.h"
 
+/** Such as <untracked>, [heap], or a library for the memory of its own image. */
 static bool stands_for_no_code(const struct frame *frame)
 {
-	return !*frame->assembly && strchr("<[", *frame->function);
+	return !*frame->assembly && (frame->in_framework || strchr("<[", *frame->function));
 }
 
 /** A trace spells the class of dynamic methods in lower case. */

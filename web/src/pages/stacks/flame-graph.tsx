@@ -51,6 +51,7 @@ export function FlameGraph(props: { question: Question; zoomed: CallNode; hottes
   const frame = useRef<HTMLDivElement>(null);
   const newest = useRef(question);
   newest.current = question;
+  const drawn = useRef<string | undefined>(undefined);
   const [width, setWidth] = useState(0);
   const [pointed, setPointed] = useState<CallNode>();
 
@@ -61,13 +62,17 @@ export function FlameGraph(props: { question: Question; zoomed: CallNode; hottes
   }, []);
   useLayoutEffect(() => {
     if (!frame.current || !width) return;
+    const { scrollTop } = frame.current;
     setPointed(undefined);
     drawFlame(frame.current, zoomed, width, {
       describe: (node) => `${node.frame?.function ?? "All"}\n${describeCost(node, newest.current)}`,
       onPoint: setPointed,
       onChoose: zoomTo,
     });
-    bringIntoView(frame.current, hottest);
+    // A recording that grows is drawn again and again.
+    frame.current.scrollTop = drawn.current === zoomed.id ? scrollTop : 0;
+    if (drawn.current !== zoomed.id) bringIntoView(frame.current, hottest);
+    drawn.current = zoomed.id;
   }, [zoomed, hottest, width]);
   useLayoutEffect(() => {
     if (!frame.current) return;

@@ -15,6 +15,7 @@ export const CODE_TITLES: Record<Code, string> = {
 const MEANINGS: Partial<Record<string, string>> = {
   "<unresolved>": "An address without a name, as in a library without symbols",
   "<untracked>": "Memory whose allocation was not seen, as it came before the recording or past the hooks",
+  "[heap]": "What the C library took with sbrk, to hand out with malloc",
   "<truncated>": "The outer callers of a very deep stack, which were not kept",
   "<framework only>": "Stacks without a frame of your code",
 };

@@ -1,10 +1,11 @@
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
+import { isReport } from "../../api/client";
 import { formatShare } from "../../format";
 import { linkWith, useRoute } from "../../route";
 import { useSelection } from "../../shell/selection";
 import { SourceView } from "../../ui/source-view";
-import { Answered, Empty } from "../../ui/states";
+import { Empty, Failed, Loading, Warnings } from "../../ui/states";
 import { Table } from "../../ui/table";
 import { type Costs, type Frame, type FunctionRow, type FunctionsAnswer, costsOf } from "./answers";
 import { costColumns } from "./columns";
@@ -68,7 +69,7 @@ function Focus({ question, row }: { question: Question; row: FunctionRow }): VNo
       <span>
         {format(total)} {formatError(error)}
         <span class="muted">
-          , {formatShare(total, question.total)} of all, {format(self)} in itself
+          , {formatShare(total, question.total)} of all{self > 0 && `, ${format(self)} in itself`}
         </span>
       </span>
     </h3>
@@ -81,35 +82,25 @@ export function FunctionView({ question }: { question: Question }): VNode {
   const parameters = { ...question.parameters, view: "callers", function: name, assembly: name && assembly };
   const asked = useStacks<FunctionsAnswer>(topList(parameters));
   useEffect(() => scrollTo(0, 0), [name]);
-  if (name && asked.failure?.isLack && !asked.failure.message.includes("report")) {
+  if (name && asked.failure?.isLack && !isReport) {
     return (
       <Empty title={`No stack with this cost has ${name}.`}>
         Choose another cost, or <a href={linkWith(OF_ONE_VIEW)}>see all functions</a>.
       </Empty>
     );
   }
+  if (asked.failure) return <Failed failure={asked.failure} />;
+  if (!asked.answer) return <Loading text={asked.progress} />;
+  const { rows, rows_omitted: omitted, lines = [], warnings } = asked.answer;
+  const focus = rows.find(({ role }) => role === "function");
   return (
-    <Answered
-      to={{
-        ...asked,
-        answer: asked.answer && {
-          ...asked.answer,
-          warnings: asked.answer.warnings.filter((text) => text.includes("functions match")),
-        },
-      }}
-    >
-      {({ rows, rows_omitted: omitted, lines = [] }) => {
-        const focus = rows.find(({ role }) => role === "function");
-        return (
-          <>
-            <Neighbours question={question} rows={rows} role="caller" />
-            {focus && <Focus question={question} row={focus} />}
-            <Lines question={question} lines={lines} />
-            <Neighbours question={question} rows={rows} role="callee" />
-            {omitted && <p class="muted">{omitted} smaller callers or callees are left out.</p>}
-          </>
-        );
-      }}
-    </Answered>
+    <>
+      <Warnings of={{ warnings: warnings.filter((warning) => !question.warnings.includes(warning)) }} />
+      <Neighbours question={question} rows={rows} role="caller" />
+      {focus && <Focus question={question} row={focus} />}
+      <Lines question={question} lines={lines} />
+      <Neighbours question={question} rows={rows} role="callee" />
+      {omitted && <p class="muted">{omitted} smaller callers or callees are left out.</p>}
+    </>
   );
 }

@@ -7,7 +7,7 @@ import type { Series } from "../../ui/chart/series";
 import { TimeChart } from "../../ui/chart/time-chart";
 import { Segments, Toolbar } from "../../ui/controls";
 import { Failed, Loading } from "../../ui/states";
-import { type Question, linkToFunction } from "./question";
+import { type Question, linkToFunction, useVersion } from "./question";
 
 const SERIES_SHOWN = 8;
 const OTHERS = "<others>";
@@ -24,7 +24,7 @@ export function OverTime({ question: { kind, parameters } }: { question: Questio
   const { file, range } = useSelection();
   const by = choiceOf(useRoute().parameters.by, kind === "managed" ? ["function", "type"] : ["function"]);
   const request = { source: file.id, kind, by, top: SERIES_SHOWN, ...rangeParameters(range) };
-  const { answer, failure, progress } = useAnswer<TimelineAnswer>("timeline", request, file.version);
+  const { answer, failure, progress } = useAnswer<TimelineAnswer>("timeline", request, useVersion());
   if (failure) return <Failed failure={failure} />;
   return (
     <>

@@ -37,7 +37,8 @@ export function Profile({ kind, children }: { kind: StackKind; children: Compone
   const usual = useStacks<FunctionsAnswer>(isOfTime ? null : topList(subject)).answer;
   const { answer, failure, progress } = useStacks<FunctionsAnswer>(topList(parameters));
   const cost = COSTS[kind].find(({ name }) => name === (wanted ?? usual?.cost ?? answer?.cost ?? (isOfTime && "cpu")));
-  const question = answer && cost && { kind, cost, parameters, total: totalOf(answer, cost) ?? 0 };
+  const question = answer &&
+    cost && { kind, cost, parameters, warnings: answer.warnings, total: totalOf(answer, cost) ?? 0 };
   return (
     <>
       <section class="card" aria-label="What is counted">

@@ -4,16 +4,20 @@ import type { StackKind } from "../../api/sources";
 import { type Asked, useAnswer } from "../../api/use-answer";
 import { linkWith } from "../../route";
 import { useSelection } from "../../shell/selection";
+import { usePace } from "../overview/use-pace";
 import type { Frame, Summary } from "./answers";
 import type { Cost } from "./costs";
 
-export const MOST_ROWS = 200;
+const MOST_ROWS = 200;
+const SECONDS_BETWEEN_READINGS = 10;
 
 export interface Question {
   kind: StackKind;
   cost: Cost;
   /** What shares are of. */
   total: number;
+  /** Those that the page shows already. */
+  warnings: string[];
   /** Of every request. Defaults are left out, so that a report has few to store. */
   parameters: Parameters;
 }
@@ -27,8 +31,14 @@ export const OF_ONE_VIEW = {
   line: undefined,
 };
 
+/** A recording that grows is read whole for each new version. */
+export function useVersion(): string {
+  const { file } = useSelection();
+  return usePace(file.version, file.is_growing ? SECONDS_BETWEEN_READINGS : 0);
+}
+
 export function useStacks<T extends Summary>(parameters: Parameters | null): Asked<T> {
-  return useAnswer<T>("stacks", parameters, useSelection().file.version);
+  return useAnswer<T>("stacks", parameters, useVersion());
 }
 
 /** For what refines an answer that is already there, and which a report does not store. */

@@ -1,13 +1,17 @@
 import type { VNode } from "preact";
 import { ask, isReport, keyOf } from "../../api/client";
 import { plural } from "../../format";
+import { useRoute } from "../../route";
+import { matches } from "../../ui/controls";
 import type { Children } from "../../ui/tree-lines";
 import { TreeTable } from "../../ui/tree-table";
 import type { FlameAnswer } from "./answers";
 import { costColumns } from "./columns";
 import { FrameName } from "./frame-name";
 import type { Question } from "./question";
-import { type CallNode, type CallTree, treeOf } from "./tree";
+import { type CallNode, type CallTree, pathTo, treeOf } from "./tree";
+
+const MATCHES_OPENED = 10;
 
 /** A row without a frame stands for the children of its parent that were too small to send. */
 function restOf(parent: CallNode, canOpen: boolean): CallNode[] {
@@ -17,6 +21,7 @@ function restOf(parent: CallNode, canOpen: boolean): CallNode[] {
 }
 
 export function TreeView({ question, whole, view }: { question: Question; whole: CallTree; view: string }): VNode {
+  const search = useRoute().parameters.search?.trim();
   const isTopDown = view === "flame";
   const childrenOf = (node: CallNode): Children<CallNode> => {
     const { parent } = node;
@@ -30,9 +35,18 @@ export function TreeView({ question, whole, view }: { question: Question; whole:
     };
   };
   const [root, first] = whole.nodes;
-  const open = new Set(isTopDown ? whole.hotPath.slice(0, -1) : [first]);
-  const name = ({ frame, omitted }: CallNode): VNode =>
-    frame ? <FrameName frame={frame} /> : <span class="muted">{plural(omitted, "smaller function")}</span>;
+  const isMatch = ({ frame }: CallNode): boolean => !!search && !!frame && matches(frame.function, search);
+  const found = whole.nodes
+    .filter(isMatch)
+    .sort((a, b) => b.total - a.total)
+    .slice(0, MATCHES_OPENED);
+  const usual = isTopDown ? whole.hotPath.slice(0, -1) : [first];
+  const open = new Set(found.length ? found.flatMap((node) => pathTo(node.parent)) : usual);
+  const name = (node: CallNode): VNode => {
+    if (!node.frame) return <span class="muted">{plural(node.omitted, "smaller function")}</span>;
+    const link = <FrameName frame={node.frame} />;
+    return isMatch(node) ? <mark class="found">{link}</mark> : link;
+  };
   return (
     <TreeTable
       key={keyOf(view, question.parameters)}
