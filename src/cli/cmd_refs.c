@@ -5,7 +5,8 @@ static struct error *run(const struct arguments *arguments)
 {
 	if (arguments->depth > REFS_MAX_DEPTH)
 		return error_usage("--depth is at most %d", REFS_MAX_DEPTH);
-	struct refs_question question = { arguments->type, arguments->incoming, arguments->depth, arguments->top };
+	struct refs_question question = { arguments->type, arguments->incoming, arguments->depth, arguments->top,
+					  arguments->through };
 
 	AUTO(input_deinit) struct input baseline = { 0 }, input = { 0 };
 	if (arguments->baseline)
@@ -22,7 +23,7 @@ const struct command refs_command = {
 	.summary = "Show which types refer to which, as a tree",
 	.details = "With --type the tree goes two levels down, not counting arrays and collections; without it, one.\n"
 		   "--top applies to each level.\n",
-	.options = "type incoming depth baseline" OPTIONS_TABLE OPTIONS_CAPTURE,
+	.options = "type incoming depth through baseline" OPTIONS_TABLE OPTIONS_CAPTURE,
 	.most_operands = 1,
 	.run = run,
 };

@@ -47,7 +47,7 @@ struct arguments {
 	bool json, csv;
 	uint64_t top; // 0 is all rows
 	const char *output, *format;
-	const char *type, *baseline, *by, *sort, *only;
+	const char *type, *baseline, *by, *sort, *only, *through;
 	bool dead, incoming, show_values;
 	uint64_t depth;
 	int64_t duration;

@@ -22,6 +22,7 @@ static const struct option_row option_rows[] = {
 	{ "dead", NULL, OPTION_FLAG, AT(dead), "the unreachable objects instead of the live ones", 0 },
 	{ "incoming", NULL, OPTION_FLAG, AT(incoming), "follow references backwards, towards the roots", 0 },
 	{ "depth", "N", OPTION_COUNT, AT(depth), "how many levels of the tree", 0 },
+	{ "through", "NAMES", OPTION_TEXT, AT(through), "open only this branch: its rows' names, one on each line", 0 },
 	{ "baseline", "SOURCE", OPTION_TEXT, AT(baseline), "an earlier snapshot to compare with", 0 },
 	{ "only", "WHICH", OPTION_TEXT, AT(only), "only new, survived or dead objects; needs object identity", 0 },
 	{ "duration", "D", OPTION_DURATION, AT(duration), "how long to watch a live target", 0 },

@@ -5,12 +5,25 @@
 #define MOST_LOOP_FIELDS 3
 #define MOST_FRAMEWORK_LINES 5
 
+static json_t *step_as_json(const struct path_step *step)
+{
+	static const char *const folds[] = {
+		[STEP_INSIDE] = "inside",
+		[STEP_LOOP] = "loop",
+		[STEP_INSIDE_DETOUR] = "detour",
+	};
+	AUTO(buffer_deinit) struct buffer method = { 0 };
+	const char *call = known_describe_call(step->type, &method) ? buffer_text(&method) : NULL;
+	return json_pack("{s:o, s:o, s:b, s:o, s:b, s:o}", "type", json_text(step->type), "field",
+			 json_text(step->field), "folded", step->kind != STEP_PLAIN, "fold",
+			 json_text(folds[step->kind]), "is_users", step->is_users, "call", json_text(call));
+}
+
 json_t *path_as_json(const struct path *path)
 {
 	json_t *steps = json_array();
 	VEC_FOR_EACH (step, &path->steps)
-		json_array_append_new(steps, json_pack("{s:o, s:o, s:b}", "type", json_text(step->type), "field",
-						       json_text(step->field), "folded", step->kind != STEP_PLAIN));
+		json_array_append_new(steps, step_as_json(step));
 	return json_pack("{s:I, s:I, s:o, s:o}", "count", (json_int_t)path->count, "bytes", (json_int_t)path->bytes,
 			 "root", json_text(path->root), "steps", steps);
 }

@@ -43,6 +43,7 @@ struct tree {
 	struct string_pool names;
 	uint32_t trail[WALK_MAX_DEPTH + 1]; // the names above the current row
 	int64_t top_change;                 // of the current top row, without its sign
+	const char *through;                // the part of the question's branch that lies below, or NULL
 	struct row_vec rows;
 };
 
@@ -172,7 +173,7 @@ static struct error *expand(struct tree *tree, const struct fork *fork, const st
 }
 
 static struct error *add_row(struct tree *tree, const struct fork *fork, const struct pair *pair, unsigned depth,
-			     unsigned levels_left)
+			     unsigned levels_left, bool is_on_the_way)
 {
 	if (tree->rows.count == MOST_ROWS)
 		return error_hint(error_unsupported("the tree has more than %s rows", text_count(MOST_ROWS).text),
@@ -192,13 +193,30 @@ static struct error *add_row(struct tree *tree, const struct fork *fork, const s
 	for (unsigned above = 0; above < depth; above++)
 		row->repeats |= tree->trail[above] == branch->name;
 	tree->trail[depth] = branch->name;
-	if (depth && !(tree->question->type && is_storage(snapshot, branch)))
+	if (depth && !is_on_the_way && !(tree->question->type && is_storage(snapshot, branch)))
 		levels_left--;
 	if (!depth)
 		tree->top_change = llabs(pair->change);
-	if (row->repeats || !levels_left || depth == WALK_MAX_DEPTH || is_minor(tree, pair))
+	if (row->repeats || !levels_left || depth == WALK_MAX_DEPTH || (!is_on_the_way && is_minor(tree, pair)))
 		return NULL;
 	return expand(tree, fork, pair, levels_left);
+}
+
+/** Adds the row that is next on the question's branch, if there is one. */
+static struct error *follow(struct tree *tree, const struct fork *fork, const struct pair_vec *pairs, unsigned depth,
+			    unsigned levels_left)
+{
+	const char *names = tree->through;
+	VEC_FOR_EACH (pair, pairs) {
+		// Not split at newlines, since a name may have one.
+		size_t length = strlen(pair->name);
+		if (strncmp(names, pair->name, length) != 0 || (names[length] && names[length] != '\n'))
+			continue;
+		tree->through = names[length] ? names + length + 1 : NULL;
+		return add_row(tree, fork, pair, depth, levels_left, true);
+	}
+	return error_hint(error_usage("--through names no row at depth %u", depth),
+			  "Give full names, as --json has them.");
 }
 
 /** It recurses, through expand(), by the depth of the tree and never of the heap. */
@@ -206,6 +224,8 @@ static struct error *add_rows(struct tree *tree, const struct fork *fork, unsign
 			      size_t *omitted)
 {
 	AUTO(pair_vec_deinit) struct pair_vec pairs = pair_up(tree, fork);
+	if (tree->through)
+		return follow(tree, fork, &pairs, depth, levels_left);
 	size_t shown = 0;
 	VEC_FOR_EACH (pair, &pairs) {
 		// Towards the roots, what has not changed explains no change. Away from them, one collection can hold
@@ -215,7 +235,7 @@ static struct error *add_rows(struct tree *tree, const struct fork *fork, unsign
 		if (tree->question->top && shown++ >= tree->question->top)
 			++*omitted;
 		else
-			TRY(add_row(tree, fork, pair, depth, levels_left));
+			TRY(add_row(tree, fork, pair, depth, levels_left, false));
 	}
 	return NULL;
 }
@@ -337,7 +357,7 @@ static void explain(const struct tree *tree, const struct subject *baseline)
 struct error *query_refs(const struct subject *subject, const struct subject *baseline,
 			 const struct refs_question *question, struct answer *answer)
 {
-	AUTO(tree_deinit) struct tree tree = { .question = question, .answer = answer };
+	AUTO(tree_deinit) struct tree tree = { .question = question, .answer = answer, .through = question->through };
 	AUTO(fork_deinit) struct fork tops = { 0 };
 	TRY(start(&tree, subject, baseline, &tops));
 	size_t omitted = 0;

@@ -11,6 +11,7 @@ struct refs_question {
 	bool incoming;
 	unsigned depth; // levels below the top, not counting arrays and the insides of collections; 0 is the default
 	size_t top;     // for each level
+	const char *through; // a name on each line: only the rows on that way down, and `depth` levels below it
 };
 
 /** @baseline may be NULL. */

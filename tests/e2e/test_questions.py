@@ -245,6 +245,15 @@ def test_a_redacted_snapshot_has_counters_but_no_values(heapwhy, start, newest, 
 
 
 @pytest.mark.sanitized
+def test_refs_opens_one_branch(heapwhy, staff):
+    _, file = staff
+    branch = ["Staffing.Employee", "Staffing.PersonName"]
+    rows = heapwhy.json("refs", file, "--through", "\n".join(branch))["rows"]
+    assert [(row["depth"], row["name"]) for row in rows] == list(enumerate([*branch, "System.String"]))
+    assert rows[-1]["count"] == 1200
+    assert "no row at depth 1" in heapwhy.run("refs", file, "--through", "Staffing.Employee\nStaffing", status=2).stderr
+
+
 def test_hostile_names_stay_text(heapwhy, hostile):
     listed = heapwhy.json("objects", hostile, "--type", "*Evil")["rows"]
     assert {row["type"] for row in listed} == {f"{EVIL_NAMESPACE}.{name}" for name in EVIL_TYPES.values()}

@@ -98,7 +98,8 @@ def test_abandoned_delays_are_in_the_timer_queue(answers):
         ("System.Threading.TimerQueue[]", "[]"),
         ("System.Threading.Tasks.Task+DelayPromise", None),
     ]
-    assert {"type": "System.Threading.TimerQueueTimer", "field": "_next", "folded": True} in finding["path"]["steps"]
+    folded = [(step["type"], step["field"]) for step in finding["path"]["steps"] if step["folded"]]
+    assert ("System.Threading.TimerQueueTimer", "_next") in folded
     assert "Task.WhenAny" in finding["advice"]
 
 

@@ -33,7 +33,7 @@ static const struct route routes[] = {
 
 	{ &heap_command, .options = "top by type dead sort" },
 	{ &paths_command, .options = "top type" },
-	{ &refs_command, .options = "top type incoming depth" },
+	{ &refs_command, .options = "top type incoming depth through" },
 	{ &objects_command, .options = "top type only show-values" },
 	{ &object_command, .options = "top show-values", .operand = "address" },
 	{ &diff_command, .options = "top by type only kind from to", .baseline_is_first = true },

@@ -1,7 +1,7 @@
 // Asks the server, or in an exported report the answers that were stored in it.
 
-/** What is undefined, false or empty is left out. */
-export type Parameters = Record<string, string | number | boolean | undefined>;
+/** What is undefined, false or empty is left out. A list repeats its name. */
+export type Parameters = Record<string, string | number | boolean | string[] | undefined>;
 
 /** What every answer has. */
 export interface Answer {
@@ -37,8 +37,9 @@ export const isReport = stored !== undefined;
 
 export function queryOf(parameters: Parameters): string {
   const pairs = Object.entries(parameters)
+    .flatMap(([name, value]) => (Array.isArray(value) ? value.toSorted() : [value]).map((one) => [name, one] as const))
     .filter(([, value]) => value !== undefined && value !== false && value !== "")
-    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .sort(([a], [b]) => Number(a > b) - Number(a < b))
     .map(([name, value]) => `${name}=${encodeURIComponent(value === true ? 1 : (value ?? ""))}`);
   return pairs.length ? `?${pairs.join("&")}` : "";
 }
