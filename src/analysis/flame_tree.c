@@ -225,8 +225,9 @@ static void grow(struct builder *builder, struct branch *branch)
 	size_t fewest = node->depth == builder->path.count ? FEWEST_AT_TOP : 0;
 	for (size_t i = children.count; i--;) {
 		struct branch *child = &children.items[i];
+		child->node.is_hot = node->is_hot && (is_on_the_way || (!i && child->node.total > node->self));
 		if (is_on_the_way ? child->function != builder->path.items[node->depth]
-				  : child->node.total < builder->least && i >= fewest) {
+				  : child->node.total < builder->least && i >= fewest && !child->node.is_hot) {
 			leave_out(node, &child->node);
 			cursor_vec_deinit(&child->cursors);
 			continue;
@@ -234,7 +235,6 @@ static void grow(struct builder *builder, struct branch *branch)
 		child->node.id = child_id(builder, node->id, child->function);
 		child->node.parent = (uint32_t)builder->nodes.count;
 		child->node.depth = node->depth + 1;
-		child->node.is_hot = node->is_hot && (is_on_the_way || (!i && child->node.total > node->self));
 		branch_vec_push(&builder->pending, *child);
 	}
 	flame_node_vec_push(&builder->nodes, *node);
@@ -252,7 +252,7 @@ static uint64_t least_to_stay(const struct flame_node_vec *nodes, size_t path_le
 	return totals.items[totals.count - MOST_NODES - path_length];
 }
 
-/** Of nodes that have just that total, the first stay. */
+/** Of nodes that have just that total, the first stay. So does the hot path. */
 static void keep_costliest(const struct builder *builder, struct flame_node_vec *kept)
 {
 	const struct flame_node_vec *nodes = &builder->nodes;
@@ -265,9 +265,10 @@ static void keep_costliest(const struct builder *builder, struct flame_node_vec 
 	for (size_t i = 0; i < nodes->count; i++) {
 		struct flame_node node = nodes->items[i];
 		node.parent = places[node.parent];
-		bool stays = node.parent != UINT32_MAX && (node.total > least || (node.total == least && room));
+		bool stays = node.parent != UINT32_MAX &&
+			     (node.is_hot || node.total > least || (node.total == least && room));
 		places[i] = stays ? (uint32_t)kept->count : UINT32_MAX;
-		room -= stays && node.total == least;
+		room -= stays && node.total == least && room;
 		if (stays)
 			flame_node_vec_push(kept, node);
 		else if (node.parent != UINT32_MAX)

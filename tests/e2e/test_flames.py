@@ -63,7 +63,7 @@ def test_a_flame_is_the_large_part_of_its_tree(heapwhy, bushy, flame, tree):
         return nodes
 
     nodes = check()
-    assert len(nodes) == 2499 < len(whole)
+    assert 2499 <= len(nodes) < 2499 + 14 < len(whole)
     assert min(node["total"] for node in nodes.values()) >= max(
         whole[path]["total_seconds"] for path in whole.keys() - nodes
     )
@@ -71,6 +71,13 @@ def test_a_flame_is_the_large_part_of_its_tree(heapwhy, bushy, flame, tree):
     finer = check("--zoom", nodes[zoom]["id"])
     assert finer[zoom]["id"] == nodes[zoom]["id"]
     assert finer.keys() == {zoom[:1], zoom[:2], *(path for path in whole if path[:3] == zoom)}
+
+
+def test_the_hot_path_is_whole_however_thin(heapwhy, bushy):
+    answer = heapwhy.json("stacks", bushy, "--wall", "--view", "flame")
+    hot_path = heapwhy.json("stacks", bushy, "--wall")["hot_path"]
+    end = answer["nodes"][answer["hot_path_end"]]
+    assert (end["depth"], end["total"]) == (len(hot_path), hot_path[-1]["total_seconds"])
 
 
 def test_a_flame_has_the_hot_path_and_ids_that_hold_for_any_cost(heapwhy, shop):

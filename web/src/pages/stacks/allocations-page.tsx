@@ -12,7 +12,11 @@ const KINDS = ["managed", "malloc", "mmap"] as const;
 export function AllocationsPage(): VNode {
   const { file } = useSelection();
   const wanted = useRoute().parameters.kind;
-  const [first, ...others] = KINDS.filter((kind) => file.stack_kinds.includes(kind));
+  // A snapshot that was taken out of a recording may still have the stacks of its live objects.
+  const isLoneSnapshot = file.kind === "recording" && !file.has_timeline;
+  const [first, ...others] = KINDS.filter(
+    (kind) => file.stack_kinds.includes(kind) || (isLoneSnapshot && kind === "managed"),
+  );
   if (!first) {
     const advice = "`heapwhy run` and `heapwhy attach` record them.";
     return <NoStacks title="This file has no allocation stacks." advice={advice} kinds={KINDS} />;

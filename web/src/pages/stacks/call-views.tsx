@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { choiceOf, useRoute } from "../../route";
+import { useSelection } from "../../shell/selection";
 import { SearchBox, Segments, Toolbar } from "../../ui/controls";
 import { Failed, Loading } from "../../ui/states";
 import type { FlameAnswer } from "./answers";
@@ -39,9 +40,10 @@ function OfTree({ question, shown }: { question: Question; shown: View }): VNode
 
 export function CallViews({ question }: { question: Question }): VNode {
   const { parameters } = useRoute();
+  const { file } = useSelection();
   const { kind } = question;
   const offered = (Object.keys(TITLES) as View[]).filter(
-    (view) => (view !== "time" || kind !== "cpu") && (view !== "types" || kind === "managed"),
+    (view) => (view !== "time" || (kind !== "cpu" && file.has_timeline)) && (view !== "types" || kind === "managed"),
   );
   const shown = parameters.function ? "callers" : choiceOf(parameters.view, ["flame", ...offered]);
   const Own = { callers: FunctionView, time: OverTime, types: TypesView }[shown as string];

@@ -11,7 +11,7 @@ function circumstances({ cost, total }: Question, answer: Summary): string {
       cost.name === "cpu" && !answer.estimated && duration ? `: ${(total / duration).toFixed(2)} cores` : "";
     return `in ${formatSeconds(duration)}${cores}. The trace has ${plural(samples, "sample")}`;
   }
-  if (cost.name === "live" && answer.live_from === "snapshot") return "in the last snapshot, without garbage";
+  if (cost.name === "live" && answer.live_from === "snapshot") return "in the snapshot, without garbage";
   if (cost.name.startsWith("peak") && typeof peak === "number") return `by ${formatSeconds(peak)}. ${cost.help}`;
   return `· ${cost.help}`;
 }
@@ -21,7 +21,7 @@ export function Headline({ question, answer }: { question: Question; answer: Sum
   return (
     <p aria-label="Total">
       <strong>
-        {cost.title}: {answer.estimated && total > 0 && "an estimated "}
+        {cost.title}: {answer.estimated && "an estimated "}
         {cost.format(total)} {formatError(answer.error)}
       </strong>{" "}
       <span class="muted">{circumstances(question, answer)}.</span>

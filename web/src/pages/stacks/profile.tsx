@@ -57,7 +57,10 @@ export function Profile({ kind, children }: { kind: StackKind; children: Compone
         {question && <Headline question={question} answer={answer} />}
         <Warnings of={answer} />
         {question?.total === 0 && (
-          <Empty title="No stack has any of this cost.">Choose another cost{range && ", or a longer time"}.</Empty>
+          <Empty title={`No ${answer?.estimated ? "sample" : "stack"} has any of this cost.`}>
+            {answer?.estimated && "A small amount can fall between samples. "}
+            Choose another cost{range && ", or a longer time"}.
+          </Empty>
         )}
       </section>
       {!!question?.total && answer && (

@@ -12,8 +12,8 @@ import { type Question, topList, useFinerStacks } from "./question";
 
 /** `usual` has the costliest functions by their own cost. The server searches and sorts all of them. */
 export function TopFunctions({ question, usual }: { question: Question; usual: FunctionsAnswer }): VNode {
-  const { search: typed, sort: column = "" } = useRoute().parameters;
-  const search = typed?.trim();
+  const { search: typed, sort: column = "", view } = useRoute().parameters;
+  const search = view === "types" ? undefined : typed?.trim();
   const sort = /Total|Share/.test(column) ? "total" : undefined;
   const finer = useFinerStacks<FunctionsAnswer>(
     search || sort ? topList({ ...question.parameters, search, sort }) : null,
