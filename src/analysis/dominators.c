@@ -68,10 +68,11 @@ static struct error *sum_sizes(struct dominator_tree *tree, const struct snapsho
 	return NULL;
 }
 
-struct error *dominator_tree_init(struct dominator_tree *tree, const struct snapshot *snapshot)
+static struct error *build(void *value, const struct snapshot *snapshot, const void *argument)
 {
+	(void)argument;
+	struct dominator_tree *tree = value;
 	uint32_t node_count = snapshot->graph.node_count;
-	*tree = (struct dominator_tree){ 0 };
 	TRY(BIG_ARRAY_CREATE(&tree->node, node_count + 1));
 	TRY(BIG_ARRAY_CREATE(&tree->end, node_count + 1));
 
@@ -83,12 +84,26 @@ struct error *dominator_tree_init(struct dominator_tree *tree, const struct snap
 	return sum_sizes(tree, snapshot);
 }
 
-void dominator_tree_deinit(struct dominator_tree *tree)
+static void release(void *value)
 {
+	struct dominator_tree *tree = value;
 	big_array_destroy(tree->node);
 	big_array_destroy(tree->end);
 	big_array_destroy(tree->bytes_before);
-	*tree = (struct dominator_tree){ 0 };
+}
+
+static const struct derivation derivation = {
+	"Finding what each object retains", sizeof(struct dominator_tree), 0, build, release,
+};
+
+struct error *dominator_tree_init(struct dominator_tree *tree, const struct snapshot *snapshot)
+{
+	return derived_init(tree, &derivation, snapshot, 0, NULL);
+}
+
+void dominator_tree_deinit(struct dominator_tree *tree)
+{
+	derived_deinit(tree, &derivation);
 }
 
 uint32_t dominator_tree_find(const struct dominator_tree *tree, uint32_t node)

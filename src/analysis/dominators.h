@@ -9,6 +9,7 @@
 #include "model/snapshot.h"
 
 struct dominator_tree {
+	struct memo_entry *loan;
 	uint32_t count; // of positions: the live objects, and one more
 
 	// By position.

@@ -1,39 +1,19 @@
 // The objects of a snapshot, counted in groups. Every object is in one group, so counts and bytes add up.
 #pragma once
 
-#include "model/snapshot.h"
-
-enum group_by {
-	GROUP_BY_TYPE,
-	GROUP_BY_NAMESPACE,
-	GROUP_BY_ASSEMBLY,
-	GROUP_BY_GENERATION,
-	// The type of the nearest dominator that the user's code defines, passing over arrays and objects of the same
-	// type. Where there is none, the root that explains the outermost dominator best.
-	GROUP_BY_DOMINATOR,
-	GROUP_BY_ROOT, // the name of the root that explains it best: see spanning_tree.h
-	GROUP_BY_COUNT,
-};
-
-/** As --by spells them. */
-extern const char *const group_by_names[GROUP_BY_COUNT];
+#include "analysis/grouping.h"
 
 struct group_request {
 	enum group_by by;
-	const bool *types;      // by type index: which objects count; NULL is all
-	bool dead;              // the unreachable objects. They have no dominator, no root and no retained size
-	bool with_retained;     // this costs a dominator tree
-	const uint64_t *marked; // a bitset by node, or NULL: these are also counted apart
+	const bool *types;       // by type index: which objects count; NULL is all
+	bool dead;               // the unreachable objects. They have no dominator, no root and no retained size
+	bool with_retained;      // this costs a dominator tree
+	const uint64_t *marked;  // a bitset by node, or NULL: these are also counted apart
+	const uint64_t *members; // in place of `types`: see members.h
 };
 
 /** A usage error if no snapshot could answer @request. groups_init() checks this too. */
 MUST_USE struct error *group_request_check(const struct group_request *request);
-
-/** The graph_parts that grouping @by needs. */
-static inline unsigned group_by_parts(enum group_by by)
-{
-	return by == GROUP_BY_ROOT || by == GROUP_BY_DOMINATOR ? PART_SLOTS : 0;
-}
 
 struct group {
 	const char *name;
@@ -46,6 +26,7 @@ DEFINE_VEC(group_vec, struct group);
 
 /** It does not depend on the snapshot once it is built. */
 struct groups {
+	struct memo_entry *loan; // private
 	struct string_pool names;
 	struct group_vec list;           // in no particular order; none is empty
 	uint64_t count, bytes;           // of all groups

@@ -1,7 +1,7 @@
 // Paths from roots to objects, merged and folded as in holders.h, in a form to show.
 #pragma once
 
-#include "analysis/census.h"
+#include "analysis/path_index.h"
 
 enum step_kind {
 	STEP_PLAIN,
@@ -60,6 +60,10 @@ struct path_search {
 	uint32_t end_count;
 	int64_t count, bytes; // over all ends
 	int64_t fallen_bytes; // what the other paths have lost since the baseline
+	bool is_growth;
+	// Private, after path_search_look_up():
+	struct path_index index;
+	uint64_t *taken; // a bitset of the links that the wanted objects take
 };
 
 /** Makes the search one for growth: only paths that hold more than in @snapshot, which is not needed afterwards. */
@@ -68,6 +72,21 @@ MUST_USE struct error *path_search_set_baseline(struct path_search *search, cons
 /** @is_wanted is by type of @snapshot. It replaces the ends of an earlier run. */
 MUST_USE struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot,
 				       const bool *is_wanted);
+
+// The same two for some of the objects: see members.h. NULL is all.
+MUST_USE struct error *path_search_set_baseline_among(struct path_search *search, const struct snapshot *snapshot,
+						      const uint64_t *members);
+MUST_USE struct error *path_search_run_among(struct path_search *search, const struct snapshot *snapshot,
+					     const bool *is_wanted, const uint64_t *members);
+
+struct path_side {
+	const struct snapshot *snapshot; // of a baseline: NULL for none
+	const uint64_t *members;
+};
+
+/** In place of those two, for snapshots with memos: it is quick once they have their path_index. @search is zeroed. */
+MUST_USE struct error *path_search_look_up(struct path_search *search, struct path_side now, struct path_side baseline,
+					   const bool *is_wanted);
 
 /** The path of end @index. */
 struct path path_search_get(const struct path_search *search, uint32_t index);

@@ -1,8 +1,8 @@
 #include "analysis/references.h"
 
 #include "analysis/holders.h"
+#include "analysis/members.h"
 #include "base/big_array.h"
-#include "base/bitset.h"
 
 void branches_deinit(struct branches *branches)
 {
@@ -10,20 +10,43 @@ void branches_deinit(struct branches *branches)
 	drop_big_array(&branches->nodes);
 }
 
-static struct error *index_referrers(struct reference_walk *walk)
+static struct error *index_referrers(void *value, const struct snapshot *snapshot, const void *argument)
 {
-	const struct graph *graph = &walk->snapshot->graph;
-	TRY(BIG_ARRAY_CREATE(&walk->referrer_start, graph->node_count + 1));
-	TRY(BIG_ARRAY_CREATE(&walk->referrers, graph->edge_count));
-	uint32_t *start = walk->referrer_start;
+	(void)argument;
+	struct referrers *referrers = value;
+	const struct graph *graph = &snapshot->graph;
+	TRY(BIG_ARRAY_CREATE(&referrers->start, graph->node_count + 1));
+	TRY(BIG_ARRAY_CREATE(&referrers->nodes, graph->edge_count));
+	uint32_t *start = referrers->start;
 	for (uint32_t edge = 0; edge < graph->edge_count; edge++)
 		start[graph->edge_target[edge]]++;
 	for (uint32_t node = 1; node <= graph->node_count; node++)
 		start[node] += start[node - 1];
 	for (uint32_t node = 0; node < graph->node_count; node++)
 		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++)
-			walk->referrers[--start[graph->edge_target[edge]]] = node;
+			referrers->nodes[--start[graph->edge_target[edge]]] = node;
 	return NULL;
+}
+
+static void release_referrers(void *value)
+{
+	struct referrers *referrers = value;
+	big_array_destroy(referrers->start);
+	big_array_destroy(referrers->nodes);
+}
+
+static const struct derivation derivation = {
+	"Finding what refers to each object", sizeof(struct referrers), 0, index_referrers, release_referrers,
+};
+
+struct error *referrers_init(struct referrers *referrers, const struct snapshot *snapshot)
+{
+	return derived_init(referrers, &derivation, snapshot, 0, NULL);
+}
+
+void referrers_deinit(struct referrers *referrers)
+{
+	derived_deinit(referrers, &derivation);
 }
 
 struct error *reference_walk_init(struct reference_walk *walk, const struct snapshot *snapshot,
@@ -40,7 +63,7 @@ struct error *reference_walk_init(struct reference_walk *walk, const struct snap
 	if (!incoming)
 		return NULL;
 	TRY(BIG_ARRAY_CREATE(&walk->found[1], snapshot->graph.node_count));
-	return index_referrers(walk);
+	return referrers_init(&walk->referrers, snapshot);
 }
 
 void reference_walk_deinit(struct reference_walk *walk)
@@ -50,8 +73,7 @@ void reference_walk_deinit(struct reference_walk *walk)
 	big_array_destroy(walk->seen);
 	big_array_destroy(walk->found[0]);
 	big_array_destroy(walk->found[1]);
-	big_array_destroy(walk->referrer_start);
-	big_array_destroy(walk->referrers);
+	referrers_deinit(&walk->referrers);
 	for (size_t i = 0; i < WALK_MAX_DEPTH; i++)
 		big_array_destroy(walk->levels[i].members);
 	*walk = (struct reference_walk){ 0 };
@@ -130,12 +152,12 @@ static struct error *sort_into_branches(const struct reference_walk *walk, const
 	return NULL;
 }
 
-struct error *reference_walk_start(struct reference_walk *walk, const bool *types, struct branches *ret)
+struct error *reference_walk_start(struct reference_walk *walk, const uint64_t *members, struct branches *ret)
 {
 	const struct graph *graph = &walk->snapshot->graph;
 	uint32_t count = 0;
-	for (uint32_t node = 0; node < graph->node_count; node++)
-		if (types[graph->type[node]] && bitset_has(walk->live, node))
+	FOR_EACH_MEMBER (node, members, graph->node_count)
+		if (bitset_has(walk->live, node))
 			walk->found[0][count++] = node;
 	AUTO(map_deinit) struct map index = { 0 };
 	TRY(sort_into_branches(walk, walk->found[0], count, &index, ret));
@@ -226,7 +248,7 @@ static struct error *list_referrers(struct reference_walk *walk, struct walk_lev
 		TRY(BIG_ARRAY_CREATE(&level->members, bitset_words(graph->node_count)));
 	for (uint32_t i = 0; i < level->count; i++)
 		bitset_add(level->members, level->nodes[i]);
-	struct step step = { walk->referrer_start, walk->referrers, walk->live, walk->found[0], 0 };
+	struct step step = { walk->referrers.start, walk->referrers.nodes, walk->live, walk->found[0], 0 };
 	take_step(walk, &step, level->nodes, level->count, true);
 	AUTO(map_deinit) struct map index = { 0 };
 	TRY(sort_into_branches(walk, step.found, step.count, &index, ret));

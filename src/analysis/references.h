@@ -36,6 +36,16 @@ struct walk_level {
 	uint64_t *members; // a bitset; kept only by an incoming walk
 };
 
+/** The references backwards, as sparse rows by node. Read-only once built. */
+struct referrers {
+	struct memo_entry *loan;
+	uint32_t *start, *nodes;
+};
+
+/** @referrers may be deinitialised whether or not this succeeds. */
+MUST_USE struct error *referrers_init(struct referrers *referrers, const struct snapshot *snapshot);
+void referrers_deinit(struct referrers *referrers);
+
 struct reference_walk {
 	const struct snapshot *snapshot;
 	struct string_pool *names;
@@ -44,7 +54,7 @@ struct reference_walk {
 	uint32_t *name_of_type;
 	uint64_t *live, *seen;
 	uint32_t *found[2];
-	uint32_t *referrer_start, *referrers; // by node, as sparse rows
+	struct referrers referrers;
 	struct walk_level levels[WALK_MAX_DEPTH];
 	unsigned depth;
 };
@@ -54,8 +64,8 @@ MUST_USE struct error *reference_walk_init(struct reference_walk *walk, const st
 					   struct string_pool *names, bool incoming);
 void reference_walk_deinit(struct reference_walk *walk);
 
-/** The places to start from: the live objects of @types, which is by type index. */
-MUST_USE struct error *reference_walk_start(struct reference_walk *walk, const bool *types, struct branches *ret);
+/** The places to start from: those of @members that are alive. */
+MUST_USE struct error *reference_walk_start(struct reference_walk *walk, const uint64_t *members, struct branches *ret);
 
 /** Steps onto @branch, one of @from, and lists its branches. Leave it before @from goes, unless this fails. */
 MUST_USE struct error *reference_walk_enter(struct reference_walk *walk, const struct branches *from,

@@ -186,10 +186,11 @@ static void search_from_roots(struct search *search)
 	expand_postponed(search);
 }
 
-struct error *spanning_tree_init(struct spanning_tree *tree, const struct snapshot *snapshot)
+static struct error *build(void *value, const struct snapshot *snapshot, const void *argument)
 {
+	(void)argument;
+	struct spanning_tree *tree = value;
 	uint32_t node_count = snapshot->graph.node_count;
-	*tree = (struct spanning_tree){ 0 };
 	AUTO(drop_big_array) uint32_t *postponed = NULL;
 	TRY(BIG_ARRAY_CREATE(&tree->live, bitset_words(node_count)));
 	TRY(BIG_ARRAY_CREATE(&tree->order, node_count));
@@ -206,12 +207,26 @@ struct error *spanning_tree_init(struct spanning_tree *tree, const struct snapsh
 	return NULL;
 }
 
-void spanning_tree_deinit(struct spanning_tree *tree)
+static void release(void *value)
 {
+	struct spanning_tree *tree = value;
 	big_array_destroy(tree->order);
 	big_array_destroy(tree->live);
 	big_array_destroy(tree->parent);
 	big_array_destroy(tree->edge);
 	big_array_destroy(tree->root);
-	*tree = (struct spanning_tree){ 0 };
+}
+
+static const struct derivation derivation = {
+	"Finding a root for each object", sizeof(struct spanning_tree), 0, build, release,
+};
+
+struct error *spanning_tree_init(struct spanning_tree *tree, const struct snapshot *snapshot)
+{
+	return derived_init(tree, &derivation, snapshot, 0, NULL);
+}
+
+void spanning_tree_deinit(struct spanning_tree *tree)
+{
+	derived_deinit(tree, &derivation);
 }

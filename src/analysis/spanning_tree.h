@@ -13,6 +13,7 @@
 #define EDGE_NONE UINT32_MAX
 
 struct spanning_tree {
+	struct memo_entry *loan;
 	uint32_t live_count;
 	uint32_t *order; // the live nodes, each after its parent
 	uint64_t *live;  // a bitset, by node

@@ -1,7 +1,9 @@
 #include "analysis/survival.h"
 
+#include "analysis/members.h"
 #include "base/big_array.h"
-#include "base/bitset.h"
+
+#define MOST_BASELINES_KEPT 8
 
 const char *const fate_names[FATE_COUNT] = { "new", "survived", "dead" };
 
@@ -102,9 +104,11 @@ static bool are_alike(const struct roll *a, const struct roll *b)
 	       x->length[a->node] == y->length[b->node];
 }
 
-struct error *survival_init(struct survival *survival, const struct snapshot *before, const struct snapshot *after)
+static struct error *build(void *value, const struct snapshot *after, const void *argument)
 {
-	*survival = (struct survival){ after, .has_gaps = before->identity.gaps != after->identity.gaps };
+	const struct snapshot *before = argument;
+	struct survival *survival = value;
+	*survival = (struct survival){ .second = after, .has_gaps = before->identity.gaps != after->identity.gaps };
 	AUTO(string_pool_deinit) struct string_pool names = { 0 };
 	AUTO(roll_deinit) struct roll a = { 0 }, b = { 0 };
 	TRY(roll_init(&a, before, &names));
@@ -131,18 +135,33 @@ struct error *survival_init(struct survival *survival, const struct snapshot *be
 	return NULL;
 }
 
+static void release(void *value)
+{
+	struct survival *survival = value;
+	big_array_destroy(survival->before);
+	big_array_destroy(survival->after);
+	big_array_destroy(survival->doubtful);
+}
+
+static const struct derivation derivation = {
+	"Matching the objects of the two snapshots", sizeof(struct survival), MOST_BASELINES_KEPT, build, release,
+};
+
+struct error *survival_init(struct survival *survival, const struct snapshot *before, const struct snapshot *after)
+{
+	return derived_init(survival, &derivation, after, memo_number(before->memo), before);
+}
+
 void survival_deinit(struct survival *survival)
 {
-	drop_big_array(&survival->before);
-	drop_big_array(&survival->after);
-	drop_big_array(&survival->doubtful);
+	derived_deinit(survival, &derivation);
 }
 
 uint64_t survival_count_doubtful(const struct survival *survival, const bool *types)
 {
-	const struct snapshot *after = survival->second;
+	const struct graph *graph = &survival->second->graph;
 	uint64_t count = 0;
-	for (uint32_t node = 0; node < after->graph.node_count; node++)
-		count += bitset_has(survival->doubtful, node) && (!types || types[after->graph.type[node]]);
+	FOR_EACH_MEMBER (node, survival->doubtful, graph->node_count)
+		count += !types || types[graph->type[node]];
 	return count;
 }

@@ -4,7 +4,7 @@
 
 #include "model/snapshot.h"
 
-enum fate {
+enum object_fate {
 	FATE_NEW,
 	FATE_SURVIVED,
 	FATE_DEAD,
@@ -16,13 +16,17 @@ extern const char *const fate_names[FATE_COUNT];
 
 /** Bitsets by node, in big arrays. Zeroed, it holds nothing. */
 struct survival {
+	struct memo_entry *loan;
 	const struct snapshot *second; // the one called `after`
 	uint64_t *before, *after;      // the survivors in each snapshot
 	uint64_t *doubtful;            // those in `after` that may be a new object of the same type and size instead
 	bool has_gaps;                 // events were lost in between, so the error has no bound
 };
 
-/** The two share an identity, and have PART_ADDRESSES. Deinitialise @survival whether or not this succeeds. */
+/**
+ * The two share an identity and have PART_ADDRESSES, and both or neither have a memo. Deinitialise @survival whether or
+ * not this succeeds.
+ */
 MUST_USE struct error *survival_init(struct survival *survival, const struct snapshot *before,
 				     const struct snapshot *after);
 void survival_deinit(struct survival *survival);

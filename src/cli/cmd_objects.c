@@ -1,52 +1,40 @@
-#include "cli/command.h"
+#include "cli/subset_input.h"
 #include "query/objects.h"
 
-static struct error *compare(const struct arguments *arguments, const struct input *input, struct input *baseline,
-			     struct survival *survival, struct answer *answer)
-{
-	if (!identity_is_shared(&baseline->snapshot->identity, &input->snapshot->identity))
-		return error_no_identity(arguments->baseline, arguments_operand(arguments, 0), arguments->type);
-	answer_warn_of(answer, baseline->snapshot, baseline->subject.source);
-	TRY(survival_init(survival, baseline->snapshot, input->snapshot));
-	input_deinit(baseline);
-	return NULL;
-}
+struct objects_options {
+	uint64_t skip;
+};
 
 static struct error *run(const struct arguments *arguments)
 {
-	unsigned only = FATE_ANY;
-	// The dead are no longer there to be listed.
-	TRY(arguments_choose("--only", arguments->only, fate_names, FATE_DEAD, &only));
-	if (!arguments->only != !arguments->baseline)
-		return error_usage("--baseline and --only go together");
-	const char *source = arguments_operand(arguments, 0);
-	struct objects_question question = { arguments->type, arguments->show_values, arguments->top, .only = only };
+	const struct objects_options *options = arguments->own;
+	if (!arguments->type && !arguments->within.count && !arguments->only)
+		return error_usage("objects needs --type T, --within GROUP=NAME or --only WHICH");
+	TRY(arguments_refuse_growth(arguments));
+	struct objects_question question = { arguments->type, arguments->show_values, arguments->top,
+					     .skip = options->skip };
 
-	AUTO(input_deinit) struct input baseline = { 0 }, input = { 0 };
-	if (arguments->baseline)
-		TRY(input_load(&baseline, arguments, arguments->baseline, PART_IDENTITY));
-	if (arguments->baseline && !baseline.snapshot->identity.series)
-		return error_no_identity(arguments->baseline, source, arguments->type);
-	TRY(input_load(&input, arguments, source,
-		       objects_question_parts(&question) | (arguments->baseline ? PART_IDENTITY : 0)));
+	AUTO(subset_input_deinit) struct subset_input input = { 0 };
 	AUTO(answer_deinit) struct answer answer = { 0 };
-	AUTO(survival_deinit) struct survival survival = { 0 };
-	if (arguments->baseline) {
-		TRY(compare(arguments, &input, &baseline, &survival, &answer));
-		question.survival = &survival;
-	}
-	TRY(query_objects(&input.subject, &question, &answer));
+	TRY(subset_input_load(&input, arguments, objects_question_parts(&question), &answer));
+	question.subset = input.subset;
+	TRY(query_objects(&input.input.subject, &question, &answer));
 	return command_print(arguments, &answer);
 }
 
+static const struct objects_options defaults = { 0 };
+static const struct option_row options[] = {
+	{ "skip", "N", OPTION_COUNT, offsetof(struct objects_options, skip), "leave out the first N rows", 0 },
+};
+
 const struct command objects_command = {
 	.name = "objects",
-	.usage = "[SOURCE] --type T [--baseline SOURCE --only new|survived]",
+	.usage = "[SOURCE] --type T [--baseline SOURCE --only new|survived|dead]",
 	.summary = "List the instances of a type, by retained size",
 	.details = "--type '*' lists the objects that retain the most, of any type.\n"
 		   "--only needs two snapshots of one recording that was made with --track-objects.\n",
-	.options = "type baseline only show-values" OPTIONS_TABLE OPTIONS_CAPTURE,
-	.required = "type",
+	.options = "show-values" OPTIONS_SUBSET OPTIONS_TABLE OPTIONS_CAPTURE,
 	.most_operands = 1,
 	.run = run,
+	OWN_OPTIONS(options, defaults),
 };

@@ -1,25 +1,35 @@
-#include "cli/command.h"
+#include "cli/subset_input.h"
 #include "query/paths.h"
 
-/** The baseline is gone again before the source is loaded, so only one heap is in memory at a time. */
-static struct error *load_baseline(const struct arguments *arguments, struct path_search *search, struct answer *answer)
+/** Unless it stays loaded anyway, the baseline is gone again before the source comes, so only one heap is in memory. */
+static struct error *load_baseline(const struct arguments *arguments, struct input *baseline,
+				   struct path_search *search, struct answer *answer)
 {
-	AUTO(input_deinit) struct input baseline = { 0 };
-	TRY(input_load(&baseline, arguments, arguments->baseline, PART_SLOTS));
-	answer_warn_of(answer, baseline.snapshot, "baseline");
-	return path_search_set_baseline(search, baseline.snapshot);
+	AUTO(within_vec_deinit) struct within_vec within = { 0 };
+	TRY(arguments_read_within(arguments, &within));
+	TRY(input_load(baseline, arguments, arguments->baseline, PART_SLOTS));
+	answer_warn_of(answer, baseline->snapshot, "baseline");
+	if (baseline->snapshot->memo)
+		return NULL;
+	TRY(paths_question_set_baseline(&(struct paths_question){ .search = search, .subset.within = within },
+					baseline->snapshot));
+	input_deinit(baseline);
+	return NULL;
 }
 
 static struct error *run_paths(const struct arguments *arguments)
 {
+	if (!arguments->type && !arguments->within.count && !arguments->only)
+		return error_usage("paths needs --type T, --within GROUP=NAME or --only WHICH");
+	AUTO(subset_input_deinit) struct subset_input input = { 0 };
+	AUTO(input_deinit) struct input baseline = { 0 };
 	AUTO(path_search_deinit) struct path_search search = { 0 };
 	AUTO(answer_deinit) struct answer answer = { 0 };
-	if (arguments->baseline)
-		TRY(load_baseline(arguments, &search, &answer));
-	AUTO(input_deinit) struct input input = { 0 };
-	TRY(input_load(&input, arguments, arguments_operand(arguments, 0), PART_SLOTS));
-	struct paths_question question = { arguments->type, &search, arguments->top };
-	TRY(query_paths(&input.subject, &question, &answer));
+	if (arguments->baseline && !arguments->only)
+		TRY(load_baseline(arguments, &baseline, &search, &answer));
+	TRY(subset_input_load(&input, arguments, PART_SLOTS, &answer));
+	struct paths_question question = { arguments->type, &search, arguments->top, input.subset, baseline.snapshot };
+	TRY(query_paths(&input.input.subject, &question, &answer));
 	return command_print(arguments, &answer);
 }
 
@@ -30,8 +40,7 @@ const struct command paths_command = {
 	.details =
 		"Each live object is counted once, on the path that explains it best. Paths with the same fields are\n"
 		"merged, and linked lists, trees and the insides of collections are folded.\n",
-	.options = " type baseline" OPTIONS_TABLE OPTIONS_CAPTURE,
-	.required = " type ",
+	.options = OPTIONS_SUBSET OPTIONS_TABLE OPTIONS_CAPTURE,
 	.most_operands = 1,
 	.run = run_paths,
 };

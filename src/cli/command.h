@@ -48,6 +48,7 @@ struct arguments {
 	uint64_t top; // 0 is all rows
 	const char *output, *format;
 	const char *type, *baseline, *by, *sort, *only, *through;
+	struct text_vec within;
 	bool dead, incoming, show_values;
 	uint64_t depth;
 	int64_t duration;

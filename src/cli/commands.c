@@ -10,6 +10,7 @@
 	/* questions */ \
 	X(memory_command) \
 	X(heap_command) \
+	X(dominators_command) \
 	X(refs_command) \
 	X(objects_command) \
 	X(object_command) \

@@ -17,6 +17,7 @@ static const struct option_row option_rows[] = {
 	{ "show-child-io", NULL, OPTION_FLAG, AT(show_child_io), "leave the launched program its input and output", 0 },
 	{ "dsrouter", "KIND", OPTION_TEXT, AT(dsrouter), "not supported: start dotnet-dsrouter, and give --diagnostic-port", 0 },
 	{ "type", "T", OPTION_TEXT, AT(type), "a full type name, a name without namespace, or a glob", 0 },
+	{ "within", "GROUP=NAME", OPTION_LIST, AT(within), "only the objects of that row of `heap --by GROUP`", 0 },
 	{ "by", "GROUP", OPTION_TEXT, AT(by), "what a row stands for", 0 },
 	{ "sort", "KEY", OPTION_TEXT, AT(sort), "order the rows by bytes (default), retained or count", 0 },
 	{ "dead", NULL, OPTION_FLAG, AT(dead), "the unreachable objects instead of the live ones", 0 },
@@ -364,6 +365,7 @@ void arguments_deinit(struct arguments *arguments)
 			text_vec_deinit((void *)((char *)arguments->own + row->offset));
 	}
 	free(arguments->own);
+	text_vec_deinit(&arguments->within);
 	text_vec_deinit(&arguments->given);
 	text_vec_deinit(&arguments->operands);
 }

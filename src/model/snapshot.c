@@ -20,6 +20,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 {
 	if (!snapshot)
 		return;
+	memo_destroy(snapshot->memo);
 	VEC_FOR_EACH (type, &snapshot->types)
 		type_deinit(type);
 	type_vec_deinit(&snapshot->types);
@@ -84,8 +85,14 @@ const char *snapshot_code_name(const struct snapshot *snapshot, uint64_t address
 	return found && found->address == address ? found->name : NULL;
 }
 
-struct error *snapshot_mark_live(const struct snapshot *snapshot, uint64_t **ret)
+struct liveness {
+	struct memo_entry *loan;
+	uint64_t *live;
+};
+
+static struct error *mark_live(void *value, const struct snapshot *snapshot, const void *argument)
 {
+	(void)argument;
 	const struct graph *graph = &snapshot->graph;
 	AUTO(drop_big_array) uint64_t *live = NULL;
 	AUTO(drop_big_array) uint32_t *pending = NULL;
@@ -107,6 +114,27 @@ struct error *snapshot_mark_live(const struct snapshot *snapshot, uint64_t **ret
 			bitset_add(live, target);
 		}
 	}
-	*ret = TAKE(live);
+	((struct liveness *)value)->live = TAKE(live);
 	return NULL;
+}
+
+static void release_liveness(void *value)
+{
+	big_array_destroy(((struct liveness *)value)->live);
+}
+
+struct error *snapshot_mark_live(const struct snapshot *snapshot, uint64_t **ret)
+{
+	static const struct derivation derivation = {
+		"Finding the live objects", sizeof(struct liveness), 0, mark_live, release_liveness,
+	};
+	struct liveness liveness;
+	size_t words = bitset_words(snapshot->graph.node_count);
+	struct error *error = derived_init(&liveness, &derivation, snapshot, 0, NULL);
+	if (!error && !liveness.loan)
+		*ret = TAKE(liveness.live);
+	else if (!error && !(error = BIG_ARRAY_CREATE(ret, words)))
+		memcpy(*ret, liveness.live, words * sizeof(**ret));
+	derived_deinit(&liveness, &derivation);
+	return error;
 }

@@ -6,6 +6,7 @@
 #include "base/string_pool.h"
 #include "model/graph.h"
 #include "model/identity.h"
+#include "model/memo.h"
 #include "model/memory_map.h"
 #include "model/origins.h"
 #include "model/threads.h"
@@ -89,6 +90,8 @@ struct snapshot {
 	// Rising: the objects with a finalizer that GC.SuppressFinalize was not called for, as Dispose() does.
 	struct u32_vec unsuppressed;
 	bool knows_unsuppressed;
+
+	struct memo *memo; // of a snapshot that stays loaded for many questions, or NULL
 };
 
 struct snapshot *snapshot_create(void);

@@ -23,6 +23,7 @@ enum column_kind {
 	COLUMN_SECONDS, // given in nanoseconds
 	COLUMN_SHARE,   // given in parts of WHOLE_SHARE; for text only
 	COLUMN_REAL,    // given as `real`; NAN is unknown
+	COLUMN_FLAG,    // true or false in JSON, and else 1 or 0
 	COLUMN_DEPTH,   // of a row in a tree. Text shows it by indenting the last column
 };
 

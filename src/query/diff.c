@@ -2,6 +2,7 @@
 
 #include "analysis/nested_name.h"
 #include "analysis/type_name.h"
+#include "base/big_array.h"
 
 struct change {
 	const char *name;
@@ -12,7 +13,7 @@ struct change {
 };
 DEFINE_VEC(change_vec, struct change);
 
-static enum fate only_of(const struct diff_question *question)
+static enum object_fate only_of(const struct diff_question *question)
 {
 	return question->survival ? question->only : FATE_ANY;
 }
@@ -50,7 +51,10 @@ struct error *diff_side_init(struct diff_side *side, const struct subject *subje
 		fates_label(survival, types, answer);
 	if (side->no_match)
 		return NULL;
-	struct group_request request = { .by = question->by, .types = types };
+	AUTO(drop_big_array) uint64_t *members = NULL;
+	TRY(subset_find_members(&(struct subset){ .within = question->within }, snapshot, question->type ? types : NULL,
+				&members));
+	struct group_request request = { .by = question->by, .members = members };
 	if (survival)
 		request.marked = is_after ? survival->after : survival->before;
 	return groups_init(&side->groups, snapshot, &request);
@@ -70,7 +74,8 @@ static struct change *change_named(struct change_vec *changes, struct string_poo
 }
 
 /** Adds one of a group's two parts, from before (@sign -1) or after (1), unless another fate alone is wanted. */
-static void add_part(struct change *change, enum fate fate, int sign, uint64_t count, uint64_t bytes, enum fate only)
+static void add_part(struct change *change, enum object_fate fate, int sign, uint64_t count, uint64_t bytes,
+		     enum object_fate only)
 {
 	if (only != FATE_ANY && only != fate)
 		return;
@@ -87,7 +92,7 @@ static void add_part(struct change *change, enum fate fate, int sign, uint64_t c
 	}
 }
 
-static void add_group(struct change *change, const struct group *group, int sign, enum fate only)
+static void add_group(struct change *change, const struct group *group, int sign, enum object_fate only)
 {
 	add_part(change, FATE_SURVIVED, sign, group->marked_count, group->marked_bytes, only);
 	add_part(change, sign > 0 ? FATE_NEW : FATE_DEAD, sign, group->count - group->marked_count,
@@ -191,7 +196,7 @@ static const struct column columns[] = {
 	{ "bytes_change", "Size", COLUMN_BYTES_CHANGE },
 	{ "count", "Count now", COLUMN_COUNT },
 	{ "bytes", "Size now", COLUMN_BYTES },
-	// With identity, by enum fate:
+	// With identity, by enum object_fate:
 	{ "new", "New", COLUMN_COUNT },
 	{ "survived", "Survived", COLUMN_COUNT },
 	{ "dead", "Dead", COLUMN_COUNT },
@@ -213,16 +218,21 @@ static struct error *add_rows(struct change_vec *changes, const struct diff_ques
 		size_t row = (size_t)(change - changes->items);
 		TABLE_SET_ROW(table, row, { .text = answer_keep(answer, change->name) }, { change->count_change },
 			      { change->bytes_change }, { change->count }, { change->bytes });
-		for (enum fate fate = 0; fate < FATE_COUNT && question->survival; fate++)
+		for (enum object_fate fate = 0; fate < FATE_COUNT && question->survival; fate++)
 			table_row(table, row)[PLAIN_COLUMNS + fate].number = change->fate_count[fate];
 	}
 	return NULL;
 }
 
+static const char *scope_of(const struct diff_question *question, struct answer *answer)
+{
+	return subset_describe(&(struct subset){ .within = question->within }, question->type, answer);
+}
+
 static void summarise_fates(const struct change *total, const struct diff_question *question, struct answer *answer)
 {
 	const char *separator = "";
-	for (enum fate fate = 0; fate < FATE_COUNT; fate++) {
+	for (enum object_fate fate = 0; fate < FATE_COUNT; fate++) {
 		answer_set(answer, fate_names[fate], json_integer(total->fate_count[fate]));
 		if (only_of(question) != FATE_ANY && only_of(question) != fate)
 			continue;
@@ -231,14 +241,15 @@ static void summarise_fates(const struct change *total, const struct diff_questi
 			   text_bytes(total->fate_bytes[fate]).text);
 		separator = ", ";
 	}
-	bool names_type = only_of(question) != FATE_ANY && question->type;
-	answer_line(answer, STYLE_PLAIN, "%s%s.", names_type ? " of " : "", names_type ? question->type : "");
+	const char *scope = only_of(question) == FATE_ANY ? NULL : scope_of(question, answer);
+	answer_line(answer, STYLE_PLAIN, "%s%s.", scope ? " of " : "", scope ?: "");
 }
 
 static void summarise(const struct diff_side *before, const struct diff_side *after, const struct change *total,
 		      const struct diff_question *question, struct answer *answer)
 {
-	const char *type = question->type;
+	const char *type = scope_of(question, answer);
+	subset_label(&(struct subset){ .within = question->within }, answer);
 	answer_set(answer, "objects", json_integer(total->count));
 	answer_set(answer, "bytes", json_integer(total->bytes));
 	answer_set(answer, "count_change", json_integer(total->count_change));
@@ -279,7 +290,10 @@ struct error *query_diff(struct diff_side *before, struct diff_side *after, cons
 	if (!changes.count || changes.items[0].bytes_change <= 0)
 		return NULL;
 	const char *type = question->by == GROUP_BY_TYPE ? changes.items[0].name : question->type;
-	if (only_of(question) == FATE_NEW)
+	if (question->within.count)
+		subset_suggest(&(struct subset){ question->within, .baseline = baseline }, subject, "paths", type,
+			       answer);
+	else if (only_of(question) == FATE_NEW)
 		subject_suggest(subject, answer, "objects", "--baseline", baseline, "--only", "new", "--type",
 				type ? type : "*", NULL);
 	else

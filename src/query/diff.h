@@ -3,15 +3,15 @@
 #pragma once
 
 #include "analysis/groups.h"
-#include "query/fates.h"
-#include "query/subject.h"
+#include "query/subset.h"
 
 struct diff_question {
 	enum group_by by;
 	const char *type; // a pattern, or NULL
 	size_t top;
 	const struct survival *survival; // of the two snapshots, or NULL
-	enum fate only;                  // it may be FATE_ANY, and counts only with a survival
+	enum object_fate only;           // it may be FATE_ANY, and counts only with a survival
+	struct within_vec within;
 };
 
 /** What a diff keeps of one snapshot. */

@@ -1,6 +1,7 @@
 #include "query/heap.h"
 
 #include "analysis/type_name.h"
+#include "base/big_array.h"
 
 static int compare_bytes(const void *left, const void *right)
 {
@@ -27,6 +28,7 @@ static void summarise(const struct snapshot *snapshot, const struct heap_questio
 		(snapshot->estimated ? snapshot->object_count : snapshot->graph.node_count) - groups->live_count;
 	uint64_t dead_bytes = snapshot->object_bytes - MIN(groups->live_bytes, snapshot->object_bytes);
 	answer_set(answer, "by", json_text(group_by_names[question->by]));
+	subset_label(&question->subset, answer);
 	answer_set(answer, "objects", json_integer(groups->count));
 	answer_set(answer, "bytes", json_integer(groups->bytes));
 	answer_set(answer, "live_objects", json_integer(groups->live_count));
@@ -35,9 +37,11 @@ static void summarise(const struct snapshot *snapshot, const struct heap_questio
 	answer_set(answer, "dead_bytes", json_integer(dead_bytes));
 
 	answer_say(answer, STYLE_STRONG, "%s in %s %s object%s", text_bytes(groups->bytes).text,
-		   text_count(groups->count).text, question->dead ? "dead" : "live", text_plural(groups->count));
-	if (question->type)
-		answer_line(answer, STYLE_PLAIN, " of %s, out of %s.", question->type,
+		   text_count(groups->count).text, question->dead ? "dead" : subset_adjective(&question->subset),
+		   text_plural(groups->count));
+	const char *scope = subset_describe(&question->subset, question->type, answer);
+	if (scope || question->subset.survival)
+		answer_line(answer, STYLE_PLAIN, "%s%s, out of %s.", scope ? " of " : "", scope ?: "",
 			    text_bytes(question->dead ? dead_bytes : groups->live_bytes).text);
 	else if (question->dead)
 		answer_line(answer, STYLE_PLAIN, ", which a GC can free. Another %s is live.",
@@ -87,8 +91,11 @@ struct error *query_heap(const struct subject *subject, const struct heap_questi
 	if (question->type)
 		TRY(type_pattern_select(subject->snapshot, question->type, &types));
 	AUTO(groups_deinit) struct groups groups = { 0 };
-	TRY(groups_init(&groups, subject->snapshot,
-			&(struct group_request){ question->by, types, question->dead, .with_retained = true }));
+	AUTO(drop_big_array) uint64_t *members = NULL;
+	TRY(subset_find_members(&question->subset, subject->snapshot, types, &members));
+	struct group_request request = { question->by, .dead = question->dead, .with_retained = true,
+					 .members = members };
+	TRY(groups_init(&groups, subject->snapshot, &request));
 	group_vec_sort(&groups.list, orders[question->order]);
 
 	subject_introduce(subject, answer);
@@ -102,9 +109,9 @@ struct error *query_heap(const struct subject *subject, const struct heap_questi
 	if (!groups.list.count || question->dead)
 		return NULL;
 	if (question->by == GROUP_BY_TYPE)
-		subject_suggest(subject, answer, "paths", "--type", groups.list.items[0].name, NULL);
-	else if (question->type)
-		subject_suggest(subject, answer, "paths", "--type", question->type, NULL);
+		subset_suggest(&question->subset, subject, "paths", groups.list.items[0].name, answer);
+	else if (members)
+		subset_suggest(&question->subset, subject, "paths", question->type, answer);
 	else
 		subject_suggest(subject, answer, "why", NULL, NULL);
 	return NULL;

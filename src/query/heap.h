@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/groups.h"
-#include "query/subject.h"
+#include "query/subset.h"
 
 enum heap_order {
 	ORDER_BY_BYTES,
@@ -16,6 +16,7 @@ struct heap_question {
 	const char *type; // a pattern, or NULL
 	bool dead;
 	size_t top;
+	struct subset subset;
 };
 
 /** The snapshot needs group_by_parts(). */

@@ -56,21 +56,18 @@ static void offer(struct ranking *ranking, struct instance instance)
 	heap[hole] = instance;
 }
 
-static inline bool has_fate(const struct objects_question *question, uint32_t node)
-{
-	return !question->survival || bitset_has(question->survival->after, node) == (question->only == FATE_SURVIVED);
-}
-
 /** Leaves the top instances in `best`, largest first. It sorts in place, since qsort() would allocate as much again. */
-static struct error *rank_instances(struct ranking *ranking, const struct snapshot *snapshot, const bool *types,
+static struct error *rank_instances(struct ranking *ranking, const struct snapshot *snapshot, const uint64_t *members,
 				    const struct objects_question *question)
 {
 	AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
 	TRY(dominator_tree_init(&tree, snapshot));
-	ranking->capacity = question->top ? MIN(question->top, tree.count) : tree.count;
+	ranking->capacity = question->top
+				    ? MIN(MIN(question->skip, tree.count) + MIN(question->top, tree.count), tree.count)
+				    : tree.count;
 	TRY(BIG_ARRAY_CREATE(&ranking->best, ranking->capacity));
 	for (uint32_t position = 1; position < tree.count; position++) {
-		if (!types[snapshot->graph.type[tree.node[position]]] || !has_fate(question, tree.node[position]))
+		if (!bitset_has(members, tree.node[position]))
 			continue;
 		ranking->count++;
 		ranking->represented += snapshot_weight_of(snapshot, tree.node[position]);
@@ -127,14 +124,15 @@ static struct error *add_rows(const struct snapshot *snapshot, const struct obje
 	if (!question->show_values)
 		layout.column_count = AT_VALUE;
 	struct table *table = NULL;
-	TRY(answer_add_table(answer, &layout, ranking->count, question->top, &table));
+	size_t skip = MIN(question->skip, ranking->count);
+	TRY(answer_add_table(answer, &layout, ranking->count - skip, question->top, &table));
 	for (size_t i = 0; i < table->row_count; i++) {
-		uint32_t node = ranking->best[i].node;
+		uint32_t node = ranking->best[skip + i].node;
 		union cell *row = table_row(table, i);
 		row[AT_ADDRESS].number = graph_address(&snapshot->graph, node);
 		row[AT_TYPE].text = snapshot_type_of(snapshot, node)->name;
 		row[AT_BYTES].number = snapshot_size_of(snapshot, node) / snapshot_weight_of(snapshot, node);
-		row[AT_RETAINED].number = ranking->best[i].retained;
+		row[AT_RETAINED].number = ranking->best[skip + i].retained;
 		row[AT_GENERATION].text = generation_name(graph_span_of(&snapshot->graph, node)->generation);
 		row[AT_ROOT].text = snapshot->roots.items[tree.root[node]].name;
 		if (question->show_values)
@@ -149,32 +147,35 @@ struct error *query_objects(const struct subject *subject, const struct objects_
 	const struct snapshot *snapshot = subject->snapshot;
 	AUTO(drop_memory) bool *types = NULL;
 	TRY(type_pattern_select(snapshot, question->type, &types));
+	AUTO(drop_big_array) uint64_t *members = NULL;
+	TRY(subset_find_members(&question->subset, snapshot, types, &members));
 	AUTO(ranking_deinit) struct ranking ranking = { 0 };
-	TRY(rank_instances(&ranking, snapshot, types, question));
+	TRY(rank_instances(&ranking, snapshot, members, question));
 
 	subject_introduce(subject, answer);
 	answer_warn_of_missing(answer, snapshot, question->show_values ? MISSING_VALUES : 0);
 	if (question->show_values && snapshot->redacted)
 		answer_warn(answer, "the snapshot was taken with --redact, and holds no values");
-	const char *adjective = "live";
-	if (question->survival) {
-		fates_label(question->survival, types, answer);
-		answer_set(answer, "only", json_text(fate_names[question->only]));
-		adjective = question->only == FATE_NEW ? "new" : "surviving";
-	}
+	const char *scope = subset_describe(&question->subset, question->type, answer);
+	subset_label(&question->subset, answer);
 	answer_set(answer, "objects", json_integer(ranking.represented));
 	answer_set(answer, "bytes", json_integer(ranking.bytes));
 	answer_set(answer, "retained", json_integer(ranking.retained.bytes));
-	answer_say(answer, STYLE_STRONG, "%s %s object%s of %s", text_count(ranking.represented).text, adjective,
-		   text_plural(ranking.represented), question->type);
+	answer_say(answer, STYLE_STRONG, "%s %s object%s%s%s", text_count(ranking.represented).text,
+		   subset_adjective(&question->subset), text_plural(ranking.represented), scope ? " of " : "",
+		   scope ?: "");
 	answer_line(answer, STYLE_PLAIN, ": %s, retaining %s.", text_bytes(ranking.bytes).text,
 		    text_bytes(ranking.retained.bytes).text);
-	if (ranking.count)
+	if (ranking.count > question->skip)
 		answer_blank_line(answer);
 	TRY(add_rows(snapshot, question, &ranking, answer));
 
-	if (!ranking.count && question->survival) {
-		subject_suggest(subject, answer, "objects", "--type", question->type, NULL);
+	if (!ranking.count && question->subset.survival) {
+		subset_suggest(&(struct subset){ .within = question->subset.within }, subject, "objects",
+			       question->type ?: "*", answer);
+	} else if (!ranking.count && question->subset.within.count) {
+		subject_suggest(subject, answer, "heap", "--by", group_by_names[question->subset.within.items[0].by],
+				NULL);
 	} else if (!ranking.count) {
 		subject_suggest(subject, answer, "heap", "--dead", "--type", question->type, NULL);
 	} else if (subject->is_live) {

@@ -1,16 +1,14 @@
 // `objects`: the live instances of some types, by retained size.
 #pragma once
 
-#include "query/fates.h"
-#include "query/subject.h"
+#include "query/subset.h"
 
 struct objects_question {
-	const char *type; // a pattern
+	const char *type; // a pattern, or NULL
 	bool show_values;
 	size_t top;
-	// With a baseline, of which the subject is the `after`:
-	const struct survival *survival;
-	enum fate only; // new or survived
+	uint64_t skip; // rows before the first
+	struct subset subset;
 };
 
 static inline unsigned objects_question_parts(const struct objects_question *question)

@@ -1,6 +1,7 @@
 #include "query/paths.h"
 
 #include "analysis/type_name.h"
+#include "base/big_array.h"
 
 #define MOST_LOOP_FIELDS 3
 #define MOST_FRAMEWORK_LINES 5
@@ -134,19 +135,25 @@ static const char *path_on_one_line(struct answer *answer, const struct path *pa
 static void summarise(struct answer *answer, const struct paths_question *question)
 {
 	const struct path_search *search = question->search;
-	bool is_growth = search->baseline.own;
+	const char *scope = subset_describe(&question->subset, question->type, answer) ?: "The heap";
+	const char *adjective = subset_adjective(&question->subset);
+	subset_label(&question->subset, answer);
+	bool is_growth = search->is_growth;
 	if (!search->end_count && is_growth)
-		answer_line(answer, STYLE_STRONG, "No path holds more of %s than in the baseline.", question->type);
+		answer_line(answer, STYLE_STRONG, "No path holds more of %s than in the baseline.", scope);
+	else if (!search->end_count && question->subset.survival)
+		answer_line(answer, STYLE_STRONG, "%s has no %s object.", scope, adjective);
 	else if (!search->end_count)
-		answer_line(answer, STYLE_STRONG, "Nothing holds %s: no object of it is alive.", question->type);
+		answer_line(answer, STYLE_STRONG, "Nothing holds %s: no object of it is alive.", scope);
 	else if (is_growth)
-		answer_line(answer, STYLE_STRONG, "%s has grown by %s (%s objects) on %s path%s.", question->type,
+		answer_line(answer, STYLE_STRONG, "%s has grown by %s (%s objects) on %s path%s.", scope,
 			    text_bytes(search->bytes).text, text_count_change(search->count).text,
 			    text_count(search->end_count).text, text_plural(search->end_count));
 	else
-		answer_line(answer, STYLE_STRONG, "%s: %s live object%s of %s, on %s path%s.", question->type,
-			    text_count(search->count).text, text_plural(search->count), text_bytes(search->bytes).text,
-			    text_count(search->end_count).text, text_plural(search->end_count));
+		answer_line(answer, STYLE_STRONG, "%s: %s %s object%s of %s, on %s path%s.", scope,
+			    text_count(search->count).text, adjective, text_plural(search->count),
+			    text_bytes(search->bytes).text, text_count(search->end_count).text,
+			    text_plural(search->end_count));
 	if (search->fallen_bytes)
 		answer_line(answer, STYLE_PLAIN, "On other paths it has shrunk by %s.",
 			    text_bytes(search->fallen_bytes).text);
@@ -156,13 +163,34 @@ static void summarise(struct answer *answer, const struct paths_question *questi
 
 static void show_with_heading(struct answer *answer, const struct path_search *search, const struct path *path)
 {
-	bool is_growth = search->baseline.own;
+	bool is_growth = search->is_growth;
 	answer_blank_line(answer);
 	answer_line(answer, STYLE_STRONG, "%s in %s object%s (%.0f%%)",
 		    is_growth ? text_bytes_change(path->bytes).text : text_bytes(path->bytes).text,
 		    is_growth ? text_count_change(path->count).text : text_count(path->count).text,
 		    text_plural(path->count), 100.0 * (double)path->bytes / (double)search->bytes);
 	answer_show_path(answer, path, false);
+}
+
+struct error *paths_question_set_baseline(const struct paths_question *question, const struct snapshot *snapshot)
+{
+	AUTO(drop_big_array) uint64_t *members = NULL;
+	TRY(subset_find_members(&question->subset, snapshot, NULL, &members));
+	return path_search_set_baseline_among(question->search, snapshot, members);
+}
+
+static struct error *run_search(const struct paths_question *question, const struct snapshot *snapshot)
+{
+	AUTO(drop_memory) bool *is_wanted = NULL;
+	AUTO(drop_big_array) uint64_t *members = NULL, *earlier = NULL;
+	TRY(type_pattern_select(snapshot, question->type, &is_wanted));
+	TRY(subset_find_members(&question->subset, snapshot, NULL, &members));
+	if (!snapshot->memo)
+		return path_search_run_among(question->search, snapshot, is_wanted, members);
+	if (question->baseline)
+		TRY(subset_find_members(&question->subset, question->baseline, NULL, &earlier));
+	return path_search_look_up(question->search, (struct path_side){ snapshot, members },
+				   (struct path_side){ question->baseline, earlier }, is_wanted);
 }
 
 struct error *query_paths(const struct subject *subject, const struct paths_question *question, struct answer *answer)
@@ -174,9 +202,7 @@ struct error *query_paths(const struct subject *subject, const struct paths_ques
 		{ "path", NULL, COLUMN_TEXT },
 	};
 	struct path_search *search = question->search;
-	AUTO(drop_memory) bool *is_wanted = NULL;
-	TRY(type_pattern_select(subject->snapshot, question->type, &is_wanted));
-	TRY(path_search_run(search, subject->snapshot, is_wanted));
+	TRY(run_search(question, subject->snapshot));
 	struct table *csv = NULL;
 	TRY(answer_add_table(answer, &(struct table_layout){ TABLE_COLUMNS(columns), .not_in_text = true },
 			     search->end_count, question->top, &csv));
@@ -198,7 +224,7 @@ struct error *query_paths(const struct subject *subject, const struct paths_ques
 		answer_line(answer, STYLE_FAINT, "... and %s more (--top 0 shows all)", text_count(csv->omitted).text);
 		answer_set(answer, "paths_omitted", json_integer((json_int_t)csv->omitted));
 	}
-	if (!search->end_count && !search->baseline.own)
+	if (!search->end_count && !search->is_growth && question->type && !question->subset.survival)
 		subject_suggest(subject, answer, "heap", "--dead", "--type", question->type, NULL);
 	return NULL;
 }

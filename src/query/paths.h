@@ -2,13 +2,19 @@
 #pragma once
 
 #include "analysis/paths.h"
-#include "query/subject.h"
+#include "query/subset.h"
 
 struct paths_question {
-	const char *type;           // as --type takes it
+	const char *type;           // as --type takes it, or NULL
 	struct path_search *search; // zeroed, or with its baseline set
 	size_t top;
+	struct subset subset;
+	const struct snapshot *baseline; // for a subject with a memo, in place of that of the search
 };
+
+/** Makes the search one for growth since @snapshot, which is not needed afterwards. */
+MUST_USE struct error *paths_question_set_baseline(const struct paths_question *question,
+						   const struct snapshot *snapshot);
 
 MUST_USE struct error *query_paths(const struct subject *subject, const struct paths_question *question,
 				   struct answer *answer);

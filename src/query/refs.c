@@ -3,6 +3,7 @@
 #include "analysis/reach.h"
 #include "analysis/references.h"
 #include "analysis/type_name.h"
+#include "base/big_array.h"
 #include "model/known_types.h"
 
 // The tree is a view of the graph, and can be far larger than it.
@@ -137,6 +138,11 @@ static struct error *measure(struct tree *tree, struct row *row, const struct fo
 	return NULL;
 }
 
+static bool is_narrow(const struct refs_question *question)
+{
+	return question->type || question->subset.within.count;
+}
+
 /** A tree that ended at an array or a dictionary's node would stop just short of what the reader wants to know. */
 static bool is_storage(const struct snapshot *snapshot, const struct branch *branch)
 {
@@ -193,7 +199,7 @@ static struct error *add_row(struct tree *tree, const struct fork *fork, const s
 	for (unsigned above = 0; above < depth; above++)
 		row->repeats |= tree->trail[above] == branch->name;
 	tree->trail[depth] = branch->name;
-	if (depth && !is_on_the_way && !(tree->question->type && is_storage(snapshot, branch)))
+	if (depth && !is_on_the_way && !(is_narrow(tree->question) && is_storage(snapshot, branch)))
 		levels_left--;
 	if (!depth)
 		tree->top_change = llabs(pair->change);
@@ -311,10 +317,12 @@ static struct error *start_side(struct tree *tree, const struct snapshot *snapsh
 {
 	struct branches *branches = &tops->sides[tree->side_count];
 	struct side *side = &tree->sides[tree->side_count++];
+	AUTO(drop_big_array) uint64_t *members = NULL;
+	TRY(subset_find_members(&tree->question->subset, snapshot, types, &members));
 	TRY(reference_walk_init(&side->walk, snapshot, &tree->names, tree->question->incoming));
 	if (!tree->question->incoming)
 		TRY(reach_init(&side->reach, snapshot));
-	return reference_walk_start(&side->walk, types, branches);
+	return reference_walk_start(&side->walk, members, branches);
 }
 
 static struct error *start(struct tree *tree, const struct subject *subject, const struct subject *baseline,
@@ -335,6 +343,7 @@ static void explain(const struct tree *tree, const struct subject *baseline)
 {
 	struct answer *answer = tree->answer;
 	bool incoming = tree->question->incoming;
+	subset_label(&tree->question->subset, answer);
 	answer_set(answer, "direction", json_text(incoming ? "incoming" : "outgoing"));
 	if (baseline) {
 		answer_warn_of(answer, baseline->snapshot, baseline->source);
@@ -361,7 +370,7 @@ struct error *query_refs(const struct subject *subject, const struct subject *ba
 	AUTO(fork_deinit) struct fork tops = { 0 };
 	TRY(start(&tree, subject, baseline, &tops));
 	size_t omitted = 0;
-	TRY(add_rows(&tree, &tops, 0, question->depth ? question->depth : question->type ? 2 : 1, &omitted));
+	TRY(add_rows(&tree, &tops, 0, question->depth ? question->depth : is_narrow(question) ? 2 : 1, &omitted));
 	for (unsigned side = 0; side < tree.side_count; side++)
 		TRY(measure_waiting(&tree, side));
 

@@ -1,7 +1,7 @@
 // `refs`: the tree of references between types.
 #pragma once
 
-#include "query/subject.h"
+#include "query/subset.h"
 
 #define REFS_PARTS PART_SLOTS
 #define REFS_MAX_DEPTH 16
@@ -11,6 +11,7 @@ struct refs_question {
 	bool incoming;
 	unsigned depth; // levels below the top, not counting arrays and the insides of collections; 0 is the default
 	size_t top;     // for each level
+	struct subset subset;
 	const char *through; // a name on each line: only the rows on that way down, and `depth` levels below it
 };
 

@@ -102,6 +102,7 @@ static const char *cell_for_people(struct writer *writer, enum column_kind kind,
 		buffer_printf(text, "%.15g", cell.real);
 		break;
 	case COLUMN_ID:
+	case COLUMN_FLAG:
 	case COLUMN_DEPTH:
 		buffer_printf(text, "%" PRId64, cell.number);
 		break;
@@ -233,6 +234,7 @@ static json_t *row_as_json(const struct table *table, const union cell *row)
 		enum column_kind kind = kind_at(table, row, i);
 		json_t *value = is_unknown(kind, row[i]) ? json_null()
 				: kind == COLUMN_TEXT    ? json_text(row[i].text)
+				: kind == COLUMN_FLAG    ? json_boolean(row[i].number)
 				: kind == COLUMN_REAL    ? json_number(row[i].real)
 				: kind == COLUMN_SECONDS ? json_real((double)row[i].number / 1e9)
 				: kind == COLUMN_ADDRESS ? json_text(text_address(row[i].number).text)

@@ -3,9 +3,12 @@
 #include <ctype.h>
 #include <event2/http.h>
 
-static int compare_names(const void *left, const void *right)
+#define REPEATABLE "within"
+
+static int compare_parameters(const void *left, const void *right)
 {
-	return strcmp(((const struct parameter *)left)->name, ((const struct parameter *)right)->name);
+	const struct parameter *a = left, *b = right;
+	return strcmp(a->name, b->name) ?: strcmp(a->value, b->value);
 }
 
 /** NULL if it holds a NUL, which would cut the text short. */
@@ -25,7 +28,8 @@ struct error *request_init(struct request *request, const char *route, const cha
 		size_t value_start = MIN(name_length + 1, length);
 		struct parameter parameter = { decode(at, name_length),
 					       decode(at + value_start, length - value_start) };
-		bool is_repeated = parameter.name && request_value(request, parameter.name);
+		bool is_repeated = parameter.name && strcmp(parameter.name, REPEATABLE) != 0 &&
+				   request_value(request, parameter.name);
 		parameter_vec_push(&request->parameters, parameter);
 		if (!parameter.name || !parameter.value)
 			return error_usage("a parameter has a NUL byte");
@@ -33,7 +37,7 @@ struct error *request_init(struct request *request, const char *route, const cha
 			return error_usage("the parameter %s is given twice", parameter.name);
 		at += length;
 	}
-	parameter_vec_sort(&request->parameters, compare_names);
+	parameter_vec_sort(&request->parameters, compare_parameters);
 	return NULL;
 }
 

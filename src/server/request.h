@@ -13,7 +13,7 @@ DEFINE_VEC(parameter_vec, struct parameter);
 /** It owns its strings. */
 struct request {
 	char *route;                     // "heap"
-	struct parameter_vec parameters; // in order of their names, which differ
+	struct parameter_vec parameters; // by name, then by value. Only `within` may be repeated
 };
 
 /** @query is what follows the "?" of a URL, or NULL. @request may be deinitialised whether or not this succeeds. */

@@ -198,6 +198,25 @@ def test_objects_lists_the_new_ones_or_the_survivors(heapwhy, replaced):
     assert len(listed) == new and min(map(int, listed)) > made_before
 
 
+@pytest.mark.parametrize("fate", FATES)
+def test_each_set_opens_like_any_heap(heapwhy, replaced, fate):
+    count = dict(zip(FATES, replaced.truth(2, 3)["Movers.Owned"], strict=True))[fate]
+    before, after = f"{replaced.file}:2", f"{replaced.file}:3"
+
+    def ask(command, *args):
+        return heapwhy.json(command, after, "--baseline", before, "--only", fate, *args)
+
+    owned = "--within", "type=Movers.Owned"
+    rows = ask("heap", "--within", "dominator=Movers.Owner", "--within", "namespace=Movers")["rows"]
+    assert [(row["count"], row["retained"]) for row in rows if row["name"] == "Movers.Owned"] == [(count, 24 * count)]
+    assert ask("paths", *owned)["count"] == ask("dominators", *owned)["objects"] == count
+    assert ask("refs", *owned)["rows"][0]["count"] == count
+    listed = ask("objects", *owned)
+    assert (listed["objects"], listed["only"]) == (count, fate)
+    found = heapwhy.json("object", before if fate == "dead" else after, listed["rows"][0]["address"])
+    assert (found["type"], found["live"]) == ("Movers.Owned", True)
+
+
 def test_snapshots_of_two_recordings_share_no_identity(heapwhy, replaced, tmp_path):
     with tracking(heapwhy, replaced.target, tmp_path) as other:
         other.recorder.snapshot(1)

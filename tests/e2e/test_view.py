@@ -38,6 +38,7 @@ def test_routes_answer_as_their_commands_also_all_at_once(heapwhy, server, files
     before, after = files
     address = heapwhy.json("objects", after, "--type", "Employee")["rows"][0]["address"]
     query = "SELECT count(*) AS n FROM objects WHERE type = 'Staffing.Employee' -- & more"
+    owned = "dominator=Staffing.PersonName"
     questions = [
         ("why", {"baseline": 1}, [before, after]),
         ("memory", {}, [after]),
@@ -50,11 +51,21 @@ def test_routes_answer_as_their_commands_also_all_at_once(heapwhy, server, files
         ("objects", {"type": "Employee"}, [after, "--type", "Employee"]),
         ("object", {"address": address}, [after, address]),
         ("diff", {"baseline": 1}, [before, after]),
+        ("dominators", {"depth": 5, "top": 3}, [after, "--depth", 5, "--top", 3]),
+        ("heap", {"by": "dominator"}, [after, "--by", "dominator"]),
+        ("paths", {"within": owned}, [after, "--within", owned]),
+        ("paths", {"within": owned, "baseline": 1}, [after, "--within", owned, "--baseline", before]),
+        ("objects", {"within": owned, "skip": 5}, [after, "--within", owned, "--skip", 5]),
+        ("diff", {"within": owned, "baseline": 1}, [before, after, "--within", owned]),
     ]
     with concurrent.futures.ThreadPoolExecutor(len(questions)) as pool:
         answers = list(pool.map(lambda question: server.ask(question[0], source=2, **question[1]), questions))
     for (route, _, words), answer in zip(questions, answers, strict=True):
         assert answer == heapwhy.json(route, *words), route
+    status, body = server.send(f"/api/heap?source=2&within=type=System.String&within={owned}")
+    assert (status, json.loads(body)["objects"]) == (200, 1200)
+    for source, baseline, strings in (2, 1, 400), (1, 2, 0):
+        assert server.ask("paths", source=source, baseline=baseline, within=owned)["count"] == strings
 
 
 @pytest.mark.sanitized

@@ -233,7 +233,7 @@ static void every_live_object_is_on_one_path(void **state)
 		AUTO(path_search_deinit) struct path_search search = { 0 };
 		AUTO(answer_deinit) struct answer answer = { 0 };
 		struct subject subject = { .snapshot = snapshot, .source = "file" };
-		assert_ok(query_paths(&subject, &(struct paths_question){ type, &search, 0 }, &answer));
+		assert_ok(query_paths(&subject, &(struct paths_question){ type, &search, .top = 0 }, &answer));
 		for (uint32_t i = 0; i < search.end_count; i++) {
 			AUTO(path_deinit) struct path path = path_search_get(&search, i);
 			assert_string_equal(path.steps.items[path.steps.count - 1].type, type);

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "query/diff.h"
+#include "query/dominators.h"
 #include "query/heap.h"
 #include "query/object.h"
 #include "query/objects.h"
@@ -226,6 +227,76 @@ static void a_long_path_keeps_its_ends(void **state)
 			  "0x7f0000001948  Odd\n");
 }
 
+static void dominators_are_merged_by_type(void **state)
+{
+	(void)state;
+	AUTO(drop_snapshot) struct snapshot *snapshot = workforce(4);
+	struct answer answer = { 0 };
+	assert_ok(query_dominators(SUBJECT(snapshot), &(struct dominators_question){ .depth = 9 }, &answer));
+	assert_answer_has(&answer, ANSWER_CSV,
+			  "0,1,type,Employee[],static Firm.Staff,1,104,704,1,0x7f0000001018\n"
+			  "1,2,type,Employee,,4,160,576,1,\n"
+			  "2,3,type,PersonName,,4,128,320,1,\n"
+			  "3,4,type,System.String,,8,192,192,0,\n"
+			  "2,5,type,System.String,,4,96,96,0,\n"
+			  "1,6,type,Office,,1,24,24,0,0x7f0000001000\n");
+	assert_ok(query_dominators(SUBJECT(snapshot), &(struct dominators_question){ 2, 1, .top = 1 }, &answer));
+	assert_answer_has(&answer, ANSWER_CSV,
+			  "address\n0,3,type,PersonName,,4,128,320,1,\n0,,rest,(1 more),,4,96,96,0,\n");
+	assert_ok(query_dominators(SUBJECT(snapshot), &(struct dominators_question){ .type = "Office" }, &answer));
+	assert_answer_has(&answer, ANSWER_CSV, "Firm.Staff,0,0,24,1,\n1,6,type,Office,,1,24,24,0,0x7f0000001000\n");
+	assert_true(
+		error_discard(query_dominators(SUBJECT(snapshot), &(struct dominators_question){ .at = 7 }, &answer)));
+}
+
+static void a_chain_of_dominators_takes_few_rows(void **state)
+{
+	(void)state;
+	static const char *const cases[][3] = {
+		{ "Link", "Link", "First,1000,24000,24000,0,\n" },
+		{ "Even", "Odd", "First,500,12000,24000,1,\n1,2,type,Odd,,500,12000,12000,0,\n" },
+		{ "System.Even", "System.Odd",
+		  "\n2,3,type,System.Even,,499,11976,23952,1,\n3,4,type,System.Odd,,499,11976,11976,0,\n" },
+	};
+	for (size_t k = 0; k < ARRAY_LENGTH(cases); k++) {
+		struct synthetic *heap = synthetic_create();
+		const uint32_t types[] = { synthetic_class(heap, cases[k][0], "Next"),
+					   synthetic_class(heap, cases[k][1], "Next") };
+		for (uint32_t i = 0; i < 1000; i++) {
+			synthetic_new(heap, types[i % 2]);
+			if (i)
+				synthetic_link(heap, i - 1, "Next", i);
+		}
+		synthetic_root(heap, ROOT_STATIC, "static Chain.First", 0);
+		AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
+		struct answer answer = { 0 };
+		assert_ok(query_dominators(SUBJECT(snapshot), &(struct dominators_question){ .depth = 9 }, &answer));
+		assert_answer_has(&answer, ANSWER_CSV, cases[k][2]);
+	}
+}
+
+#define WITHIN(by, name) ((struct subset){ .within = { &(struct within){ by, name }, 1, 1 } })
+
+static void a_row_opens_into_its_objects(void **state)
+{
+	(void)state;
+	AUTO(drop_snapshot) struct snapshot *snapshot = workforce(4);
+	struct answer answer = { 0 };
+	struct heap_question owned = { .subset = WITHIN(GROUP_BY_DOMINATOR, "Employee") };
+	assert_ok(query_heap(SUBJECT(snapshot), &owned, &answer));
+	assert_answer_has(&answer, ANSWER_CSV, "retained\nPersonName,4,128,320\nSystem.String,4,96,96\n");
+	struct heap_question no_glob = { .subset = WITHIN(GROUP_BY_TYPE, "Employee*") };
+	assert_ok(query_heap(SUBJECT(snapshot), &no_glob, &answer));
+	assert_answer_has(&answer, ANSWER_JSON, "\"rows\": []");
+
+	struct objects_question page = { .top = 1, .skip = 2, .subset = WITHIN(GROUP_BY_TYPE, "Employee") };
+	assert_ok(query_objects(SUBJECT(snapshot), &page, &answer));
+	assert_answer_has(&answer, ANSWER_CSV, "root\n0x7f00000011c8,Employee,40,144,");
+	page.skip = UINT64_MAX;
+	assert_ok(query_objects(SUBJECT(snapshot), &page, &answer));
+	assert_answer_has(&answer, ANSWER_JSON, "\"rows\": []");
+}
+
 static void an_empty_heap_has_answers(void **state)
 {
 	(void)state;
@@ -246,6 +317,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(heap_lists_groups),
+		cmocka_unit_test(dominators_are_merged_by_type),
+		cmocka_unit_test(a_chain_of_dominators_takes_few_rows),
+		cmocka_unit_test(a_row_opens_into_its_objects),
 		cmocka_unit_test(diff_keeps_a_great_fall_in_its_top_rows),
 		cmocka_unit_test(refs_follow_references_both_ways),
 		cmocka_unit_test(refs_measure_more_rows_than_one_search_takes),

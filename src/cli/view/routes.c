@@ -14,6 +14,7 @@
 
 extern const struct command why_command, memory_command, timeline_command, threads_command, sql_command;
 extern const struct command heap_command, paths_command, refs_command, objects_command, object_command, diff_command;
+extern const struct command dominators_command;
 extern const struct command stacks_command;
 
 struct route {
@@ -31,12 +32,13 @@ static const struct route routes[] = {
 	{ &threads_command, .options = "top async all-frames show-values" },
 	{ &sql_command, .options = "top show-values", .operand = "query" },
 
-	{ &heap_command, .options = "top by type dead sort" },
-	{ &paths_command, .options = "top type" },
-	{ &refs_command, .options = "top type incoming depth through" },
-	{ &objects_command, .options = "top type only show-values" },
+	{ &heap_command, .options = "top by type within only dead sort" },
+	{ &dominators_command, .options = "top type within only at depth" },
+	{ &paths_command, .options = "top type within only" },
+	{ &refs_command, .options = "top type within only incoming depth through" },
+	{ &objects_command, .options = "top skip type within only show-values" },
 	{ &object_command, .options = "top show-values", .operand = "address" },
-	{ &diff_command, .options = "top by type only kind from to", .baseline_is_first = true },
+	{ &diff_command, .options = "top by type within only kind from to", .baseline_is_first = true },
 
 	{ &stacks_command, .options = "top kind cost type from to wall view function assembly sort depth my-code search zoom brief" },
 };

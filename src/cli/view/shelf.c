@@ -1,9 +1,12 @@
 #include "cli/view/shelf.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 
+#include "analysis/preparation.h"
 #include "base/big_array.h"
 #include "base/budget_guard.h"
+#include "base/thread.h"
+#include "cli/terminal.h"
 #include "cli/view/files.h"
 
 #define MOST_IDLE 3
@@ -13,19 +16,96 @@ struct entry {
 	char *key;
 	struct snapshot *snapshot; // NULL while it loads
 	unsigned borrowers;
-	struct entry *next; // was borrowed less recently
+	unsigned prepared_steps;
+	uint64_t compared_with; // the number of the memo of the baseline that was last prepared for
+	struct entry *next;     // was borrowed less recently
 };
 
 struct shelf {
 	pthread_mutex_t lock;
-	pthread_cond_t load_ended;
+	pthread_cond_t changed;
 	struct entry *first;
+
+	pthread_t preparer;
+	bool has_preparer;
+	struct budget_guard guard; // of the preparer
+	atomic_bool is_closing;
 };
+
+static struct error *check_still_open(struct budget_guard *guard)
+{
+	bool is_closing = CONTAINER_OF(guard, struct shelf, guard)->is_closing;
+	return is_closing ? error_create(ERROR_TIMEOUT, "no more questions will come") : NULL;
+}
+
+static bool has_room_to_prepare(const struct entry *entry)
+{
+	return big_array_room() / PREPARED_BYTES_PER_OBJECT > entry->snapshot->graph.node_count;
+}
+
+/** With the lock held, which it gives up meanwhile. A step that fails is left to the question that needs it. */
+static void prepare(struct shelf *shelf, struct entry *entry, struct entry *baseline)
+{
+	unsigned step = baseline ? 0 : entry->prepared_steps++;
+	entry->borrowers++;
+	if (baseline) {
+		baseline->borrowers++;
+		entry->compared_with = memo_number(baseline->snapshot->memo);
+	}
+	pthread_mutex_unlock(&shelf->lock);
+	if (has_room_to_prepare(entry))
+		error_discard(baseline ? prepare_comparison(baseline->snapshot, entry->snapshot)
+				       : prepare_step(entry->snapshot, step));
+	pthread_mutex_lock(&shelf->lock);
+	entry->borrowers--;
+	if (baseline)
+		baseline->borrowers--;
+}
+
+/** False if there is nothing to do. */
+static bool prepare_next(struct shelf *shelf)
+{
+	struct entry *recent[2] = { NULL };
+	size_t count = 0;
+	for (struct entry *entry = shelf->first; entry && count < ARRAY_LENGTH(recent); entry = entry->next)
+		if (entry->snapshot)
+			recent[count++] = entry;
+	for (size_t i = 0; i < count; i++) {
+		if (recent[i]->prepared_steps < preparation_step_count) {
+			prepare(shelf, recent[i], NULL);
+			return true;
+		}
+	}
+	if (count < 2)
+		return false;
+	bool first_is_later = recent[0]->snapshot->taken_at >= recent[1]->snapshot->taken_at;
+	struct entry *later = recent[!first_is_later], *earlier = recent[first_is_later];
+	if (later->compared_with == memo_number(earlier->snapshot->memo))
+		return false;
+	prepare(shelf, later, earlier);
+	return true;
+}
+
+static void *keep_preparing(void *context)
+{
+	struct shelf *shelf = context;
+	budget_guard_set(&shelf->guard);
+	pthread_mutex_lock(&shelf->lock);
+	while (!shelf->is_closing)
+		if (!prepare_next(shelf))
+			pthread_cond_wait(&shelf->changed, &shelf->lock);
+	pthread_mutex_unlock(&shelf->lock);
+	return NULL;
+}
 
 struct shelf *shelf_create(void)
 {
 	struct shelf *shelf = xcalloc(1, sizeof(*shelf));
-	*shelf = (struct shelf){ .lock = PTHREAD_MUTEX_INITIALIZER, .load_ended = PTHREAD_COND_INITIALIZER };
+	*shelf = (struct shelf){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .changed = PTHREAD_COND_INITIALIZER,
+				 .guard = { check_still_open } };
+	// Without the thread, first questions only take longer.
+	shelf->has_preparer = !error_discard(thread_start(&shelf->preparer, keep_preparing, shelf));
 	return shelf;
 }
 
@@ -40,7 +120,15 @@ static void remove_at(struct entry **link)
 
 void shelf_destroy(struct shelf *shelf)
 {
-	while (shelf && shelf->first)
+	if (!shelf)
+		return;
+	pthread_mutex_lock(&shelf->lock);
+	shelf->is_closing = true;
+	pthread_cond_broadcast(&shelf->changed);
+	pthread_mutex_unlock(&shelf->lock);
+	if (shelf->has_preparer)
+		pthread_join(shelf->preparer, NULL);
+	while (shelf->first)
 		remove_at(&shelf->first);
 	free(shelf);
 }
@@ -70,6 +158,11 @@ static void make_room(struct shelf *shelf)
 	}
 }
 
+static void tell(const char *doing)
+{
+	terminal_progress("%s", doing);
+}
+
 static struct error *load(const char *argument, const struct capture_options *options, struct snapshot **ret)
 {
 	AUTO(drop_source) struct source *source = NULL;
@@ -79,6 +172,8 @@ static struct error *load(const char *argument, const struct capture_options *op
 	budget_guard_set(NULL);
 	struct error *error = source_load(source, SOURCE_LAST, PART_ALL, ret);
 	budget_guard_set(guard);
+	if (!error)
+		(*ret)->memo = memo_create(tell);
 	return error;
 }
 
@@ -87,7 +182,7 @@ static struct entry *take_entry(struct shelf *shelf, const char *key)
 {
 	struct entry **link = NULL;
 	while (*(link = find(shelf, key)) && !(*link)->snapshot)
-		pthread_cond_wait(&shelf->load_ended, &shelf->lock);
+		pthread_cond_wait(&shelf->changed, &shelf->lock);
 	struct entry *entry = *link;
 	if (entry) {
 		*link = entry->next;
@@ -110,6 +205,7 @@ struct error *shelf_borrow(struct shelf *shelf, const char *argument, const stru
 	pthread_mutex_lock(&shelf->lock);
 	struct entry *entry = take_entry(shelf, buffer_text(&key));
 	*ret = entry->snapshot;
+	pthread_cond_broadcast(&shelf->changed);
 	pthread_mutex_unlock(&shelf->lock);
 	if (*ret)
 		return NULL;
@@ -120,7 +216,7 @@ struct error *shelf_borrow(struct shelf *shelf, const char *argument, const stru
 	struct entry **link = find(shelf, entry->key);
 	if (error && *link)
 		remove_at(link);
-	pthread_cond_broadcast(&shelf->load_ended);
+	pthread_cond_broadcast(&shelf->changed);
 	pthread_mutex_unlock(&shelf->lock);
 	return error;
 }

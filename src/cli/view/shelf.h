@@ -1,4 +1,6 @@
 // Snapshots that stay loaded between the questions of a page. Any thread may borrow one.
+//
+// Each has a memo. A thread in the background fills those of the two that were borrowed last, while memory is ample.
 #pragma once
 
 #include "source/source.h"
