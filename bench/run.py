@@ -7,8 +7,11 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import clicks
 import counters
 import events
 import recording
@@ -24,7 +27,7 @@ OTHER_PARTS = {  # each takes a Setting and returns its table
     "recording": recording.measure,
     "verdicts": verdicts.measure,
 }
-PARTS = [*HEAP_PARTS, *OTHER_PARTS]
+PARTS = [*HEAP_PARTS, "clicks", *OTHER_PARTS]
 CROWD = ["--threads", "500", "--handles", "200000"]
 OBJECTS_PER_CUSTOMER = 32
 
@@ -166,9 +169,11 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="heapwhy-bench-", dir=arguments.folder) as folder:
             samples = Bench(objects, arguments.runtime, Path(folder)).measure(heap_parts, arguments.rounds)
         print(f"\n{table(samples, objects)}", flush=True)
-    for part, measure in OTHER_PARTS.items():
-        if part not in arguments.only:
-            continue
+    measures: list[Callable[[Setting], str]] = []
+    if "clicks" in arguments.only:
+        measures += [partial(clicks.measure, objects=objects) for objects in arguments.objects]
+    measures += [measure for part, measure in OTHER_PARTS.items() if part in arguments.only]
+    for measure in measures:
         with tempfile.TemporaryDirectory(prefix="heapwhy-bench-", dir=arguments.folder) as folder:
             runtime = fetch("runtime", arguments.runtime)
             env = environment(Path(folder))

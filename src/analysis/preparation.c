@@ -46,6 +46,8 @@ static struct error *prepare_dominators(const struct snapshot *snapshot)
 static struct error *prepare_referrers(const struct snapshot *snapshot)
 {
 	AUTO(referrers_deinit) struct referrers referrers = { 0 };
+	AUTO(chain_types_deinit) struct chain_types chains = { 0 };
+	TRY(chain_types_init(&chains, snapshot));
 	return referrers_init(&referrers, snapshot);
 }
 

@@ -3,6 +3,11 @@
 #include "analysis/holders.h"
 #include "analysis/members.h"
 #include "base/big_array.h"
+#include "base/budget_guard.h"
+
+// A set with more than one in this many of all objects is put in order of address, which is how their data lies.
+#define LARGE_SET_FRACTION 256
+#define SMALLEST_LARGE_SET 4096
 
 void branches_deinit(struct branches *branches)
 {
@@ -49,14 +54,57 @@ void referrers_deinit(struct referrers *referrers)
 	derived_deinit(referrers, &derivation);
 }
 
+static uint32_t *name_types(const struct snapshot *snapshot, struct string_pool *names)
+{
+	uint32_t *name_of_type = xcalloc(snapshot->types.count, sizeof(*name_of_type));
+	VEC_FOR_EACH (type, &snapshot->types)
+		name_of_type[type - snapshot->types.items] = string_pool_id(names, type->name, strlen(type->name));
+	return name_of_type;
+}
+
+static struct error *find_chain_types(void *value, const struct snapshot *snapshot, const void *argument)
+{
+	(void)argument;
+	const struct graph *graph = &snapshot->graph;
+	bool *forms_chains = ((struct chain_types *)value)->forms_chains = xcalloc(snapshot->types.count, sizeof(bool));
+	AUTO(string_pool_deinit) struct string_pool names = { 0 };
+	AUTO(drop_memory) uint32_t *name_of_type = name_types(snapshot, &names);
+	for (uint32_t node = 0; node < graph->node_count; node++) {
+		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
+			uint32_t from = graph->type[node], to = graph->type[graph->edge_target[edge]];
+			if (name_of_type[from] == name_of_type[to])
+				forms_chains[from] = forms_chains[to] = true;
+		}
+	}
+	return NULL;
+}
+
+static void release_chain_types(void *value)
+{
+	free(((struct chain_types *)value)->forms_chains);
+}
+
+static const struct derivation chain_derivation = {
+	"Finding linked lists", sizeof(struct chain_types), 0, find_chain_types, release_chain_types,
+};
+
+struct error *chain_types_init(struct chain_types *types, const struct snapshot *snapshot)
+{
+	return derived_init(types, &chain_derivation, snapshot, 0, NULL);
+}
+
+void chain_types_deinit(struct chain_types *types)
+{
+	derived_deinit(types, &chain_derivation);
+}
+
 struct error *reference_walk_init(struct reference_walk *walk, const struct snapshot *snapshot,
 				  struct string_pool *names, bool incoming)
 {
 	*walk = (struct reference_walk){ .snapshot = snapshot, .names = names, .incoming = incoming };
-	walk->name_of_type = xcalloc(snapshot->types.count, sizeof(*walk->name_of_type));
-	VEC_FOR_EACH (type, &snapshot->types)
-		walk->name_of_type[type - snapshot->types.items] =
-			string_pool_id(names, type->name, strlen(type->name));
+	walk->name_of_type = name_types(snapshot, names);
+	walk->branch_of_name = xcalloc(names->strings.count, sizeof(*walk->branch_of_name));
+	TRY(chain_types_init(&walk->chains, snapshot));
 	TRY(snapshot_mark_live(snapshot, &walk->live));
 	TRY(BIG_ARRAY_CREATE(&walk->seen, bitset_words(snapshot->graph.node_count)));
 	TRY(BIG_ARRAY_CREATE(&walk->found[0], snapshot->graph.node_count));
@@ -69,6 +117,8 @@ struct error *reference_walk_init(struct reference_walk *walk, const struct snap
 void reference_walk_deinit(struct reference_walk *walk)
 {
 	free(walk->name_of_type);
+	free(walk->branch_of_name);
+	chain_types_deinit(&walk->chains);
 	big_array_destroy(walk->live);
 	big_array_destroy(walk->seen);
 	big_array_destroy(walk->found[0]);
@@ -99,26 +149,41 @@ struct step {
 	uint32_t count;
 };
 
-static inline void visit_neighbours(struct reference_walk *walk, struct step *step, uint32_t node, bool same_type_only)
+static inline void visit_neighbours(const struct reference_walk *walk, struct step *step, uint32_t node,
+				    bool same_type_only)
 {
+	uint64_t *seen = walk->seen;
 	for (uint32_t i = step->start[node], end = step->start[node + 1]; i < end; i++) {
 		uint32_t next = step->neighbours[i];
-		if (bitset_has(walk->seen, next) || !bitset_has(step->within, next) ||
+		if (bitset_has(seen, next) || !bitset_has(step->within, next) ||
 		    (same_type_only && name_of(walk, next) != name_of(walk, node)))
 			continue;
-		bitset_add(walk->seen, next);
+		bitset_add(seen, next);
 		step->found[step->count++] = next;
 	}
 }
 
-static void take_step(struct reference_walk *walk, struct step *step, const uint32_t *from, size_t count,
+static void take_step(const struct reference_walk *walk, struct step *ret, const uint32_t *from, size_t count,
 		      bool with_chains)
 {
+	const struct graph *graph = &walk->snapshot->graph;
+	struct step step = *ret; // a copy, which the stores to `found` cannot change
 	for (size_t i = 0; i < count; i++)
-		visit_neighbours(walk, step, from[i], false);
-	for (uint32_t i = 0; with_chains && i < step->count; i++)
-		visit_neighbours(walk, step, step->found[i], true);
-	clear_bits(walk->seen, step->found, step->count);
+		visit_neighbours(walk, &step, from[i], false);
+	bool is_large = step.count > MAX(graph->node_count / LARGE_SET_FRACTION, SMALLEST_LARGE_SET);
+	if (is_large) {
+		step.count = 0;
+		FOR_EACH_MEMBER (node, walk->seen, graph->node_count)
+			step.found[step.count++] = node;
+	}
+	for (uint32_t i = 0; with_chains && i < step.count; i++)
+		if (walk->chains.forms_chains[graph->type[step.found[i]]])
+			visit_neighbours(walk, &step, step.found[i], true);
+	if (is_large)
+		memset(walk->seen, 0, bitset_words(graph->node_count) * sizeof(*walk->seen));
+	else
+		clear_bits(walk->seen, step.found, step.count);
+	*ret = step;
 }
 
 static struct step forward_step(const struct reference_walk *walk, const uint64_t *within, uint32_t *found)
@@ -127,29 +192,44 @@ static struct step forward_step(const struct reference_walk *walk, const uint64_
 	return (struct step){ graph->edge_start, graph->edge_target, within, found, 0 };
 }
 
-/** Sorts @nodes into branches. @index maps a name to its branch. */
+/** The branches stay in `branch_of_name` until forget_branches(). */
 static struct error *sort_into_branches(const struct reference_walk *walk, const uint32_t *nodes, uint32_t count,
-					struct map *index, struct branches *ret)
+					struct branches *ret)
 {
+	const struct snapshot *snapshot = walk->snapshot;
+	TRY(BIG_ARRAY_CREATE(&ret->nodes, count));
 	branch_vec_reserve(&ret->list, 1);
-	for (uint32_t i = 0; i < count; i++) {
-		uint32_t name = name_of(walk, nodes[i]), at = map_get(index, name);
-		if (at == MAP_ABSENT) {
-			at = (uint32_t)ret->list.count;
-			map_put(index, name, at);
-			branch_vec_push(&ret->list,
-					(struct branch){ .name = name, .type = walk->snapshot->graph.type[nodes[i]] });
+	for (uint32_t i = 0; i < count;) {
+		uint32_t type = snapshot->graph.type[nodes[i]], name = walk->name_of_type[type], first = i;
+		if (!walk->branch_of_name[name]) {
+			branch_vec_push(&ret->list, (struct branch){ .name = name, .type = type });
+			walk->branch_of_name[name] = (uint32_t)ret->list.count;
 		}
-		ret->list.items[at].count += snapshot_weight_of(walk->snapshot, nodes[i]);
-		ret->list.items[at].bytes += snapshot_size_of(walk->snapshot, nodes[i]);
+		uint64_t bytes = 0;
+		for (; i < count && snapshot->graph.type[nodes[i]] == type; i++)
+			bytes += type_object_size(&snapshot->types.items[type], snapshot->graph.length[nodes[i]]);
+		struct branch *branch = &ret->list.items[walk->branch_of_name[name] - 1];
+		branch->node_count += i - first;
+		branch->count += (uint64_t)(i - first) * snapshot_weight_of(snapshot, nodes[first]);
+		branch->bytes += bytes;
+	}
+	if (ret->list.count == 1) {
+		memcpy(ret->nodes, nodes, count * sizeof(*nodes));
+		return NULL;
 	}
 	uint32_t end = 0;
 	VEC_FOR_EACH (branch, &ret->list)
-		branch->start = end += branch->count;
-	TRY(BIG_ARRAY_CREATE(&ret->nodes, count));
+		branch->start = end += branch->node_count;
 	while (count--)
-		ret->nodes[--ret->list.items[map_get(index, name_of(walk, nodes[count]))].start] = nodes[count];
+		ret->nodes[--ret->list.items[walk->branch_of_name[name_of(walk, nodes[count])] - 1].start] =
+			nodes[count];
 	return NULL;
+}
+
+static void forget_branches(const struct reference_walk *walk, const struct branches *branches)
+{
+	VEC_FOR_EACH (branch, &branches->list)
+		walk->branch_of_name[branch->name] = 0;
 }
 
 struct error *reference_walk_start(struct reference_walk *walk, const uint64_t *members, struct branches *ret)
@@ -159,14 +239,14 @@ struct error *reference_walk_start(struct reference_walk *walk, const uint64_t *
 	FOR_EACH_MEMBER (node, members, graph->node_count)
 		if (bitset_has(walk->live, node))
 			walk->found[0][count++] = node;
-	AUTO(map_deinit) struct map index = { 0 };
-	TRY(sort_into_branches(walk, walk->found[0], count, &index, ret));
+	TRY(sort_into_branches(walk, walk->found[0], count, ret));
+	forget_branches(walk, ret);
 	VEC_FOR_EACH (branch, &ret->list)
 		branch->referenced = branch->bytes;
 	return NULL;
 }
 
-static void note_field(struct branch *branch, const struct snapshot *snapshot, uint32_t node, uint32_t edge)
+static inline void note_field(struct branch *branch, const struct snapshot *snapshot, uint32_t node, uint32_t edge)
 {
 	if (branch->field_count > BRANCH_FIELDS)
 		return;
@@ -184,14 +264,14 @@ static struct error *list_referenced(struct reference_walk *walk, const struct w
 	const struct graph *graph = &walk->snapshot->graph;
 	struct step step = forward_step(walk, walk->live, walk->found[0]);
 	take_step(walk, &step, level->nodes, level->count, true);
-	AUTO(map_deinit) struct map index = { 0 };
-	TRY(sort_into_branches(walk, step.found, step.count, &index, ret));
+	TRY(sort_into_branches(walk, step.found, step.count, ret));
 	for (const uint32_t *node = level->nodes; node < level->nodes + level->count; node++) {
 		for (uint32_t edge = graph->edge_start[*node]; edge < graph->edge_start[*node + 1]; edge++) {
-			uint32_t at = map_get(&index, name_of(walk, graph->edge_target[edge]));
+			uint32_t at = walk->branch_of_name[name_of(walk, graph->edge_target[edge])] - 1;
 			note_field(&ret->list.items[at], walk->snapshot, *node, edge);
 		}
 	}
+	forget_branches(walk, ret);
 	return NULL;
 }
 
@@ -205,6 +285,8 @@ static uint64_t bytes_at_start(struct reference_walk *walk, const uint32_t *node
 		take_step(walk, &step, nodes, count, depth > 0);
 		nodes = step.found;
 		count = step.count;
+		if (count == walk->levels[depth].count)
+			return walk->levels[depth].referenced;
 	}
 	uint64_t bytes = 0;
 	for (uint32_t i = 0; i < count; i++)
@@ -250,27 +332,33 @@ static struct error *list_referrers(struct reference_walk *walk, struct walk_lev
 		bitset_add(level->members, level->nodes[i]);
 	struct step step = { walk->referrers.start, walk->referrers.nodes, walk->live, walk->found[0], 0 };
 	take_step(walk, &step, level->nodes, level->count, true);
-	AUTO(map_deinit) struct map index = { 0 };
-	TRY(sort_into_branches(walk, step.found, step.count, &index, ret));
+	TRY(sort_into_branches(walk, step.found, step.count, ret));
+	forget_branches(walk, ret);
 
-	VEC_FOR_EACH (branch, &ret->list) {
+	size_t type_count = ret->list.count;
+	list_roots(walk, level, ret);
+	for (struct branch *branch = ret->list.items; branch < ret->list.items + type_count; branch++) {
 		const uint32_t *nodes = ret->nodes + branch->start;
-		branch->referenced = bytes_at_start(walk, nodes, branch->count, walk->depth);
-		for (const uint32_t *node = nodes; node < nodes + branch->count; node++)
+		// Something refers to each live object, so a lone branch leads to them all.
+		branch->referenced = ret->list.count == 1
+					     ? level->referenced
+					     : bytes_at_start(walk, nodes, branch->node_count, walk->depth);
+		for (const uint32_t *node = nodes; node < nodes + branch->node_count; node++)
 			for (uint32_t edge = graph->edge_start[*node]; edge < graph->edge_start[*node + 1]; edge++)
 				if (bitset_has(level->members, graph->edge_target[edge]))
 					note_field(branch, walk->snapshot, *node, edge);
 	}
-	list_roots(walk, level, ret);
 	return NULL;
 }
 
 struct error *reference_walk_enter(struct reference_walk *walk, const struct branches *from,
 				   const struct branch *branch, struct branches *ret)
 {
+	TRY(budget_guard_check(budget_guard_current()));
 	struct walk_level *level = &walk->levels[walk->depth++];
 	level->nodes = from->nodes + branch->start;
-	level->count = branch->count;
+	level->count = branch->node_count;
+	level->referenced = branch->referenced;
 	return walk->incoming ? list_referrers(walk, level, ret) : list_referenced(walk, level, ret);
 }
 

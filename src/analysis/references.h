@@ -13,8 +13,8 @@ struct branch {
 	uint32_t name; // an id in the walk's pool, of a type or a root
 	bool is_root;  // only in an incoming walk. It has no objects, and counts the roots of that name
 	uint32_t type; // one of those with that name
-	uint32_t start, count;
-	uint64_t bytes;
+	uint32_t start, node_count;
+	uint64_t count, bytes; // with the objects that a sample left out
 	/** In an incoming walk: the bytes of the objects at the walk's start that this branch leads to. */
 	uint64_t referenced;
 
@@ -33,6 +33,7 @@ void branches_deinit(struct branches *branches);
 struct walk_level {
 	const uint32_t *nodes;
 	uint32_t count;
+	uint64_t referenced;
 	uint64_t *members; // a bitset; kept only by an incoming walk
 };
 
@@ -46,12 +47,23 @@ struct referrers {
 MUST_USE struct error *referrers_init(struct referrers *referrers, const struct snapshot *snapshot);
 void referrers_deinit(struct referrers *referrers);
 
+/** The types with an object that refers to one whose type has the same name. Only those can form chains. */
+struct chain_types {
+	struct memo_entry *loan;
+	bool *forms_chains; // by type
+};
+
+MUST_USE struct error *chain_types_init(struct chain_types *types, const struct snapshot *snapshot);
+void chain_types_deinit(struct chain_types *types);
+
 struct reference_walk {
 	const struct snapshot *snapshot;
 	struct string_pool *names;
 	bool incoming;
 	// Private:
 	uint32_t *name_of_type;
+	uint32_t *branch_of_name; // while branches are listed: one more than its index. Otherwise 0
+	struct chain_types chains;
 	uint64_t *live, *seen;
 	uint32_t *found[2];
 	struct referrers referrers;

@@ -131,7 +131,7 @@ static struct error *measure(struct tree *tree, struct row *row, const struct fo
 		if (tree->question->incoming)
 			continue;
 		side->waiting[side->reach.set_count] = (size_t)(row - tree->rows.items);
-		reach_add_set(&side->reach, fork->sides[index].nodes + branch->start, branch->count);
+		reach_add_set(&side->reach, fork->sides[index].nodes + branch->start, branch->node_count);
 		if (side->reach.set_count == REACH_SETS)
 			TRY(measure_waiting(tree, index));
 	}

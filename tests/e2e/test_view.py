@@ -68,6 +68,12 @@ def test_routes_answer_as_their_commands_also_all_at_once(heapwhy, server, files
         assert server.ask("paths", source=source, baseline=baseline, within=owned)["count"] == strings
 
 
+def test_what_is_kept_gives_the_paths_that_a_command_finds(heapwhy, server, files):
+    for row in server.ask("heap", source=2, sort="count", top=12)["rows"]:
+        within = f"type={row['name']}"
+        assert server.ask("paths", source=2, within=within) == heapwhy.json("paths", files[1], "--within", within)
+
+
 @pytest.mark.sanitized
 def test_only_the_holder_of_the_url_is_answered(server):
     assert server.authority.startswith("127.0.0.1:") and len(server.token) == 32

@@ -227,6 +227,25 @@ static void a_long_path_keeps_its_ends(void **state)
 			  "0x7f0000001948  Odd\n");
 }
 
+static void refs_of_a_sample_count_what_was_left_out(void **state)
+{
+	(void)state;
+	struct synthetic *heap = synthetic_create();
+	uint32_t type = synthetic_class(heap, "Sampled", "Next"), held = synthetic_new_bytes(heap, 24);
+	uint32_t holder = synthetic_new(heap, type);
+	synthetic_link(heap, holder, "Next", held);
+	synthetic_root(heap, ROOT_STATIC, "static Sample.First", holder);
+	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
+	snapshot->estimated = true;
+	snapshot->types.items[type].flags |= TYPE_BARE;
+	snapshot->types.items[type].weight = 1000;
+	snapshot->types.items[type].component_size = 8;
+	snapshot->graph.length[holder] = 3;
+	struct answer answer = { 0 };
+	assert_ok(query_refs(SUBJECT(snapshot), NULL, &(struct refs_question){ .type = "Sampled" }, &answer));
+	assert_answer_has(&answer, ANSWER_CSV, "0,type,Sampled,,1000,24000,24024,0\n1,type,System.Byte[],,1,24,24,0\n");
+}
+
 static void dominators_are_merged_by_type(void **state)
 {
 	(void)state;
@@ -317,6 +336,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(heap_lists_groups),
+		cmocka_unit_test(refs_of_a_sample_count_what_was_left_out),
 		cmocka_unit_test(dominators_are_merged_by_type),
 		cmocka_unit_test(a_chain_of_dominators_takes_few_rows),
 		cmocka_unit_test(a_row_opens_into_its_objects),

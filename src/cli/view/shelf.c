@@ -23,12 +23,12 @@ struct entry {
 
 struct shelf {
 	pthread_mutex_t lock;
-	pthread_cond_t changed;
+	pthread_cond_t load_ended;
 	struct entry *first;
 
 	pthread_t preparer;
-	bool has_preparer;
-	struct budget_guard guard; // of the preparer
+	bool has_preparer, is_preparing; // the first is until it is joined
+	struct budget_guard guard;       // of the preparer
 	atomic_bool is_closing;
 };
 
@@ -91,21 +91,30 @@ static void *keep_preparing(void *context)
 	struct shelf *shelf = context;
 	budget_guard_set(&shelf->guard);
 	pthread_mutex_lock(&shelf->lock);
-	while (!shelf->is_closing)
-		if (!prepare_next(shelf))
-			pthread_cond_wait(&shelf->changed, &shelf->lock);
+	while (!shelf->is_closing && prepare_next(shelf))
+		;
+	shelf->is_preparing = false;
 	pthread_mutex_unlock(&shelf->lock);
 	return NULL;
+}
+
+/** With the lock held. Without the thread, first questions only take longer. */
+static void start_preparing(struct shelf *shelf)
+{
+	if (shelf->is_preparing)
+		return;
+	if (shelf->has_preparer)
+		pthread_join(shelf->preparer, NULL);
+	shelf->is_preparing = shelf->has_preparer =
+		!error_discard(thread_start(&shelf->preparer, keep_preparing, shelf));
 }
 
 struct shelf *shelf_create(void)
 {
 	struct shelf *shelf = xcalloc(1, sizeof(*shelf));
 	*shelf = (struct shelf){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .changed = PTHREAD_COND_INITIALIZER,
+				 .load_ended = PTHREAD_COND_INITIALIZER,
 				 .guard = { check_still_open } };
-	// Without the thread, first questions only take longer.
-	shelf->has_preparer = !error_discard(thread_start(&shelf->preparer, keep_preparing, shelf));
 	return shelf;
 }
 
@@ -122,10 +131,7 @@ void shelf_destroy(struct shelf *shelf)
 {
 	if (!shelf)
 		return;
-	pthread_mutex_lock(&shelf->lock);
 	shelf->is_closing = true;
-	pthread_cond_broadcast(&shelf->changed);
-	pthread_mutex_unlock(&shelf->lock);
 	if (shelf->has_preparer)
 		pthread_join(shelf->preparer, NULL);
 	while (shelf->first)
@@ -182,7 +188,7 @@ static struct entry *take_entry(struct shelf *shelf, const char *key)
 {
 	struct entry **link = NULL;
 	while (*(link = find(shelf, key)) && !(*link)->snapshot)
-		pthread_cond_wait(&shelf->changed, &shelf->lock);
+		pthread_cond_wait(&shelf->load_ended, &shelf->lock);
 	struct entry *entry = *link;
 	if (entry) {
 		*link = entry->next;
@@ -205,7 +211,8 @@ struct error *shelf_borrow(struct shelf *shelf, const char *argument, const stru
 	pthread_mutex_lock(&shelf->lock);
 	struct entry *entry = take_entry(shelf, buffer_text(&key));
 	*ret = entry->snapshot;
-	pthread_cond_broadcast(&shelf->changed);
+	if (*ret)
+		start_preparing(shelf);
 	pthread_mutex_unlock(&shelf->lock);
 	if (*ret)
 		return NULL;
@@ -216,7 +223,8 @@ struct error *shelf_borrow(struct shelf *shelf, const char *argument, const stru
 	struct entry **link = find(shelf, entry->key);
 	if (error && *link)
 		remove_at(link);
-	pthread_cond_broadcast(&shelf->changed);
+	start_preparing(shelf);
+	pthread_cond_broadcast(&shelf->load_ended);
 	pthread_mutex_unlock(&shelf->lock);
 	return error;
 }
