@@ -3,6 +3,7 @@ import { HeapPage } from "../pages/heap/heap-page";
 import { OverviewPage } from "../pages/overview/overview-page";
 import { SqlPage } from "../pages/sql/sql-page";
 import { AllocationsPage } from "../pages/stacks/allocations-page";
+import { ComparePage } from "../pages/compare/compare-page";
 import { CpuPage } from "../pages/stacks/cpu-page";
 import { ThreadsPage } from "../pages/threads/threads-page";
 
@@ -19,6 +20,7 @@ export interface Page {
 export const PAGES: [Page, ...Page[]] = [
   { name: "overview", title: "Overview", Component: OverviewPage, showsSnapshot: true },
   { name: "heap", title: "Heap", Component: HeapPage, showsSnapshot: true },
+  { name: "compare", title: "Compare", Component: ComparePage },
   { name: "allocations", title: "Allocations", Component: AllocationsPage },
   { name: "cpu", title: "CPU", Component: CpuPage },
   { name: "threads", title: "Threads", Component: ThreadsPage, showsSnapshot: true },

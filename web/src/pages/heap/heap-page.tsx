@@ -1,70 +1,49 @@
 import type { VNode } from "preact";
-import type { Answer } from "../../api/client";
-import { useAnswer } from "../../api/use-answer";
-import { formatBytes, formatCount, plural } from "../../format";
-import { choiceOf, useRoute } from "../../route";
-import { Card } from "../../ui/card";
-import { SearchBox, Segments, Toolbar, matches } from "../../ui/controls";
-import { TypeName } from "../../ui/name";
-import { Answered, Empty, WithSnapshot } from "../../ui/states";
-import { type Column, Table } from "../../ui/table";
+import { linkTo, useRoute } from "../../route";
+import { useSelection } from "../../shell/selection";
+import { WithSnapshot } from "../../ui/states";
+import { Changes } from "../compare/changes";
+import { nameSnapshot } from "../compare/pair";
+import { Filter, Heading } from "./heading";
+import { linkToSet } from "./links";
+import { ObjectView } from "./object/object-view";
+import { FATES, type ObjectSet, isGrowth, scopeOf } from "./set";
+import { SetViews } from "./set-views";
+import { Totals } from "./totals";
 
-interface Group {
-  name: string;
-  count: number;
-  bytes: number;
-  retained: number;
-}
+const TITLES = { new: "New objects", survived: "Objects that survived", dead: "Objects that died" };
+const SINCE = { new: "new since", survived: "survived since", dead: "died since, and as they were in" };
 
-interface HeapAnswer extends Answer {
-  objects: number;
-  bytes: number;
-  rows: Group[];
-}
-
-const GROUPINGS = ["type", "namespace", "assembly", "generation", "root", "dominator"] as const;
-
-const COLUMNS: Column<Group>[] = [
-  { heading: "Name", cell: (row) => <TypeName name={row.name} />, text: (row) => row.name },
-  { heading: "Count", cell: (row) => formatCount(row.count), number: (row) => row.count },
-  { heading: "Size", cell: (row) => formatBytes(row.bytes), number: (row) => row.bytes, hasBar: true },
-  {
-    heading: "Retained",
-    help: "Their size, and all that only they keep alive",
-    cell: (row) => formatBytes(row.retained),
-    number: (row) => row.retained,
-    hasBar: true,
-  },
-];
-
-function Groups({ source }: { source: string }): VNode {
+function SetView({ source }: { source: string }): VNode {
   const { parameters } = useRoute();
-  const by = choiceOf(parameters.by, GROUPINGS);
-  const asked = useAnswer<HeapAnswer>("heap", { source, by, top: 0 });
-  const total = asked.answer && `${formatBytes(asked.answer.bytes)} in ${plural(asked.answer.objects, "live object")}`;
+  const { sources } = useSelection();
+  const baseline = parameters.baseline || undefined;
+  const only = FATES.find((fate) => baseline && fate === parameters.only);
+  const set: ObjectSet = { source, scope: scopeOf(parameters), baseline, only };
   return (
-    <Card title="Live objects" aside={<span class="muted">{total}</span>}>
-      <Toolbar>
-        <Segments
-          label="Group by"
-          parameter="by"
-          value={by}
-          options={GROUPINGS.map((name) => [name, name])}
-          resets={{ page: undefined }}
-        />
-        <SearchBox label="Search" />
-      </Toolbar>
-      <Answered to={asked}>
-        {(answer) => {
-          const rows = answer.rows.filter((row) => matches(row.name, parameters.search));
-          if (!rows.length) return <Empty title="Nothing matches.">Try fewer words.</Empty>;
-          return <Table label="Groups" columns={COLUMNS} rows={rows} sortedBy="Size" />;
-        }}
-      </Answered>
-    </Card>
+    <>
+      <Heading set={set} title={only ? TITLES[only] : baseline ? "Growth" : "Live objects"}>
+        {baseline && (
+          <Filter
+            text={`${only ? SINCE[only] : "growth since"} ${nameSnapshot(sources, baseline)}`}
+            without={linkTo("heap", set.scope)}
+          />
+        )}
+        {only && <a href={linkToSet("compare", { ...set, only: undefined })}>Compare</a>}
+      </Heading>
+      {isGrowth(set) ? <Changes set={set} /> : <Totals set={set} />}
+      <SetViews set={set} />
+    </>
   );
 }
 
 export function HeapPage(): VNode {
-  return <WithSnapshot>{(snapshot) => <Groups source={snapshot.id} />}</WithSnapshot>;
+  const { address } = useRoute().parameters;
+  return (
+    <WithSnapshot>
+      {({ id }) =>
+        address ? <ObjectView key={`${id} ${address}`} source={id} address={address} /> : <SetView source={id} />
+      }
+    </WithSnapshot>
+  );
 }
