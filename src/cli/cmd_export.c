@@ -1,6 +1,7 @@
 #include "analysis/heap_profile.h"
 #include "base/file.h"
 #include "cli/allocation_input.h"
+#include "cli/export_html.h"
 #include "cli/terminal.h"
 #include "export/gcdump.h"
 #include "export/profile_export.h"
@@ -15,6 +16,7 @@ enum format {
 	FORMAT_SPEEDSCOPE,
 	FORMAT_CHROMIUM,
 	FORMAT_FOLDED,
+	FORMAT_HTML,
 	FORMAT_COUNT
 };
 
@@ -162,12 +164,17 @@ static struct error *export_profile(const struct arguments *arguments, enum form
 
 static struct error *run(const struct arguments *arguments)
 {
-	static const char *const formats[FORMAT_COUNT] = { "gcdump", "pprof", "speedscope", "chromium", "folded" };
+	static const char *const formats[FORMAT_COUNT] = { "gcdump", "pprof", "speedscope", "chromium", "folded", "html" };
 	unsigned format = 0;
 	TRY(arguments_choose("--format", arguments->format, formats, FORMAT_COUNT, &format));
 	const struct allocation_options *options = arguments->own;
-	if (format == FORMAT_GCDUMP && (options->time.wall || options->time.from || options->time.to || options->kind ||
-					options->cost || options->type))
+	bool chooses_stacks = options->time.wall || options->time.from || options->time.to || options->kind ||
+			      options->cost || options->type;
+	if (format == FORMAT_HTML && chooses_stacks)
+		return error_usage("a report has every kind and cost, so it takes no --kind, --cost, --type, --wall, --from or --to");
+	if (format != FORMAT_HTML && (arguments->baseline || arguments->show_values))
+		return error_usage("--baseline and --show-values are for --format html");
+	if (format == FORMAT_GCDUMP && chooses_stacks)
 		return error_usage("--kind, --cost, --type, --wall, --from and --to are for stack samples, which a "
 				   ".gcdump does not hold");
 
@@ -177,6 +184,8 @@ static struct error *run(const struct arguments *arguments)
 	if (isatty(output.fd) && (format == FORMAT_GCDUMP || format == FORMAT_PPROF))
 		return error_hint(error_usage("a .%s is binary, and would go to the terminal", formats[format]),
 				  "Name a file with -o, or redirect the output.");
+	if (format == FORMAT_HTML)
+		return export_html(arguments, &output);
 	return format == FORMAT_GCDUMP ? export_gcdump(arguments, &output) : export_profile(arguments, format, &output);
 }
 
@@ -185,14 +194,15 @@ static const struct option_row options[] = { ALLOCATION_OPTION_ROWS };
 
 const struct command export_command = {
 	.name = "export",
-	.usage = "[SOURCE] --format gcdump|pprof|speedscope|chromium|folded -o FILE",
-	.summary = "Write a snapshot, a recording or a trace in another tool's format",
-	.details = "gcdump is for PerfView and dotnet-gcdump: all live objects, with roots by name. The format has no\n"
+	.usage = "[SOURCE] --format html|gcdump|pprof|speedscope|chromium|folded -o FILE",
+	.summary = "Write a report to share, or another tool's format",
+	.details = "html is one page that opens offline. It has no contents of strings without --show-values.\n"
+		   "gcdump is for PerfView and dotnet-gcdump: all live objects, with roots by name. The format has no\n"
 		   "place for field names or values.\n"
 		   "pprof, speedscope and folded hold CPU time or allocations by stack, as\n"
 		   "`heapwhy stacks` chooses them, or a snapshot's bytes by path from the root.\n"
 		   "chromium shows what each thread of a trace did when.\n",
-	.options = "format" OPTIONS_ANSWER OPTIONS_CAPTURE,
+	.options = "format baseline show-values" OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.required = "format output",
 	.most_operands = 1,
 	.run = run,

@@ -29,7 +29,7 @@ const AT_WORK = 202;
 const NO_SUCH_ANSWER = 422;
 
 const storedText = document.getElementById("answers")?.textContent;
-const stored = storedText ? new Map(Object.entries(JSON.parse(storedText) as Record<string, unknown>)) : undefined;
+const stored = storedText ? new Map(Object.entries(JSON.parse(storedText) as Record<string, string>)) : undefined;
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
 /** Whether this is an exported file, without a server. */
@@ -73,10 +73,17 @@ function accept(body: unknown, isLack: boolean): unknown {
   return body;
 }
 
+/** src/cli/view/report.c packs it. */
+async function unpack(base64: string): Promise<unknown> {
+  const packed = new Blob([Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0))]);
+  return parse(await new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).text());
+}
+
 export async function ask(key: string, signal: AbortSignal, onProgress: (text: string) => void): Promise<unknown> {
   if (stored) {
-    const missing = { error: "This report does not hold that", hint: "Open the recording with `heapwhy view`." };
-    return accept(stored.get(key) ?? missing, true);
+    const missing = { error: "This report does not hold that", hint: "`heapwhy view` on its recording answers every question." };
+    const packed = stored.get(key);
+    return accept(packed ? await unpack(packed) : missing, true);
   }
   for (;;) {
     const { status, body } = await send(key, { signal });

@@ -1,0 +1,186 @@
+#include "cli/view/report_contents.h"
+
+#include "analysis/groups.h"
+
+#define TYPES_OF_EACH_LIST 20
+
+/** What the pages call their selection. The texts are a request's `source` and `baseline`. */
+struct subjects {
+	const char *file, *older_file;
+	const char *snapshot, *baseline; // or NULL
+	bool shows_values;
+};
+
+static void drop_json(json_t **json)
+{
+	json_decref(*json);
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static const json_t *last_of(const json_t *array)
+{
+	return json_array_get(array, json_array_size(array) - 1);
+}
+
+static struct subjects choose_subjects(const json_t *files, bool shows_values)
+{
+	const json_t *file = last_of(files), *first = json_array_get(files, 0);
+	const json_t *snapshots = json_object_get(file, "snapshots");
+	struct subjects subjects = { text_at(file, "id"), .snapshot = text_at(last_of(snapshots), "id"),
+				     .shows_values = shows_values };
+	if (first != file) {
+		subjects.older_file = text_at(first, "id");
+		subjects.baseline = text_at(last_of(json_object_get(first, "snapshots")), "id");
+	} else if (json_array_size(snapshots) > 1) {
+		subjects.baseline = text_at(json_array_get(snapshots, 0), "id");
+	}
+	return subjects;
+}
+
+/** For a query, to free(). */
+static char *encoded(const char *name)
+{
+	struct buffer text = { 0 };
+	for (const uint8_t *at = (const uint8_t *)name; *at; at++)
+		buffer_printf(&text, "%%%02X", *at);
+	return buffer_take_text(&text);
+}
+
+static void add_type(struct report *report, const struct subjects *subjects, const char *type, bool has_grown)
+{
+	AUTO(drop_memory) char *name = encoded(type);
+	AUTO(drop_memory) char *set = xasprintf("source=%s&within=type%%3D%s", subjects->snapshot, name);
+	report_add(report, "heap?%s&by=type&top=0", set);
+	report_add(report, "paths?%s&type=*&top=20", set);
+	report_add(report, "refs?%s&type=*&depth=2", set);
+	report_add(report, "refs?%s&type=*&depth=4&incoming=1", set);
+	report_add(report, "objects?%s&type=*&top=50", set);
+	if (subjects->shows_values)
+		report_add(report, "objects?%s&type=*&top=50&show-values=1", set);
+	if (!has_grown || !subjects->baseline)
+		return;
+	report_add(report, "diff?%s&baseline=%s&by=type&top=0", set, subjects->baseline);
+	report_add(report, "paths?%s&baseline=%s&type=*&top=20", set, subjects->baseline);
+}
+
+static void add_types(struct report *report, const struct subjects *subjects, const json_t *rows, const char *key,
+		      bool has_grown)
+{
+	for (size_t i = 0; i < MIN(json_array_size(rows), TYPES_OF_EACH_LIST); i++)
+		if (text_at(json_array_get(rows, i), key))
+			add_type(report, subjects, text_at(json_array_get(rows, i), key), has_grown);
+}
+
+static void add_stacks(struct report *report, const char *file, const char *kind, const char *options)
+{
+	report_add(report, "stacks?source=%s&kind=%s%s&brief=1&top=200", file, kind, options);
+	report_add(report, "stacks?source=%s&kind=%s%s&view=flame", file, kind, options);
+	report_add(report, "stacks?source=%s&kind=%s%s&view=flame-reverse", file, kind, options);
+}
+
+/** A finding links to the callers and callees of its frame. */
+static void add_callers(struct report *report, const char *file, const json_t *findings)
+{
+	for (size_t i = 0; i < json_array_size(findings); i++) {
+		const json_t *finding = json_array_get(findings, i);
+		const char *function = text_at(json_object_get(finding, "own_frame"), "function");
+		if (!function || !text_at(finding, "stack_basis"))
+			continue;
+		AUTO(drop_memory) char *name = encoded(function);
+		AUTO(drop_memory) char *request = xasprintf("stacks?source=%s&kind=%s&view=callers&function=%s&brief=1&top=200", file, text_at(finding, "memory"), name);
+		report_add(report, "%s", request);
+		report_add(report, "%s&cost=allocated", request);
+	}
+}
+
+static void add_other_costs(struct report *report, const char *file, const char *kind)
+{
+	static const char *const costs[] = { "live",     "allocated",     "peak",          "count", "temporary",
+					     "peak-count", "resident", "private-dirty", "private-clean", "shared" };
+	static const size_t costs_of_heaps = 6;
+	add_stacks(report, file, kind, "&my-code=1");
+	report_add(report, "stacks?source=%s&kind=%s&view=callers&brief=1&top=200", file, kind);
+	if (strcmp(kind, "cpu") == 0) {
+		add_stacks(report, file, kind, "&wall=1");
+		return;
+	}
+	report_add(report, "timeline?source=%s&kind=%s&by=function&top=8", file, kind);
+	if (strcmp(kind, "managed") == 0)
+		report_add(report, "stacks?source=%s&kind=managed&view=types&top=1000", file);
+	for (size_t i = 0; i < (strcmp(kind, "mmap") == 0 ? ARRAY_LENGTH(costs) : costs_of_heaps); i++) {
+		AUTO(drop_memory) char *option = xasprintf("&cost=%s", costs[i]);
+		add_stacks(report, file, kind, option);
+	}
+}
+
+static void add_other_groupings(struct report *report, const struct subjects *subjects)
+{
+	const char *source = subjects->snapshot;
+	report_add(report, "dominators?source=%s&depth=5", source);
+	report_add(report, "paths?source=%s&type=*&top=20", source);
+	report_add(report, "threads?source=%s&top=500", source);
+	report_add(report, "threads?source=%s&top=500&async=1", source);
+	if (subjects->baseline)
+		report_add(report, "paths?source=%s&baseline=%s&type=*&top=20", source, subjects->baseline);
+	for (enum group_by by = 0; by < GROUP_BY_COUNT; by++) {
+		report_add(report, "heap?source=%s&by=%s&top=0", source, group_by_names[by]);
+		if (subjects->baseline)
+			report_add(report, "diff?source=%s&baseline=%s&by=%s&top=0", source, subjects->baseline,
+				   group_by_names[by]);
+	}
+}
+
+/** Gives its types, or the error that asking for them gave, as a new reference. */
+static json_t *add_heap(struct report *report, const struct subjects *subjects, const json_t *why)
+{
+	const char *source = subjects->snapshot;
+	report_add(report, "memory?source=%s", source);
+	json_t *heap = report_add_and_read(report, "heap?source=%s&by=type&top=0", source);
+	if (!json_object_get(heap, "rows"))
+		return heap;
+	AUTO(drop_json) json_t *diff = NULL;
+	if (subjects->baseline)
+		diff = report_add_and_read(report, "diff?source=%s&baseline=%s&by=type&top=0", source, subjects->baseline);
+	add_types(report, subjects, json_object_get(why, "findings"), "type", true);
+	add_types(report, subjects, json_object_get(heap, "rows"), "name", false);
+	add_types(report, subjects, json_object_get(diff, "rows"), "name", true);
+	add_other_groupings(report, subjects);
+	return heap;
+}
+
+struct error *report_fill(struct report *report, bool shows_values, struct answer *summary)
+{
+	AUTO(drop_json) json_t *sources = report_add_and_read(report, "sources");
+	const json_t *files = json_object_get(sources, "sources"), *kinds = json_object_get(last_of(files), "stack_kinds");
+	const struct subjects subjects = choose_subjects(files, shows_values);
+	bool has_timeline = json_is_true(json_object_get(last_of(files), "has_timeline"));
+
+	AUTO(drop_json) json_t *why = report_add_and_read(report, "why?source=%s", subjects.file), *heap = NULL;
+	if (subjects.older_file) {
+		json_decref(why);
+		why = report_add_and_read(report, "why?source=%s&baseline=%s", subjects.file, subjects.older_file);
+	}
+	if (has_timeline)
+		report_add(report, "timeline?source=%s&points=600&top=500", subjects.file);
+	for (size_t i = 0; i < json_array_size(kinds); i++)
+		add_stacks(report, subjects.file, json_string_value(json_array_get(kinds, i)), "");
+	add_callers(report, subjects.file, json_object_get(why, "findings"));
+	if (subjects.snapshot)
+		heap = add_heap(report, &subjects, why);
+	for (size_t i = 0; i < json_array_size(kinds); i++)
+		add_other_costs(report, subjects.file, json_string_value(json_array_get(kinds, i)));
+
+	const char *failure = text_at(heap ?: why, "error");
+	if (failure && !has_timeline && !json_array_size(kinds))
+		return error_hint(error_corrupt("%s", failure), "%s", text_at(heap ?: why, "hint") ?: "Try another file.");
+	const json_t *warnings = json_object_get(why, "warnings");
+	for (size_t i = 0; i < json_array_size(warnings); i++)
+		answer_warn(summary, "%s", json_string_value(json_array_get(warnings, i)));
+	if (report->left_out)
+		answer_warn(summary, "%zu of the lesser views are left out, to keep the report under 5 MB", report->left_out);
+	return NULL;
+}
