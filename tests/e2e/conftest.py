@@ -1,10 +1,18 @@
 import contextlib
 import shutil
+import signal
 import tempfile
 
 import pytest
 
 from harness import MAJORS, Heapwhy, Launcher, OlderFile, Runtime
+
+
+def pytest_configure():
+    """`nohup` and `&` leave signals ignored, and heapwhy would inherit that. A handler ends at exec."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)

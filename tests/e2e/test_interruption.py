@@ -91,8 +91,6 @@ def test_signal_during_the_pause(heapwhy, target, older, number, send, mode):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda s: s.name)
 def test_ordinary_ways_to_end_it(heapwhy, target, older, number):
-    if signal.getsignal(number) == signal.SIG_IGN:
-        pytest.skip(f"the tests were started with {number.name} ignored")
     with capture_in_pause(heapwhy, target, older) as process:
         interrupt(heapwhy, process, os.killpg, number, target, older)
 

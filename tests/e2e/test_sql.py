@@ -398,11 +398,8 @@ def test_endless_sort_keeps_off_tmpfs_and_ends_on_ctrl_c(heapwhy):
                 continue
         return None
 
-    def restore_ctrl_c():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
     query = LARGE_SORT.format(-1)
-    with heapwhy.popen("sql", STORED, query, env={"TMPDIR": "/dev/shm"}, preexec_fn=restore_ctrl_c) as process:
+    with heapwhy.popen("sql", STORED, query, env={"TMPDIR": "/dev/shm"}) as process:
         try:
             file = wait_until(scratch_file, "the sort turns to a file", 60)
             assert subprocess.check_output(["stat", "--file-system", "--format=%T", file], text=True) != "tmpfs\n"

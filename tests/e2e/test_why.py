@@ -76,10 +76,6 @@ def shown_steps(path):
     return [(step["type"], step["field"]) for step in path["steps"] if not step["folded"]]
 
 
-def allow_interrupts():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 TIMER_QUEUE = "static System.Threading.TimerQueue.Instances"
 
 
@@ -262,7 +258,7 @@ def watching(heapwhy, target, duration):
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, terminal)
         stack.callback(os.close, progress)
-        options = {"stderr": progress, "env": {"TERM": "xterm"}, "preexec_fn": allow_interrupts}
+        options = {"stderr": progress, "env": {"TERM": "xterm"}}
         why = stack.enter_context(heapwhy.popen("why", target.pid, "--duration", duration, "--json", **options))
         stack.callback(why.kill)
         yield why, wait_for

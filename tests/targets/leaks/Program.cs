@@ -9,7 +9,11 @@ static class Decoys {
     static readonly Dictionary<int, byte[]> Cache =
         Enumerable.Range(0, 8000).ToDictionary(key => key, _ => new byte[1000]);
 
-    public static void Step(int step) => GC.KeepAlive(Cache[step % Cache.Count].Concat(new byte[4000]).ToArray());
+    // Before .NET 10 the runtime samples at fixed distances, which could miss an allocation in every equal step.
+    static readonly Random Sizes = new(1);
+
+    public static void Step(int step) =>
+        GC.KeepAlive(Cache[step % Cache.Count].Concat(new byte[Sizes.Next(8000)]).ToArray());
 }
 
 static class Program {
