@@ -90,10 +90,10 @@ static void apply(struct site_history *history, const struct activity *activity,
 			if (reading->value >= 0 && reading->value < (double)INT64_MAX &&
 			    strcmp(activity->series.items[reading->series].name, level_names[level]) == 0)
 				latest->levels[level] = (uint64_t)reading->value;
-	if (tick->is_catch_up && !history->stored_count)
+	if (!history->stored_count && (tick->is_catch_up || history->from))
 		history->start = tick->time;
 	latest->time = tick->time;
-	if (latest->levels[LEVEL_RESIDENT] &&
+	if (latest->levels[LEVEL_RESIDENT] && tick->time >= history->from &&
 	    (!history->stored_count ||
 	     tick->time - history->stored[history->stored_count - 1].time >= history->spacing))
 		store_latest(history);
@@ -117,11 +117,18 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 {
 	struct site_history *history = CONTAINER_OF(sink, struct site_history, sink);
 	if (history->started_at != activity->started_at) {
+		struct site_history fresh = site_history_make();
+		fresh.from = history->from;
+		fresh.to = history->to;
+		fresh.started_at = activity->started_at;
 		site_history_deinit(history);
-		*history = site_history_make();
-		history->started_at = activity->started_at;
+		*history = fresh;
 	}
-	if (history->end && (tick->lacks_changes || tick->is_catch_up))
+	if (history->to && tick->time > history->to) {
+		history->fate.has_end = true; // it outlived the range
+		return NULL;
+	}
+	if (history->end && tick->time > history->from && (tick->lacks_changes || tick->is_catch_up))
 		history->lost += MAX(tick->time - history->last_time, 0);
 	history->last_time = MAX(history->last_time, tick->time);
 	bool has_exited = false;

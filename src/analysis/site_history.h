@@ -61,6 +61,7 @@ struct last_gcs {
 /** Its sink starts afresh with each new activity. */
 struct site_history {
 	struct tick_sink sink;
+	int64_t from, to; // may be set before the first tick, to leave out the rest. `to` is 0 for the end
 	struct checkpoint stored[MOST_CHECKPOINTS], latest;
 	unsigned stored_count;
 	int64_t start, end;  // of the time that ticks cover

@@ -15,6 +15,9 @@ static const struct option_row rows[] = {
 	{ "no-agent", NULL, OPTION_FLAG, offsetof(struct why_options, no_agent),
 	  "load nothing into the process: sample over EventPipe", 0 },
 	{ "no-native", NULL, OPTION_FLAG, offsetof(struct why_options, no_native), "leave out malloc and mmap", 0 },
+	{ "from", "D", OPTION_TEXT, offsetof(struct why_options, time.from), "leave out the first D of a recording",
+	  0 },
+	{ "to", "D", OPTION_TEXT, offsetof(struct why_options, time.to), "leave out what comes after the first D", 0 },
 };
 
 const struct command why_command = {

@@ -1,9 +1,9 @@
 #include "cli/why_investigation.h"
 
 #include "analysis/conclusion.h"
+#include "cli/activity_input.h"
 #include "cli/terminal.h"
 #include "cli/why_watch.h"
-#include "source/activity_source.h"
 
 void investigation_init(struct investigation *why, const struct arguments *arguments, struct why_options watch)
 {
@@ -67,15 +67,14 @@ static const char *name_snapshot(struct investigation *why, const struct source 
 	return string_pool_format(&why->answer.strings, "%s:%zu", source_argument(source), index + 1);
 }
 
-/** Reads the snapshots of both sources as one series, or as many as a history holds, evenly spaced. */
-static struct error *compare(struct investigation *why, struct source *const sources[2])
+/** Of the snapshots of both sources as one series, reads @total from @first on, or evenly spaced ones of those. */
+static struct error *compare(struct investigation *why, struct source *const sources[2], size_t first, size_t total)
 {
 	size_t in_first = source_snapshot_count(sources[0]);
-	size_t total = in_first + (sources[1] ? source_snapshot_count(sources[1]) : 0);
 	size_t count = MAX(MIN(total, TREND_MOST_SAMPLES), 1);
 	why->question.available = total;
 	for (size_t i = 0; i < count; i++) {
-		size_t position = count > 1 ? i * (total - 1) / (count - 1) : 0;
+		size_t position = first + (count > 1 ? i * (total - 1) / (count - 1) : 0);
 		bool is_second = position >= in_first && sources[1];
 		struct source *source = sources[is_second];
 		size_t index = is_second ? position - in_first : position;
@@ -93,14 +92,48 @@ static struct error *compare(struct investigation *why, struct source *const sou
 	return NULL;
 }
 
+static bool has_range(const struct investigation *why)
+{
+	return why->watch.time.from || why->watch.time.to;
+}
+
+static struct error *find_snapshots_in(const struct time_range *range, struct source *source, size_t *first,
+				       size_t *count)
+{
+	AUTO(drop_activity) struct activity *details = NULL;
+	TRY(activity_load_details(source, &details));
+	*count = 0;
+	for (size_t i = 0; i < source_snapshot_count(source); i++) {
+		AUTO(drop_snapshot) struct snapshot *facts = NULL;
+		TRY(source_load_facts(source, i, &facts));
+		int64_t time = activity_time_of(details, facts);
+		if (!time || time < range->from || (range->to && time > range->to))
+			continue;
+		*first = *count ? *first : i;
+		*count = i + 1 - *first;
+	}
+	return NULL;
+}
+
 static struct error *read_recording(struct investigation *why, struct source *source)
 {
-	if (source_snapshot_count(source))
-		TRY(compare(why, (struct source *[]){ source, NULL }));
-	why->question.subject.source = answer_keep(&why->answer, source_argument(source));
+	struct time_range range;
+	TRY(time_options_parse(&why->watch.time, &range));
+	why->sites.from = range.from;
+	why->sites.to = range.to;
+	size_t first = 0, count = source_snapshot_count(source);
+	if (has_range(why))
+		TRY(find_snapshots_in(&range, source, &first, &count));
+	if (count)
+		TRY(compare(why, (struct source *[]){ source, NULL }, first, count));
+	else
+		why->question.subject.source = answer_keep(&why->answer, source_argument(source));
 	terminal_progress("Reading %s", source_argument(source));
 	AUTO(drop_activity) struct activity *activity = NULL;
 	TRY(source_read_activity(source, true, &why->sites.sink, &activity));
+	if (has_range(why) && !why->sites.stored_count)
+		return error_hint(error_not_found("%s has too few readings in that time", source_argument(source)),
+				  "Readings are a second apart. Widen --from and --to, or leave them out.");
 	investigation_conclude(why, activity);
 	return NULL;
 }
@@ -115,6 +148,14 @@ static struct error *refuse_options_of_a_watch(const struct arguments *arguments
 	return NULL;
 }
 
+static struct error *refuse_range(const struct investigation *why)
+{
+	if (!has_range(why))
+		return NULL;
+	return error_hint(error_usage("--from and --to are for one whole recording of `run`, `attach` or `watch`"),
+			  "--duration says how long to watch a process, and FILE:N names a snapshot.");
+}
+
 struct error *investigation_run(struct investigation *why)
 {
 	struct source **first = &why->sources[0], **second = &why->sources[1];
@@ -124,16 +165,18 @@ struct error *investigation_run(struct investigation *why)
 			error_usage("%s takes a SOURCE or a command after --, not both", arguments->command->name),
 			"For example: heapwhy %s --duration 1m -- dotnet app.dll", arguments->command->name);
 	if (arguments->launch)
-		return investigation_watch(why);
+		return refuse_range(why) ?: investigation_watch(why);
 	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, first));
 	if (arguments->operands.count < 2 && source_is_live(*first))
-		return investigation_watch(why);
+		return refuse_range(why) ?: investigation_watch(why);
 	if (arguments_operand(arguments, 1))
 		TRY(source_open(arguments_operand(arguments, 1), &arguments->capture, second));
 	TRY(refuse_options_of_a_watch(arguments));
 	if (!*second && source_has_activity(*first) && !source_names_snapshot(*first))
 		return read_recording(why, *first);
-	TRY(compare(why, why->sources));
+	TRY(refuse_range(why));
+	TRY(compare(why, why->sources, 0,
+		    source_snapshot_count(*first) + (*second ? source_snapshot_count(*second) : 0)));
 	investigation_conclude(why, NULL);
 	return NULL;
 }

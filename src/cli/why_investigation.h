@@ -2,11 +2,12 @@
 #pragma once
 
 #include "analysis/site_history.h"
-#include "cli/command.h"
+#include "cli/profile_input.h"
 #include "query/why.h"
 
 struct why_options {
 	bool no_agent, no_native;
+	struct time_options time; // of a recording
 };
 
 struct investigation {

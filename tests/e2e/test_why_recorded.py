@@ -133,6 +133,22 @@ def test_a_serializer_for_each_message_leaks_assemblies(scenarios, major, heapwh
     assert finding["bytes_change"] > 0 and finding["estimated"]
 
 
+def test_a_part_of_a_recording_is_judged_alone(scenarios, heapwhy):
+    file = scenarios["serializers", MAJORS[-1]].result()
+    times = [snapshot["seconds"] for snapshot in heapwhy.json("timeline", file)["snapshots"]]
+    whole = heapwhy.json("why", file)
+    part = heapwhy.json("why", file, "--from", f"{times[1] - 1:.3f}s", "--to", f"{times[2] + 1:.3f}s")
+    assert part["snapshots"] == whole["snapshots"][1:3] and part["verdict"] == "unknown"
+    counts = [
+        next(finding["assemblies"] for finding in findings_of(answer) if finding["kind"] == "dynamic-assemblies")
+        for answer in (whole, part)
+    ]
+    assert counts[0]["before"] < counts[1]["before"] < counts[1]["now"] < counts[0]["now"]
+    assert heapwhy.json("why", file, "--to", "1h") == whole
+    heapwhy.fails("why", file, "--from", "1h", says="too few readings")
+    heapwhy.run("why", f"{file}:1", f"{file}:2", "--from", "1s", status=2)
+
+
 def test_damage_that_hides_native_memory_leaves_no_verdict(scenarios, heapwhy, tmp_path):
     whole = scenarios["fixed", max(MAJORS)].result()
     damaged = bytearray(whole.read_bytes())

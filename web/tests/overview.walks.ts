@@ -59,6 +59,7 @@ await drive({
     await dragOver(page, 2, 3);
     await expect(flags(page)).toHaveText(["2", "3"]);
     await expect(region(page, "Where the memory is")).toContainText(/at snapshot 3.*Since snapshot 2/);
+    await expect(verdict).toContainText(/From 2 snapshots over .*, in this time range/);
     await photograph(page, "overview-narrowed");
     await flags(page).first().click();
     await expect(page.getByLabel("Snapshot", { exact: true })).toHaveValue("1:2");

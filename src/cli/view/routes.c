@@ -26,7 +26,7 @@ struct route {
 
 // clang-format off
 static const struct route routes[] = {
-	{ &why_command, .options = "top show-values", .baseline_is_first = true },
+	{ &why_command, .options = "top from to show-values", .baseline_is_first = true },
 	{ &memory_command, .options = "top" },
 	{ &timeline_command, .options = "top by kind from to points" },
 	{ &threads_command, .options = "top async all-frames show-values" },

@@ -4,7 +4,7 @@ import type { Source } from "../../api/sources";
 import { useAnswer } from "../../api/use-answer";
 import { formatSeconds, plural } from "../../format";
 import { linkWith, useRoute } from "../../route";
-import { useSelection } from "../../shell/selection";
+import { rangeParameters, useSelection } from "../../shell/selection";
 import type { WhyAnswer } from "./answers";
 import { FindingInFull } from "./finding";
 import { FindingList } from "./finding-list";
@@ -33,7 +33,7 @@ function Basis({ why, older, isAlone }: { why: WhyAnswer; older?: Source; isAlon
     <div class="basis muted">
       From {count ? plural(count, "snapshot") : "a recording without snapshots"}
       {why.window_seconds ? ` over ${formatSeconds(why.window_seconds)}` : ""}
-      {range && ", of the whole recording"}
+      {range && ", in this time range"}
       {older && !isAlone && `, since ${older.name}`}.{" "}
       {file.is_growing && count > 0 && "It is renewed with the next snapshot. "}
       {older && (
@@ -81,11 +81,11 @@ function Findings({ why, baseline }: { why: WhyAnswer; baseline?: string }): VNo
 
 export function Verdict({ secondsPerPoint }: { secondsPerPoint: number }): VNode {
   const selection = useSelection();
-  const { file, snapshots } = selection;
+  const { file, range, snapshots } = selection;
   const isAlone = useRoute().parameters.alone !== undefined;
   const older = olderFile(selection);
   const against = isAlone ? undefined : older;
-  const request = { source: file.id, baseline: against?.id };
+  const request = { source: file.id, baseline: against?.id, ...rangeParameters(range) };
   const asked = useAnswer<WhyAnswer>("why", request, useVerdictVersion(secondsPerPoint));
   const first = against?.snapshots[0] ?? (snapshots.length > 1 ? snapshots[0] : undefined);
   return (
