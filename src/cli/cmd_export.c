@@ -164,14 +164,17 @@ static struct error *export_profile(const struct arguments *arguments, enum form
 
 static struct error *run(const struct arguments *arguments)
 {
-	static const char *const formats[FORMAT_COUNT] = { "gcdump", "pprof", "speedscope", "chromium", "folded", "html" };
+	static const char *const formats[FORMAT_COUNT] = {
+		"gcdump", "pprof", "speedscope", "chromium", "folded", "html"
+	};
 	unsigned format = 0;
 	TRY(arguments_choose("--format", arguments->format, formats, FORMAT_COUNT, &format));
 	const struct allocation_options *options = arguments->own;
 	bool chooses_stacks = options->time.wall || options->time.from || options->time.to || options->kind ||
 			      options->cost || options->type;
 	if (format == FORMAT_HTML && chooses_stacks)
-		return error_usage("a report has every kind and cost, so it takes no --kind, --cost, --type, --wall, --from or --to");
+		return error_usage("a report has every kind and cost, so it takes no --kind, --cost, --type, --wall, "
+				   "--from or --to");
 	if (format != FORMAT_HTML && (arguments->baseline || arguments->show_values))
 		return error_usage("--baseline and --show-values are for --format html");
 	if (format == FORMAT_GCDUMP && chooses_stacks)

@@ -13,7 +13,8 @@ static struct error *store_snapshot(struct source *source, int *file, char name[
 {
 	TRY(scratch_file_create(file));
 	snprintf(name, SCRATCH_NAME_SIZE, "/proc/self/fd/%d", *file);
-	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(*file, "a temporary file");
+	AUTO(drop_recording_writer)
+	struct recording_writer *writer = recording_writer_create(*file, "a temporary file");
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 	terminal_progress("Taking a snapshot of %s", source_argument(source));
 	TRY(source_send(source, SOURCE_LAST, recording_writer_sink(writer), &snapshot));

@@ -34,7 +34,9 @@ def test_scenario_e_from_two_cores(heapwhy, start, newest, tmp_path):
     report = export(heapwhy, after, tmp_path / "report.html", "--baseline", before)
     before.unlink()
     after.unlink()
-    assert not [key for key, text in stored_answers(report).items() if text.startswith('{"error"') and "memory" not in key]
+    assert not [
+        key for key, text in stored_answers(report).items() if text.startswith('{"error"') and "memory" not in key
+    ]
     walk(report.as_uri(), "report.twoCores")
 
 

@@ -5,8 +5,6 @@ import shutil
 import signal
 import time
 
-import pytest
-
 from browser import viewing, walk
 from harness import make_core, target_dll
 from recordings import recording
@@ -94,7 +92,6 @@ def test_references_lead_to_an_object_and_its_stack(heapwhy, newest, tmp_path):
         walk(server.url, "heap.referencesAndObjects")
 
 
-@pytest.mark.slow
 def test_hostile_names_stay_text_also_in_a_heap_without_fields(heapwhy, start, newest, tmp_path):
     file = snapshot_hostile_names(heapwhy, start, newest, tmp_path)
     heapwhy.run("export", file, "--format", "gcdump", "-o", tmp_path / "bare.gcdump")

@@ -7,6 +7,12 @@ export type Walk = (page: Page, facts: Record<string, never>) => Promise<void>;
 // A refused question is a state of the page, which Chromium logs all the same.
 const REFUSAL = /^Failed to load resource: the server responded with a status of (400|422)/;
 
+/** A report is one file, and may ask for no other. */
+function isOwn(request: URL, page: URL): boolean {
+  if (request.protocol === "data:") return true;
+  return request.origin === page.origin && (page.protocol !== "file:" || request.pathname === page.pathname);
+}
+
 export async function drive(walks: Record<string, Walk>): Promise<void> {
   const [executablePath, url, name, facts] = process.argv.slice(2);
   const browser = await chromium.launch({ executablePath });
@@ -19,8 +25,7 @@ export async function drive(walks: Record<string, Walk>): Promise<void> {
     if (message.type() === "error" && !REFUSAL.test(message.text())) complaints.push(message.text());
   });
   page.on("request", (request) => {
-    const isOwn = request.url().startsWith("data:") || new URL(request.url()).origin === new URL(url).origin;
-    if (!isOwn) complaints.push(`a request for ${request.url()}`);
+    if (!isOwn(new URL(request.url()), new URL(url))) complaints.push(`a request for ${request.url()}`);
   });
   try {
     await page.goto(url);

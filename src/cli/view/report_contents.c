@@ -50,21 +50,36 @@ static char *encoded(const char *name)
 	return buffer_take_text(&text);
 }
 
+/** The views of web/src/pages/heap/set-views.tsx that can also show growth. @set is a query. */
+static void add_holders(struct report *report, const char *set, bool is_one_type)
+{
+	report_add(report, "paths?%s&type=*&top=20", set);
+	report_add(report, "refs?%s&%s", set, is_one_type ? "type=*&depth=2" : "depth=1");
+	report_add(report, "refs?%s&%s&incoming=1", set, is_one_type ? "type=*&depth=4" : "depth=1");
+}
+
+static void add_objects(struct report *report, const char *set, bool shows_values)
+{
+	report_add(report, "dominators?%s&depth=5", set);
+	report_add(report, "objects?%s&type=*&top=50", set);
+	if (shows_values)
+		report_add(report, "objects?%s&type=*&top=50&show-values=1", set);
+}
+
 static void add_type(struct report *report, const struct subjects *subjects, const char *type, bool has_grown)
 {
 	AUTO(drop_memory) char *name = encoded(type);
 	AUTO(drop_memory) char *set = xasprintf("source=%s&within=type%%3D%s", subjects->snapshot, name);
 	report_add(report, "heap?%s&by=type&top=0", set);
-	report_add(report, "paths?%s&type=*&top=20", set);
-	report_add(report, "refs?%s&type=*&depth=2", set);
-	report_add(report, "refs?%s&type=*&depth=4&incoming=1", set);
-	report_add(report, "objects?%s&type=*&top=50", set);
-	if (subjects->shows_values)
-		report_add(report, "objects?%s&type=*&top=50&show-values=1", set);
+	report_add(report, "heap?%s&by=dominator&top=0", set);
+	add_holders(report, set, true);
+	add_objects(report, set, subjects->shows_values);
 	if (!has_grown || !subjects->baseline)
 		return;
-	report_add(report, "diff?%s&baseline=%s&by=type&top=0", set, subjects->baseline);
-	report_add(report, "paths?%s&baseline=%s&type=*&top=20", set, subjects->baseline);
+	AUTO(drop_memory) char *growth = xasprintf("%s&baseline=%s", set, subjects->baseline);
+	report_add(report, "diff?%s&by=type&top=0", growth);
+	report_add(report, "diff?%s&by=dominator&top=0", growth);
+	add_holders(report, growth, true);
 }
 
 static void add_types(struct report *report, const struct subjects *subjects, const json_t *rows, const char *key,
@@ -91,7 +106,9 @@ static void add_callers(struct report *report, const char *file, const json_t *f
 		if (!function || !text_at(finding, "stack_basis"))
 			continue;
 		AUTO(drop_memory) char *name = encoded(function);
-		AUTO(drop_memory) char *request = xasprintf("stacks?source=%s&kind=%s&view=callers&function=%s&brief=1&top=200", file, text_at(finding, "memory"), name);
+		AUTO(drop_memory)
+		char *request = xasprintf("stacks?source=%s&kind=%s&view=callers&function=%s&brief=1&top=200", file,
+					  text_at(finding, "memory"), name);
 		report_add(report, "%s", request);
 		report_add(report, "%s&cost=allocated", request);
 	}
@@ -99,8 +116,8 @@ static void add_callers(struct report *report, const char *file, const json_t *f
 
 static void add_other_costs(struct report *report, const char *file, const char *kind)
 {
-	static const char *const costs[] = { "live",     "allocated",     "peak",          "count", "temporary",
-					     "peak-count", "resident", "private-dirty", "private-clean", "shared" };
+	static const char *const costs[] = { "live",       "allocated", "peak",          "count",         "temporary",
+					     "peak-count", "resident",  "private-dirty", "private-clean", "shared" };
 	static const size_t costs_of_heaps = 6;
 	add_stacks(report, file, kind, "&my-code=1");
 	report_add(report, "stacks?source=%s&kind=%s&view=callers&brief=1&top=200", file, kind);
@@ -117,21 +134,22 @@ static void add_other_costs(struct report *report, const char *file, const char 
 	}
 }
 
-static void add_other_groupings(struct report *report, const struct subjects *subjects)
+static void add_whole_heap(struct report *report, const struct subjects *subjects)
 {
-	const char *source = subjects->snapshot;
-	report_add(report, "dominators?source=%s&depth=5", source);
-	report_add(report, "paths?source=%s&type=*&top=20", source);
-	report_add(report, "threads?source=%s&top=500", source);
-	report_add(report, "threads?source=%s&top=500&async=1", source);
-	if (subjects->baseline)
-		report_add(report, "paths?source=%s&baseline=%s&type=*&top=20", source, subjects->baseline);
-	for (enum group_by by = 0; by < GROUP_BY_COUNT; by++) {
-		report_add(report, "heap?source=%s&by=%s&top=0", source, group_by_names[by]);
-		if (subjects->baseline)
-			report_add(report, "diff?source=%s&baseline=%s&by=%s&top=0", source, subjects->baseline,
-				   group_by_names[by]);
-	}
+	AUTO(drop_memory) char *set = xasprintf("source=%s", subjects->snapshot);
+	report_add(report, "threads?%s&top=500", set);
+	report_add(report, "threads?%s&top=500&async=1", set);
+	add_holders(report, set, false);
+	add_objects(report, set, subjects->shows_values);
+	for (enum group_by by = 0; by < GROUP_BY_COUNT; by++)
+		report_add(report, "heap?%s&by=%s&top=0", set, group_by_names[by]);
+	if (!subjects->baseline)
+		return;
+	AUTO(drop_memory) char *growth = xasprintf("%s&baseline=%s", set, subjects->baseline);
+	add_holders(report, growth, false);
+	for (enum group_by by = 0; by < GROUP_BY_COUNT; by++)
+		report_add(report, "diff?%s&by=%s&top=0", growth, group_by_names[by]);
+	report_add(report, "heap?source=%s&by=type&top=0", subjects->baseline);
 }
 
 /** Gives its types, or the error that asking for them gave, as a new reference. */
@@ -139,23 +157,27 @@ static json_t *add_heap(struct report *report, const struct subjects *subjects, 
 {
 	const char *source = subjects->snapshot;
 	report_add(report, "memory?source=%s", source);
+	if (subjects->baseline)
+		report_add(report, "memory?source=%s", subjects->baseline);
 	json_t *heap = report_add_and_read(report, "heap?source=%s&by=type&top=0", source);
 	if (!json_object_get(heap, "rows"))
 		return heap;
 	AUTO(drop_json) json_t *diff = NULL;
 	if (subjects->baseline)
-		diff = report_add_and_read(report, "diff?source=%s&baseline=%s&by=type&top=0", source, subjects->baseline);
+		diff = report_add_and_read(report, "diff?source=%s&baseline=%s&by=type&top=0", source,
+					   subjects->baseline);
 	add_types(report, subjects, json_object_get(why, "findings"), "type", true);
 	add_types(report, subjects, json_object_get(heap, "rows"), "name", false);
 	add_types(report, subjects, json_object_get(diff, "rows"), "name", true);
-	add_other_groupings(report, subjects);
+	add_whole_heap(report, subjects);
 	return heap;
 }
 
 struct error *report_fill(struct report *report, bool shows_values, struct answer *summary)
 {
 	AUTO(drop_json) json_t *sources = report_add_and_read(report, "sources");
-	const json_t *files = json_object_get(sources, "sources"), *kinds = json_object_get(last_of(files), "stack_kinds");
+	const json_t *files = json_object_get(sources, "sources"),
+		     *kinds = json_object_get(last_of(files), "stack_kinds");
 	const struct subjects subjects = choose_subjects(files, shows_values);
 	bool has_timeline = json_is_true(json_object_get(last_of(files), "has_timeline"));
 
@@ -176,11 +198,13 @@ struct error *report_fill(struct report *report, bool shows_values, struct answe
 
 	const char *failure = text_at(heap ?: why, "error");
 	if (failure && !has_timeline && !json_array_size(kinds))
-		return error_hint(error_corrupt("%s", failure), "%s", text_at(heap ?: why, "hint") ?: "Try another file.");
+		return error_hint(error_corrupt("%s", failure), "%s",
+				  text_at(heap ?: why, "hint") ?: "Try another file.");
 	const json_t *warnings = json_object_get(why, "warnings");
 	for (size_t i = 0; i < json_array_size(warnings); i++)
 		answer_warn(summary, "%s", json_string_value(json_array_get(warnings, i)));
 	if (report->left_out)
-		answer_warn(summary, "%zu of the lesser views are left out, to keep the report under 5 MB", report->left_out);
+		answer_warn(summary, "%zu of the lesser views are left out, to keep the report under 5 MB",
+			    report->left_out);
 	return NULL;
 }

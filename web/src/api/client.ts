@@ -81,7 +81,10 @@ async function unpack(base64: string): Promise<unknown> {
 
 export async function ask(key: string, signal: AbortSignal, onProgress: (text: string) => void): Promise<unknown> {
   if (stored) {
-    const missing = { error: "This report does not hold that", hint: "`heapwhy view` on its recording answers every question." };
+    const missing = {
+      error: "This report does not hold that",
+      hint: "`heapwhy view` on its recording answers every question.",
+    };
     const packed = stored.get(key);
     return accept(packed ? await unpack(packed) : missing, true);
   }

@@ -1,7 +1,7 @@
 import "./shell.css";
 import type { VNode } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
-import { Failure } from "../api/client";
+import { Failure, isReport } from "../api/client";
 import type { SourcesAnswer } from "../api/sources";
 import { useAnswer } from "../api/use-answer";
 import { useRoute } from "../route";
@@ -22,7 +22,7 @@ function useSources(): { answer?: SourcesAnswer; failure?: Failure; progress?: s
   const { answer } = asked;
   useEffect(() => {
     if (answer) setLast(answer);
-    if (!answer?.sources.some((source) => source.is_growing)) return;
+    if (isReport || !answer?.sources.some((source) => source.is_growing)) return;
     const timer = setTimeout(() => setLooks((count) => count + 1), LOOK_INTERVAL_MS);
     return () => clearTimeout(timer);
   }, [answer]);

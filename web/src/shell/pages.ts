@@ -1,9 +1,10 @@
 import type { FunctionComponent } from "preact";
+import { isReport } from "../api/client";
+import { ComparePage } from "../pages/compare/compare-page";
 import { HeapPage } from "../pages/heap/heap-page";
 import { OverviewPage } from "../pages/overview/overview-page";
 import { SqlPage } from "../pages/sql/sql-page";
 import { AllocationsPage } from "../pages/stacks/allocations-page";
-import { ComparePage } from "../pages/compare/compare-page";
 import { CpuPage } from "../pages/stacks/cpu-page";
 import { ThreadsPage } from "../pages/threads/threads-page";
 
@@ -24,5 +25,5 @@ export const PAGES: [Page, ...Page[]] = [
   { name: "allocations", title: "Allocations", Component: AllocationsPage },
   { name: "cpu", title: "CPU", Component: CpuPage },
   { name: "threads", title: "Threads", Component: ThreadsPage, showsSnapshot: true },
-  { name: "sql", title: "SQL", Component: SqlPage, showsSnapshot: true },
+  ...(isReport ? [] : [{ name: "sql", title: "SQL", Component: SqlPage, showsSnapshot: true }]),
 ];

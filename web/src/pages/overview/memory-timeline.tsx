@@ -6,6 +6,7 @@ import { formatBytes, formatSeconds, plural } from "../../format";
 import { linkTo } from "../../route";
 import { describeSnapshot } from "../../shell/header";
 import { useSelection } from "../../shell/selection";
+import { CAN_NARROW } from "../../ui/chart/range";
 import { Card } from "../../ui/card";
 import type { Mark, Series } from "../../ui/chart/series";
 import { TimeChart } from "../../ui/chart/time-chart";
@@ -89,7 +90,7 @@ function describe({ peak_resident, gc, gcs, ticks, ticks_merged }: VitalsAnswer)
     peak_resident && `Peak ${formatBytes(peak_resident)}`,
     gc.count && `${plural(gc.count, "GC")} (${strokes}) paused it for ${formatSeconds(gc.pause_seconds)}`,
     ticks_merged && `each point is the fullest of about ${plural(Math.ceil(ticks_merged / ticks.length), "reading")}`,
-    "drag a chart to narrow every view",
+    CAN_NARROW && "drag a chart to narrow every view",
   ]
     .filter(Boolean)
     .join(" · ");

@@ -4,6 +4,7 @@ import { useAnswer } from "../../api/use-answer";
 import { choiceOf, linkWith, useRoute } from "../../route";
 import { rangeParameters, useSelection } from "../../shell/selection";
 import type { Series } from "../../ui/chart/series";
+import { CAN_NARROW } from "../../ui/chart/range";
 import { TimeChart } from "../../ui/chart/time-chart";
 import { Segments, Toolbar } from "../../ui/controls";
 import { Failed, Loading } from "../../ui/states";
@@ -42,7 +43,7 @@ export function OverTime({ question: { kind, parameters } }: { question: Questio
         )}
         <span class="muted">
           {kind === "mmap" ? "Resident" : "Live"} memory{parameters.type ? " of all types" : ""}
-          {by === "function" && ", under the innermost function of your code"}. Drag to choose a time.
+          {by === "function" && ", under the innermost function of your code"}.{CAN_NARROW && " Drag to choose a time."}
         </span>
       </Toolbar>
       {answer ? (

@@ -3,6 +3,7 @@ import "uplot/dist/uPlot.min.css";
 import uPlot from "uplot";
 import { formatBytes, formatCount, formatSeconds } from "../../format";
 import { themeColor } from "../../shell/theme";
+import { CAN_NARROW } from "./range";
 import { type Mark, type Series, colorOf, heightsOf } from "./series";
 
 export type Unit = "bytes" | "seconds" | "plain";
@@ -116,7 +117,12 @@ export function createPlot(parent: HTMLElement, current: () => Drawing, events: 
     height: parent.clientHeight,
     padding: [marks ? MARGIN.aboveMarks : MARGIN.top, MARGIN.right, 0, 0],
     legend: { show: false },
-    cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 4 }, bind: { dblclick: () => null } },
+    cursor: {
+      y: false,
+      points: { show: false },
+      drag: { x: CAN_NARROW, setScale: false, dist: 4 },
+      bind: { dblclick: () => null },
+    },
     scales: { x: { time: false, range: () => spanOf(current()) }, y: { range: () => valueRange(current().series) } },
     axes: [
       { ...axis, size: 22, space: 80, incrs: TIME_STEPS, grid: { show: false }, values: (_, at) => at.map(formatTime) },

@@ -1,14 +1,20 @@
 // Choosing a time range in a chart, with the pointer or with keys.
 import type uPlot from "uplot";
+import { isReport } from "../../api/client";
 import { go, linkWith } from "../../route";
 
 const KEY_STEPS = 50;
 
-export const KEY_HELP = "Arrows move, Shift and arrows select, Enter narrows to that, Escape widens again.";
+/** A report stores the answers about the whole recording only. */
+export const CAN_NARROW = !isReport;
+
+export const KEY_HELP = CAN_NARROW
+  ? "Arrows move, Shift and arrows select, Enter narrows to that, Escape widens again."
+  : "Arrows move.";
 
 /** Sets the URL's range. It is widened to hold two readings, as less could not be drawn. */
 export function narrowTo(seconds: number[], from: number, to: number): void {
-  if (seconds.length < 2) return;
+  if (!CAN_NARROW || seconds.length < 2) return;
   const firstInside = seconds.findIndex((time) => time >= from);
   const first = Math.min(firstInside < 0 ? Infinity : firstInside, seconds.length - 2);
   go(

@@ -1,0 +1,77 @@
+import type { Locator, Page } from "playwright/test";
+import { drive } from "./driver";
+import { expect, openTab, photograph, rowsOf } from "./tools";
+
+const NOT_HELD = "This report does not hold that";
+
+const graphOf = (page: Page): Locator => page.getByRole("group", { name: "Graph of paths" });
+
+function follow(within: Page | Locator, name: string): Promise<void> {
+  return within.getByRole("link", { name, exact: true }).first().click();
+}
+
+async function expectAnswered(page: Page): Promise<void> {
+  await page.evaluate(() => new Promise(requestAnimationFrame));
+  await expect(page.getByRole("status")).toHaveCount(0);
+  await expect(page.locator("main"), page.url()).not.toContainText(NOT_HELD, { timeout: 1 });
+}
+
+/** The report stores answers under the requests that it expects, so each view shows whether it expected right. */
+async function openEach(page: Page, links: Locator): Promise<void> {
+  await expect(links.first()).toBeVisible();
+  const start = page.url();
+  const targets = await Promise.all((await links.all()).map((link) => link.getAttribute("href")));
+  for (const target of [...targets, start]) {
+    await page.goto(new URL(target ?? "", start).href);
+    await expectAnswered(page);
+  }
+}
+
+function openChoices(page: Page, list: string): Promise<void> {
+  return openEach(page, page.getByRole("navigation", { name: list, exact: true }).getByRole("link"));
+}
+
+async function openHeapAndCompare(page: Page): Promise<void> {
+  for (const tab of ["Heap", "Compare"]) {
+    await openTab(page, tab);
+    await openChoices(page, "Group by");
+    await openChoices(page, "Views");
+    await page.locator("main tbody").getByRole("link").first().click();
+    await expect(graphOf(page)).toBeVisible();
+    await openChoices(page, "Views");
+  }
+}
+
+await drive({
+  async twoCores(page) {
+    await expect(page.getByRole("region", { name: "Verdict" })).toContainText("Staffing.Program.Staff");
+    await openChoices(page, "Pages");
+    await openHeapAndCompare(page);
+    await openTab(page, "Compare");
+    await expect(rowsOf(page, "Growth").first()).toContainText("System.String+600+5.7 MiB");
+    await follow(page, "System.String");
+    for (const label of ["static Staffing.Program.Staff", "Biography 33%", "Name 67%"])
+      await expect(graphOf(page)).toContainText(label);
+    await follow(page, "Instances now");
+    await page.getByLabel("Show values").click();
+    await expect(page.getByText(NOT_HELD)).toBeVisible();
+  },
+
+  async aRecording(page, { holder, line }) {
+    const verdict = page.getByRole("region", { name: "Verdict" });
+    await expect(verdict).toContainText(holder);
+    await expect(page.getByRole("figure", { name: "Memory", exact: true })).toBeVisible();
+    await photograph(page, "report");
+    await openEach(page, verdict.getByRole("link"));
+    await openChoices(page, "Pages");
+    await openHeapAndCompare(page);
+    await expect(graphOf(page)).toContainText(holder);
+    await openTab(page, "Allocations");
+    await expect(page.locator("main")).toContainText(`Program.cs:${line}`);
+    await openChoices(page, "Kind of memory");
+    await openChoices(page, "Cost");
+    await openChoices(page, "View");
+    await photograph(page, "report-allocations");
+    await expect(page.locator("main img")).toHaveCount(0);
+  },
+});
