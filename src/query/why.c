@@ -35,6 +35,7 @@ static void set_json(const struct why_question *question, struct answer *answer)
 		json_array_append_new(others, why_finding_as_json(question, finding));
 	int64_t window = diagnosis->window;
 	answer_set(answer, "verdict", json_text(verdict_name(diagnosis->verdict)));
+	answer_set(answer, "summary", why_verdict_as_json(question));
 	answer_set(answer, "findings", findings);
 	if (diagnosis->omitted)
 		answer_set(answer, "findings_omitted", json_integer((json_int_t)diagnosis->omitted));

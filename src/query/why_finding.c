@@ -184,6 +184,8 @@ json_t *why_finding_as_json(const struct why_question *question, const struct fi
 	json_object_set_new(json, "evidence", texts_as_json(&finding->evidence));
 	if (finding->values.count)
 		json_object_set_new(json, "values", texts_as_json(&finding->values));
+	if (finding->type)
+		json_object_set_new(json, "type", json_text(finding->type));
 	VEC_FOR_EACH (figure, &finding->figures)
 		set_figure(json, figure);
 	if (finding->is_undecided && finding->trend.count >= TREND_LEAST_SAMPLES)

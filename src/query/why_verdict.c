@@ -1,5 +1,7 @@
 #include "query/why_verdict.h"
 
+#include <ctype.h>
+
 #include "query/why_finding.h"
 
 static void say_undecided(const struct finding *undecided, int64_t window, struct answer *answer)
@@ -126,4 +128,22 @@ void why_say_verdict(const struct why_question *question, struct answer *answer)
 		say_no_leak(question, answer);
 	else if (question->diagnosis->verdict == VERDICT_UNKNOWN)
 		say_why_unknown(question, answer);
+}
+
+json_t *why_verdict_as_json(const struct why_question *question)
+{
+	AUTO(answer_deinit) struct answer said = { 0 };
+	why_say_verdict(question, &said);
+	json_t *lines = json_array();
+	AUTO(buffer_deinit) struct buffer line = { 0 };
+	for (size_t i = 1; i < said.passages.count; i++) {
+		buffer_append_text(&line, said.passages.items[i].text ?: "");
+		if (!said.passages.items[i].ends_line || !line.size)
+			continue;
+		if (!json_array_size(lines))
+			line.data[0] = (uint8_t)toupper(line.data[0]);
+		json_array_append_new(lines, json_text(buffer_text(&line)));
+		line.size = 0;
+	}
+	return lines;
 }

@@ -356,7 +356,7 @@ def test_a_recording_of_several_snapshots_shows_a_trend(start, newest, heapwhy, 
     answer = heapwhy.json("why", recording)
     assert (answer["verdict"], len(answer["snapshots"])) == ("leak" if answer["window_seconds"] >= 10 else "unknown", 7)
     (finding,) = [finding for finding in findings_of(answer) if finding["class"] != "waste"]
-    assert "keeps filling" in finding["title"]
+    assert "keeps filling" in finding["title"] and finding["type"] == "Staffing.Employee"
     # Three strings, an Employee, a PersonName and a place in the list.
     assert (finding["path"]["count"], finding["bytes_change"]) == (480, 80 * (3 * 10_024 + 32 + 32 + 8))
     assert "From 7 of 9 snapshots" in heapwhy.run("why", recording).stdout

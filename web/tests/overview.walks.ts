@@ -80,7 +80,7 @@ await drive({
   },
 
   async scenarioAFixed(page) {
-    await expect(region(page, "Verdict")).toContainText(/^No leak/);
+    await expect(region(page, "Verdict")).toContainText(/^No leak(No|Nothing) .* in these \d/);
     await photograph(page, "overview-fixed");
     const last = await valueAfter(page, "End", "Assemblies", "Loaded");
     expect(last).toBeGreaterThan(10);

@@ -45,6 +45,9 @@ async function openHeapAndCompare(page: Page): Promise<void> {
 await drive({
   async twoCores(page) {
     await expect(page.getByRole("region", { name: "Verdict" })).toContainText("Staffing.Program.Staff");
+    await expect(page.getByRole("region", { name: "Verdict" })).toContainText("No verdict2 snapshots show what grew");
+    await follow(page, "What holds them");
+    await expect(graphOf(page)).toContainText("Staffing.Employee");
     await openChoices(page, "Pages");
     await openHeapAndCompare(page);
     await openTab(page, "Compare");

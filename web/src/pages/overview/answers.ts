@@ -44,7 +44,7 @@ export interface Finding extends Partial<Record<(typeof COUNTED)[number], { befo
 
 export interface WhyAnswer extends Answer {
   verdict: "leak" | "no-leak" | "unknown";
-  summary?: string[];
+  summary: string[];
   findings: Finding[];
   findings_omitted?: number;
   other_growth: Finding[];

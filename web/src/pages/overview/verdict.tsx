@@ -52,7 +52,7 @@ function Basis({ why, older, isAlone }: { why: WhyAnswer; older?: Source; isAlon
 }
 
 function Conclusion({ why, isMinor }: { why: WhyAnswer; isMinor: boolean }): VNode | null {
-  const [first = "", ...rest] = why.summary ?? [];
+  const [first = "", ...rest] = why.summary;
   if (why.verdict === "leak") return null;
   return (
     <div class={isMinor ? "headline minor" : "headline"}>
