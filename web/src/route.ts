@@ -38,13 +38,20 @@ export function linkWith(changes: Parameters): string {
   return `#/${page}${queryOf({ ...parameters, ...changes })}`;
 }
 
+/** The browser's own event can come after the next key, which would then act on the old view. */
+function announce(): void {
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
 export function go(link: string): void {
   location.hash = link;
+  announce();
 }
 
 /** For a change that Back should pass over, such as each letter of a search. */
 export function replace(link: string): void {
   location.replace(link);
+  announce();
 }
 
 /** The parameter's value if it is one of `choices`, and else the first of them. */
