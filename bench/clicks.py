@@ -160,20 +160,25 @@ def measure(setting: Setting, objects: int) -> str:
         for each in CLICKS:
             command = [setting.heapwhy, *each.words(file, address)]
             samples.add(each.title, command=1000 * run(command, setting.env).seconds)
+        report = setting.folder / "report.html"
+        seconds = run([setting.heapwhy, "export", file, "--format", "html", "-o", report], setting.env).seconds
+        samples.add("report", seconds=seconds, size=report.stat().st_size / 2**20)
 
     lines = [f"| A click at {objects:,} objects | In the page | As a command | {GOAL_MS} ms |", "|---|---|---|---|"]
     for each in CLICKS:
         times = " | ".join(samples.describe(f"{each.title}.{way}", "ms") for way in ("click", "command"))
         met = "yes" if samples.median(f"{each.title}.click") <= GOAL_MS else "**no**"
         lines.append(f"| {each.title} | {times} | {met} |")
-    lines += ["", "| The server | |", "|---|---|"]
+    lines += ["", "| Beside the clicks | |", "|---|---|"]
     for title, key, unit in [
-        ("the first answer, with the load", "first.seconds", "s"),
+        ("the server's first answer, with the load", "first.seconds", "s"),
         ("then, until all is prepared", "prepared.seconds", "s"),
         ("its anonymous memory then", "prepared.memory", "MiB"),
         ("the first diff, with the load of the baseline", "baseline.seconds", "s"),
         ("then, until all is prepared for both", "both.seconds", "s"),
         ("its peak memory, with both", "both.memory", "MiB"),
+        ("`export --format html` of both", "report.seconds", "s"),
+        ("the size of that report (the goal is under 5 MB)", "report.size", "MiB"),
     ]:
         lines.append(f"| {title} | {samples.describe(key, unit)} |")
     return "\n".join(lines)

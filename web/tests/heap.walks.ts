@@ -49,7 +49,9 @@ await drive({
   async webService(page) {
     await openTab(page, "Compare");
     await expect(rowsOf(page, "Growth").first()).toContainText("System.Byte[]");
+    const askedAhead = page.waitForResponse(/refs\?.*incoming=1.*WebApi\.Report$/);
     await follow(page, "WebApi.Report");
+    await askedAhead;
     await choose(page, "Views", "Refers to");
     await expect(treeOf(page, "References").nth(1)).toContainText("Content System.Byte[] +300+2.9 MiB");
     await follow(page, "Remove the filter: this type only");

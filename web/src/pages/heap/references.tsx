@@ -97,10 +97,15 @@ function numberColumns(set: ObjectSet, isIncoming: boolean): Column<Row>[] {
   return isGrowth(set) ? columns.map(asChange) : columns;
 }
 
-export function References({ set, isIncoming }: { set: ObjectSet; isIncoming: boolean }): VNode {
+export function requestOfReferences(set: ObjectSet, incoming: boolean): Parameters {
+  const { type } = set.scope;
   // With a pattern, arrays and collections do not count as levels.
-  const request = { ...requestOf(set), type: set.scope.type && "*", incoming: isIncoming };
-  const asked = useAnswer<RefsAnswer>("refs", { ...request, depth: set.scope.type ? (isIncoming ? 4 : 2) : 1 });
+  return { ...requestOf(set), type: type && "*", incoming, depth: type ? (incoming ? 4 : 2) : 1 };
+}
+
+export function References({ set, isIncoming }: { set: ObjectSet; isIncoming: boolean }): VNode {
+  const request = requestOfReferences(set, isIncoming);
+  const asked = useAnswer<RefsAnswer>("refs", request);
   const columns: Column<Row>[] = [
     { heading: "Type", cell: (row) => <Label row={row} source={homeOf(set)} isIncoming={isIncoming} /> },
     ...numberColumns(set, isIncoming),

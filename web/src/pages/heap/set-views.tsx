@@ -1,5 +1,7 @@
 import "./heap.css";
 import type { VNode } from "preact";
+import { keyOf } from "../../api/client";
+import { useAhead } from "../../api/use-ahead";
 import { choiceOf, useRoute } from "../../route";
 import { Growth } from "../compare/growth";
 import { Dominators } from "./dominators/dominators";
@@ -7,7 +9,7 @@ import { Groups } from "./groups";
 import { Instances } from "./instances";
 import { linkToSet } from "./links";
 import { Paths } from "./paths/paths";
-import { References } from "./references";
+import { References, requestOfReferences } from "./references";
 import { type ObjectSet, isGrowth, withoutGrowth } from "./set";
 
 interface View {
@@ -56,6 +58,7 @@ export function SetViews({ set }: { set: ObjectSet }): VNode {
   const current = choiceOf(parameters.view, names);
   const titleOf = ({ title, growthTitle }: View): string => (isGrowth(set) ? (growthTitle ?? `${title} now`) : title);
   const view: View = VIEWS[current];
+  useAhead(set.scope.type ? [false, true].map((incoming) => keyOf("refs", requestOfReferences(set, incoming))) : []);
   return (
     <section class="card" aria-label={titleOf(view)}>
       <nav class="views" aria-label="Views">
