@@ -15,7 +15,7 @@ await drive({
     const gate = rowsOf(page, "Locks").filter({ hasText: "WebApi.Ledger._gate" });
     await expect(gate).toContainText("sleeps");
     await gate.getByRole("link", { name: String(owner), exact: true }).click();
-    await expect(boxes).toHaveText([new RegExp(`^1 thread.*Ledger.Post.*BlockingThreads.cs:${sleep}.*sleeps`)]);
+    await expect(boxes).toHaveText([new RegExp(`^1 thread.*Ledger.Post.*BlockingThreads.cs:${sleep}.*Thread.Sleep`)]);
     await page.getByRole("link", { name: `BlockingThreads.cs:${sleep}` }).click();
     await expect(page.locator("[aria-current=location]")).toContainText("Thread.Sleep");
     await photograph(page, "threads-source");

@@ -30,6 +30,7 @@ export function Heading(props: { set: ObjectSet; title: string; children?: Compo
           without={linkToSet(page, set, { [by]: undefined })}
         />
       ))}
+      {set.only && <a href={linkToSet("compare", { ...set, only: undefined })}>Compare</a>}
       {type && hasStacks && (
         <a class="aside" href={linkTo("allocations", { kind: "managed", type })}>
           Where it is allocated →

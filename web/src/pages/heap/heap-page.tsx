@@ -5,7 +5,6 @@ import { WithSnapshot } from "../../ui/states";
 import { Changes } from "../compare/changes";
 import { nameSnapshot } from "../compare/pair";
 import { Filter, Heading } from "./heading";
-import { linkToSet } from "./links";
 import { ObjectView } from "./object/object-view";
 import { FATES, type ObjectSet, isGrowth, scopeOf } from "./set";
 import { SetViews } from "./set-views";
@@ -29,7 +28,6 @@ function SetView({ source }: { source: string }): VNode {
             without={linkTo("heap", set.scope)}
           />
         )}
-        {only && <a href={linkToSet("compare", { ...set, only: undefined })}>Compare</a>}
       </Heading>
       {isGrowth(set) ? <Changes set={set} /> : <Totals set={set} />}
       <SetViews set={set} />

@@ -19,7 +19,7 @@ export function Totals({ set }: { set: ObjectSet }): VNode {
     {
       label: "Objects",
       value: answer && formatCount(answer.objects),
-      note: answer && `of ${plural(answer.rows.length, "type")}`,
+      note: answer && !set.scope.type ? `of ${plural(answer.rows.length, "type")}` : undefined,
     },
   ];
   if (set.scope.type) {

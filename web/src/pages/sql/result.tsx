@@ -15,6 +15,7 @@ export interface SqlAnswer extends Answer {
 }
 
 const ADDRESS = /^0x[0-9a-f]{6,16}$/;
+const SHORT_TEXT = 20;
 
 function Value({ value }: { value: Row[string] }): VNode {
   if (value === null || value === undefined) return <span class="muted">NULL</span>;
@@ -41,10 +42,11 @@ export function Result({ answer: { columns, rows, rows_omitted } }: { answer: Sq
   const size = rows_omitted
     ? `The first ${formatCount(rows.length)} of ${plural(rows.length + rows_omitted, "row")}; OFFSET gives the rest`
     : plural(rows.length, "row");
+  const long = columns.filter((name) => rows.some((row) => String(row[name]).length > SHORT_TEXT)).length;
   return (
     <Card title="Result" aside={<span class="muted">{size}</span>}>
       {rows.length ? (
-        <div class="sql-result">
+        <div class="sql-result" style={{ "--long": long || 1, "--short": columns.length - long }}>
           <Table label="Rows" columns={columns.map((name) => columnOf(name, rows))} rows={rows} />
         </div>
       ) : (

@@ -1,6 +1,6 @@
 // Draws a call tree with d3-flame-graph, which sets labels and tooltips as text. Colours come from stacks.css.
 import flamegraph from "d3-flame-graph";
-import type { HierarchyNode } from "d3-hierarchy";
+import type { HierarchyRectangularNode } from "d3-hierarchy";
 import { type Selection, select } from "d3-selection";
 import { shortName } from "./frame-name";
 import { type CallNode, pathTo } from "./tree";
@@ -33,8 +33,10 @@ function boxesOf(zoomed: CallNode): Box {
     .reduceRight((inner, node) => boxOf(node, zoomed.total, [inner]), within(zoomed));
 }
 
-export function boxesIn(parent: HTMLElement): Selection<SVGGElement, HierarchyNode<Box>, HTMLElement, unknown> {
-  return select(parent).selectAll<SVGGElement, HierarchyNode<Box>>("g");
+export function boxesIn(
+  parent: HTMLElement,
+): Selection<SVGGElement, HierarchyRectangularNode<Box>, HTMLElement, unknown> {
+  return select(parent).selectAll<SVGGElement, HierarchyRectangularNode<Box>>("g");
 }
 
 export function drawFlame(parent: HTMLElement, zoomed: CallNode, width: number, events: FlameEvents): void {
@@ -53,6 +55,8 @@ export function drawFlame(parent: HTMLElement, zoomed: CallNode, width: number, 
     .on("click", (_, { data }) => events.onChoose(data.node))
     .on("mouseover", (_, { data }) => events.onPoint(data.node))
     .on("mouseout", () => events.onPoint(undefined));
+  // The library lets new boxes grow, whatever the duration. Meanwhile they would show wrong shares.
+  boxes.select("rect").style("width", ({ x0, x1 }) => `${(x1 - x0) * width}px`);
   const rows = boxes.data().reduce((most, { depth }) => Math.max(most, depth + 1), 0);
   select(parent)
     .select("svg")

@@ -6,6 +6,9 @@ import type { StackGroup } from "./answer";
 import type { Box, Line } from "./boxes";
 import { ThreadLinks } from "./thread-links";
 
+/** They only repeat the state. */
+const OBVIOUS = ["is idle", "sleeps"];
+
 const MOST_LINES = 60;
 
 interface Legend {
@@ -35,7 +38,8 @@ function Ending({ group, legend }: { group: StackGroup; legend: Legend }): VNode
     <div class={`ending ${group.stuck ? "stuck" : group.state}`}>
       {group.exception && <p>In flight: {group.exception}</p>}
       <p>
-        <strong>{group.stuck ? "stuck" : group.state}</strong> {group.description}
+        <strong>{group.stuck ? "stuck" : group.state}</strong>{" "}
+        {!OBVIOUS.includes(group.description) && group.description}
       </p>
       <p class="muted">
         {plural(group.count, legend.noun)}

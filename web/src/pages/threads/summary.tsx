@@ -17,7 +17,7 @@ function PoolFacts({ pool }: { pool: Pool }): VNode {
       </p>
       {pool.queue.slice(0, MOST_KINDS_OF_WORK).map(({ name, count }) => (
         <p key={name}>
-          {formatCount(count)} × <code>{name}</code>
+          Queued: {formatCount(count)} × <code>{name}</code>
         </p>
       ))}
     </div>
