@@ -65,6 +65,8 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 	} else {
 		origin_baseline_take(&history->baseline, heap);
 	}
+	history->some_have_fields |= !snapshot->bare;
+	history->some_lack_fields |= snapshot->bare;
 	history->process = snapshot->process;
 	history->process.name = string_pool_add(&history->strings, snapshot->process.name);
 	history->process.runtime = string_pool_add(&history->strings, snapshot->process.runtime);

@@ -50,6 +50,7 @@ struct history {
 	unsigned count;
 	struct process_identity process; // of the last snapshot
 	bool mixes_processes, is_out_of_order;
+	bool some_have_fields, some_lack_fields;
 	struct origin_baseline baseline;
 	struct string_pool counted_names; // see counting.h
 	struct count_series_vec counted;  // by the id of the name

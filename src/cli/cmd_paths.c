@@ -3,12 +3,13 @@
 
 /** Unless it stays loaded anyway, the baseline is gone again before the source comes, so only one heap is in memory. */
 static struct error *load_baseline(const struct arguments *arguments, struct input *baseline,
-				   struct path_search *search, struct answer *answer)
+				   struct path_search *search, bool *is_bare, struct answer *answer)
 {
 	AUTO(within_vec_deinit) struct within_vec within = { 0 };
 	TRY(arguments_read_within(arguments, &within));
 	TRY(input_load(baseline, arguments, arguments->baseline, PART_SLOTS));
 	answer_warn_of(answer, baseline->snapshot, "baseline");
+	*is_bare = baseline->snapshot->bare;
 	if (baseline->snapshot->memo)
 		return NULL;
 	TRY(paths_question_set_baseline(&(struct paths_question){ .search = search, .subset.within = within },
@@ -25,9 +26,12 @@ static struct error *run_paths(const struct arguments *arguments)
 	AUTO(input_deinit) struct input baseline = { 0 };
 	AUTO(path_search_deinit) struct path_search search = { 0 };
 	AUTO(answer_deinit) struct answer answer = { 0 };
-	if (arguments->baseline && !arguments->only)
-		TRY(load_baseline(arguments, &baseline, &search, &answer));
+	bool is_growth = arguments->baseline && !arguments->only, was_bare = false;
+	if (is_growth)
+		TRY(load_baseline(arguments, &baseline, &search, &was_bare, &answer));
 	TRY(subset_input_load(&input, arguments, PART_SLOTS, &answer));
+	if (is_growth && was_bare != input.input.subject.snapshot->bare)
+		answer_warn_of_unlike_paths(&answer);
 	struct paths_question question = { arguments->type, &search, arguments->top, input.subset, baseline.snapshot };
 	TRY(query_paths(&input.input.subject, &question, &answer));
 	return command_print(arguments, &answer);

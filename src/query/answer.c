@@ -116,3 +116,10 @@ void answer_warn_of_missing(struct answer *answer, const struct snapshot *snapsh
 	if (needed & MISSING_DEAD)
 		answer_warn(answer, "%s may lack dead objects: it is usually made after a forced GC", origin);
 }
+
+void answer_warn_of_unlike_paths(struct answer *answer)
+{
+	answer_warn(answer,
+		    "one snapshot has field names and another has none, so their paths do not match, and old objects "
+		    "look like growth; compare two of one kind, or compare by type with `heapwhy diff`");
+}

@@ -153,3 +153,5 @@ enum missing {
 
 /** Warns of whatever in @needed, a set of those, @snapshot lacks. */
 void answer_warn_of_missing(struct answer *answer, const struct snapshot *snapshot, unsigned needed);
+/** For growth by path, between a snapshot that has field names and one that has none. */
+void answer_warn_of_unlike_paths(struct answer *answer);

@@ -335,6 +335,8 @@ void query_why(const struct why_question *question, struct answer *answer)
 		answer_warn(answer, "the snapshots are of different processes");
 	if (history->is_out_of_order)
 		answer_warn(answer, "a later snapshot is dated before an earlier one; give the oldest first");
+	if (history->some_have_fields && history->some_lack_fields)
+		answer_warn_of_unlike_paths(answer);
 	if (history->tree.reached_limit)
 		answer_warn(answer,
 			    "the heap has so many distinct paths that deep ones are counted with their holders");

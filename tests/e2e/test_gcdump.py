@@ -168,6 +168,9 @@ def test_our_own_export_keeps_types_and_roots(heapwhy, target, tmp_path):
     for marker in "InPlainStatic", "InThreadStatic", "InField", "InPinnedHeap[]":
         before, after = (heapwhy.json("paths", file, "--type", marker)["paths"][0] for file in (snapshot, again))
         assert before["root"] == after["root"]
+    for pair, are_unlike in ((snapshot, again), True), ((again, snapshot), True), ((again, again), False):
+        for command in ["why"], ["paths", "--type", "InField", "--baseline"]:
+            assert ("paths do not match" in str(heapwhy.json(*command, *pair)["warnings"])) == are_unlike
 
 
 @pytest.mark.sanitized
