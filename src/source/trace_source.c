@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "formats/allocation_events.h"
+#include "formats/heap_walk.h"
 #include "formats/trace_activity.h"
 #include "process/file_root.h"
 
@@ -72,4 +73,17 @@ bool source_traces_only_allocations(struct source *source)
 					    .event = stop_at_cpu_sample };
 	struct nettrace_summary summary;
 	return source_is_trace(source) && !error_discard(source_read_trace(source, &sink, &summary)) && has_allocations;
+}
+
+static struct error *stop_at_objects(void *context, const struct nettrace_event *event)
+{
+	(void)context;
+	return event->kind->tag == HEAP_EVENT_NODES ? error_unsupported("it has objects") : NULL;
+}
+
+bool source_may_trace_heap(struct source *source)
+{
+	const struct nettrace_sink sink = { .kind = heap_walk_tag, .event = stop_at_objects };
+	struct nettrace_summary summary;
+	return error_discard(source_read_trace(source, &sink, &summary));
 }

@@ -14,3 +14,6 @@ MUST_USE struct error *source_read_trace_activity(struct source *source, bool wi
 
 /** Whether it is a sound trace with samples of allocations and none of the CPU. It reads until the first of those. */
 bool source_traces_only_allocations(struct source *source);
+
+/** Whether @source, a trace, has objects of a heap walk or is too damaged to tell. It reads until the first of them. */
+bool source_may_trace_heap(struct source *source);

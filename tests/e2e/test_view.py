@@ -11,8 +11,10 @@ from urllib.parse import quote
 import pytest
 
 import processes
+import profile_builder
 from browser import AT_WORK, viewing, walk
 from harness import wait_until
+from heap_file_builder import heap_walk
 from recordings import PATIENCE, recording
 
 
@@ -145,6 +147,14 @@ def test_a_file_that_changes_is_read_again(heapwhy, files, tmp_path):
         assert employees() == 600
         (tmp_path / "workforce").unlink()
         assert "no longer there" in server.ask("heap", status=422)["error"]
+
+
+@pytest.mark.sanitized
+def test_a_trace_has_a_snapshot_only_with_a_heap_walk(heapwhy, tmp_path):
+    (tmp_path / "samples").write_bytes(profile_builder.shop())
+    (tmp_path / "walk").write_bytes(heap_walk())
+    with viewing(heapwhy, "samples", "walk", cwd=tmp_path) as server:
+        assert [len(source["snapshots"]) for source in server.ask("sources")["sources"]] == [0, 1]
 
 
 def test_listening(heapwhy, files):

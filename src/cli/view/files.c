@@ -127,7 +127,8 @@ static struct error *describe_contents(struct source *source, size_t place, json
 			json_array_append_new(kinds, json_text(account_name(account)));
 	if (activity)
 		describe_process(file, &activity->process);
-	list_snapshots(source, place, activity, file, answer);
+	if (!source_is_trace(source) || source_may_trace_heap(source))
+		list_snapshots(source, place, activity, file, answer);
 	return TAKE(error);
 }
 

@@ -78,6 +78,13 @@ export function Answered<T extends Answer>(props: { to: Asked<T>; children: (ans
 export function WithSnapshot({ children }: { children: (snapshot: SnapshotFacts) => ComponentChildren }): VNode {
   const { file, snapshot } = useSelection();
   if (snapshot) return <>{children(snapshot)}</>;
+  if (file.kind === "trace") {
+    return (
+      <Empty title="This trace has no snapshot of the heap.">
+        <Prose text="`heapwhy snapshot PID` takes one." />
+      </Empty>
+    );
+  }
   return file.snapshots.length ? (
     <Empty title="No snapshot was taken in this time range.">
       <a href={linkWith({ from: undefined, to: undefined })}>Show the whole recording</a>
