@@ -48,6 +48,8 @@ export function App(): VNode {
   }, [page, subject]);
 
   if (!selection) return <main>{failure ? <Failed failure={failure} /> : <Loading text={progress} />}</main>;
+  // Under --max-size the numbers pass to later snapshots, and every answer about one is then of another.
+  const numbering = selection.sources.map(({ snapshots }) => snapshots[0]?.taken_at).join();
   return (
     <SelectionContext.Provider value={selection}>
       <Header page={page} />
@@ -55,7 +57,7 @@ export function App(): VNode {
         {failure && <Failed failure={failure} />}
         <LiveBar />
         <Warnings of={answer} />
-        <Guarded key={`${page.name} ${selection.file.id}`} page={page} />
+        <Guarded key={`${page.name} ${selection.file.id} ${numbering}`} page={page} />
       </main>
     </SelectionContext.Provider>
   );

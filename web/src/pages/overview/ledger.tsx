@@ -12,8 +12,7 @@ import { ContainerCard } from "./container";
 import { olderFile } from "./older-file";
 
 function useLedger(snapshot: SnapshotFacts | undefined): Asked<MemoryAnswer> {
-  // Under --max-size, a number passes to a later snapshot.
-  return useAnswer<MemoryAnswer>("memory", snapshot ? { source: snapshot.id } : null, snapshot?.taken_at);
+  return useAnswer<MemoryAnswer>("memory", snapshot ? { source: snapshot.id } : null);
 }
 
 function Rows({ now, before, since }: { now: MemoryAnswer; before?: MemoryAnswer; since: string }): VNode {
