@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import fcntl
 import json
 import os
 import shutil
@@ -170,6 +171,14 @@ def test_listening(heapwhy, files):
 
 def test_every_view_has_its_url(server):
     walk(server.url, "shell.everyViewHasItsUrl")
+
+
+def test_nothing_outlasts_its_snapshot(heapwhy, files, tmp_path):
+    # As --max-size does: a file that is being written is replaced by one whose snapshot 1 is a later one.
+    file, later = (shutil.copy(each, tmp_path) for each in files)
+    with open(file, "r+b") as written, viewing(heapwhy, files[0], file) as server:
+        fcntl.lockf(written, fcntl.LOCK_EX)
+        walk(server.url, "shell.nothingOutlastsItsSnapshot", file=str(file), next=str(later))
 
 
 def test_the_theme(server):

@@ -1,3 +1,4 @@
+import { renameSync } from "node:fs";
 import { drive } from "./driver";
 import { expect, openTab, photograph, rowsOf } from "./tools";
 
@@ -21,6 +22,29 @@ await drive({
     await expect(rows).toHaveText([/Staffing\.PersonName600/]);
     await page.goBack();
     await expect(page.getByText(/^1 to 50 of/)).toBeVisible();
+  },
+
+  async nothingOutlastsItsSnapshot(page, { file, next }) {
+    await page.goto(`${page.url()}#/heap?type=Staffing.Employee&view=instances`);
+    const totals = page.getByRole("list", { name: "Totals" });
+    await expect(totals).toContainText("Objects 400");
+    renameSync(next, file);
+    await expect(totals).toContainText("Objects 600");
+
+    // Only the server has all of them, so the page cannot sort them.
+    await expect(rowsOf(page, "Instances")).toHaveCount(50);
+    await expect(page.locator("thead a")).toHaveCount(0);
+    await rowsOf(page, "Instances").getByRole("link").first().click();
+    await expect(page.getByRole("heading", { level: 1 })).toContainText(" at 0x");
+    await page.getByLabel("File").selectOption({ index: 0 });
+    await expect(page.getByRole("heading", { level: 1 })).toHaveText("Live objects");
+
+    await page.getByRole("link", { name: "Paths from roots" }).click();
+    const ticks = rowsOf(page, "Paths").getByRole("checkbox");
+    await ticks.first().press("ArrowDown");
+    await expect(ticks.nth(1)).toBeFocused();
+    await page.keyboard.press("3");
+    await expect(page.getByLabel("Before")).toBeVisible();
   },
 
   async followsTheSystemsThemeUntilOneIsChosen(page) {

@@ -7,6 +7,9 @@ import { PAGES, type Page } from "./pages";
 import { useSelection } from "./selection";
 import { chooseTheme, useTheme } from "./theme";
 
+/** An address or a place in a list means something else in another snapshot. */
+const OF_ONE_SNAPSHOT = { address: undefined, page: undefined, drawn: undefined, "open-referrers": undefined };
+
 export function describeSnapshot({ number, seconds, bytes }: SnapshotFacts): string {
   const time = typeof seconds === "number" ? ` at ${formatSeconds(seconds)}` : "";
   return `Snapshot ${number}${time}${bytes === undefined ? "" : `, ${formatBytes(bytes)}`}`;
@@ -22,7 +25,7 @@ function Subject(): VNode {
           label="File"
           value={file.id}
           options={sources.map(({ id, name }) => [id, name])}
-          onChange={(id) => go(linkWith({ file: id, snapshot: undefined, from: undefined, to: undefined }))}
+          onChange={(id) => go(linkWith({ ...OF_ONE_SNAPSHOT, file: id, snapshot: undefined, from: undefined, to: undefined }))}
         />
       )}
       <strong>{file.process || (sources.length > 1 ? "" : file.name)}</strong>
@@ -45,7 +48,7 @@ function Moment({ page }: { page: Page }): VNode {
           label="Snapshot"
           value={snapshot.id}
           options={snapshots.map((facts) => [facts.id, describeSnapshot(facts)])}
-          onChange={(id) => go(linkWith({ snapshot: id }))}
+          onChange={(id) => go(linkWith({ ...OF_ONE_SNAPSHOT, snapshot: id }))}
         />
       )}
     </div>

@@ -25,6 +25,8 @@ interface TableProps<Row> {
   sortedBy?: string;
   /** Goes before the URL's parameters `sort` and `page`, where a view has several tables. */
   prefix?: string;
+  /** The rows are one page of a longer list, which sorting them would misrepresent. */
+  isPart?: boolean;
 }
 
 function sortRows<Row>(rows: Row[], column: Column<Row> | undefined, isReversed: boolean): Row[] {
@@ -39,7 +41,7 @@ function sortRows<Row>(rows: Row[], column: Column<Row> | undefined, isReversed:
 export function moveFocus(event: KeyboardEvent): void {
   const row = event.target instanceof Element ? event.target.closest("tr") : null;
   const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key];
-  const target = next?.querySelector<HTMLElement>("a, button");
+  const target = next?.querySelector<HTMLElement>("a, button, input");
   if (!target) return;
   event.preventDefault();
   target.focus();
@@ -60,10 +62,10 @@ export function Pager(props: { parameter: string; page: number; size: number; to
   );
 }
 
-export function Table<Row>({ label, columns, rows, sortedBy, prefix = "" }: TableProps<Row>): VNode {
+export function Table<Row>({ label, columns, rows, sortedBy, prefix = "", isPart }: TableProps<Row>): VNode {
   const { parameters } = useRoute();
   const [sortParameter, pageParameter] = [`${prefix}sort`, `${prefix}page`];
-  const chosen = parameters[sortParameter] ?? "";
+  const chosen = isPart ? "" : (parameters[sortParameter] ?? "");
   const userColumn = columns.find(({ heading }) => chosen === heading || chosen === `-${heading}`);
   const sortColumn = userColumn ?? columns.find(({ heading }) => heading === sortedBy);
   const isReversed = userColumn !== undefined && chosen !== userColumn.heading;
@@ -80,7 +82,7 @@ export function Table<Row>({ label, columns, rows, sortedBy, prefix = "" }: Tabl
     const order = isReversed === (column.number === undefined) ? "descending" : "ascending";
     return (
       <th class={column.number && "number"} title={column.help} aria-sort={isSorted ? order : undefined}>
-        {(column.number ?? column.text) ? (
+        {!isPart && (column.number ?? column.text) ? (
           <a href={linkWith({ [sortParameter]: sort, [pageParameter]: undefined })}>{column.heading}</a>
         ) : (
           column.heading

@@ -62,7 +62,7 @@ export function Instances({ set }: { set: ObjectSet }): VNode {
         {({ objects, rows }) =>
           objects ? (
             <div class="instances">
-              <Table label="Instances" columns={columnsFor(set, rows)} rows={rows} prefix="instance-" />
+              <Table label="Instances" columns={columnsFor(set, rows)} rows={rows} isPart />
               <Pager
                 parameter="page"
                 page={Math.min(page, Math.ceil(objects / PAGE_SIZE) + 1)}
