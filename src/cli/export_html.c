@@ -32,6 +32,8 @@ struct error *export_html(const struct arguments *arguments, struct output_file 
 	AUTO(drop_fd) int scratch = -1;
 	char scratch_name[SCRATCH_NAME_SIZE] = "";
 	TRY(source_open(argument, &arguments->capture, &source));
+	AUTO(drop_memory) char *name = source_is_live(source) ? xasprintf("pid %s", source_argument(source)) : NULL;
+	view.files.last_name = name;
 	if (source_is_live(source))
 		TRY(store_snapshot(source, &scratch, scratch_name));
 	TRY(view_files_add(&view.files, *scratch_name ? scratch_name : argument));

@@ -9,6 +9,7 @@ import zlib
 
 import pytest
 
+import profile_builder
 from browser import walk
 from gluttons import line_of
 from harness import make_core, target_dll
@@ -55,6 +56,7 @@ def test_a_recording_with_hostile_names(heapwhy, newest, tmp_path):
     report = export(heapwhy, file, tmp_path / "report.html")
     assert "<img x=" not in report.read_text() and "onerror=alert" not in report.read_text()
     walk(report.as_uri(), "report.aRecording", holder="<img x=.<!--<b", line=line_of("large"))
+    walk(export(heapwhy, file, report, "--baseline", f"{file}:1").as_uri(), "report.aRecordingAndABaseline")
 
 
 @pytest.mark.sanitized
@@ -64,6 +66,7 @@ def test_strings_are_there_only_when_asked_for(heapwhy, start, newest, tmp_path)
     def has_strings(*args):
         answers = stored_answers(export(heapwhy, target.pid, tmp_path / "report.html", *args))
         assert '"Staffing.Employee"' in answers["heap?by=type&source=1%3A1&top=0"]
+        assert json.loads(answers["sources"])["sources"][0]["name"] == f"pid {target.pid}"
         return any(re.search(r"([a-z])\1{30}", text) for text in answers.values())
 
     assert not has_strings() and has_strings("--show-values") and not has_strings("--show-values", "--redact")
@@ -75,6 +78,8 @@ def test_mistakes(heapwhy, start, newest, older, tmp_path):
     damaged[len(damaged) // 2] ^= 0xFF
     (tmp_path / "damaged").write_bytes(damaged)
     heapwhy.fails("export", tmp_path / "damaged", "--format", "html", "-o", older.path, says="damaged")
+    (trace := tmp_path / "trace").write_bytes(profile_builder.shop())
+    heapwhy.fails("export", file, "--baseline", trace, "--format", "html", "-o", older.path, says="no snapshot")
     heapwhy.run("export", file, "--format", "html", "--kind", "malloc", "-o", older.path, status=2)
     heapwhy.run("export", file, "--format", "pprof", "--show-values", "-o", older.path, status=2)
     older.assert_untouched()

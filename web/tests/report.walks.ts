@@ -58,6 +58,22 @@ await drive({
     await follow(page, "Instances now");
     await page.getByLabel("Show values").click();
     await expect(page.getByText(NOT_HELD)).toBeVisible();
+
+    await openTab(page, "Heap");
+    await follow(page, "Dominators");
+    const boxes = page.getByRole("group", { name: "Treemap" }).getByRole("link");
+    await boxes.filter({ hasText: "Employee[]" }).press("Enter");
+    await expect(page.getByRole("navigation", { name: "Zoom" })).toContainText(
+      /^AllWorkforce.*Employee\[\]17\.\d MiB$/,
+    );
+    await expect(boxes.first()).toHaveText("Employee 17.2 MiB");
+  },
+
+  async aRecordingAndABaseline(page) {
+    await openEach(page, page.getByRole("region", { name: "Verdict" }).getByRole("link"));
+    await openTab(page, "Compare");
+    await expect(page.getByLabel("Before")).toHaveValue("1");
+    await openChoices(page, "Views");
   },
 
   async aRecording(page, { holder, line }) {
@@ -73,6 +89,8 @@ await drive({
     await expect(page.locator("main")).toContainText(`Program.cs:${line}`);
     await openChoices(page, "Kind of memory");
     await openChoices(page, "Cost");
+    await openChoices(page, "View");
+    await page.getByRole("navigation", { name: "Cost" }).getByRole("link", { name: "Allocations" }).click();
     await openChoices(page, "View");
     await photograph(page, "report-allocations");
     await expect(page.locator("main img")).toHaveCount(0);

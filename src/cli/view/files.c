@@ -143,9 +143,10 @@ static json_t *describe_file(const struct view_files *files, size_t place, struc
 	if (live)
 		json_object_set_new(live, "is_recording", json_boolean(file_is_being_written(fd)));
 	bool is_growing = live ? json_is_null(json_object_get(live, "ending")) : file_is_being_written(fd);
+	const char *name = place == files->arguments.count ? files->last_name : NULL;
 	json_t *file = json_pack("{so so ss sb s[] s[] so*}", "id", json_sprintf("%zu", place), "name",
-				 json_text(path_file_name(argument)), "version", buffer_text(&version), "is_growing",
-				 is_growing, "snapshots", "stack_kinds", "live", live);
+				 json_text(name ?: path_file_name(argument)), "version", buffer_text(&version),
+				 "is_growing", is_growing, "snapshots", "stack_kinds", "live", live);
 	AUTO(drop_source) struct source *source = NULL;
 	AUTO(drop_error) struct error *error = source_open(argument, &files->capture, &source);
 	error = error ?: describe_contents(source, place, file, answer);

@@ -8,6 +8,7 @@ struct view_files {
 	struct text_vec arguments; // each a SOURCE
 	struct capture_options capture;
 	const struct live *live; // the recording that is the last of them, or NULL
+	const char *last_name;   // in place of that of the last file, or NULL
 };
 
 /** Adds @argument, which must outlive @files, if it is a file that can be read more than once. */

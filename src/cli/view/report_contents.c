@@ -6,8 +6,8 @@
 
 /** What the pages call their selection. The texts are a request's `source` and `baseline`. */
 struct subjects {
-	const char *file, *older_file;
-	const char *snapshot, *baseline; // or NULL
+	const char *snapshot;
+	const char *baseline; // or NULL
 	bool shows_values;
 };
 
@@ -26,19 +26,19 @@ static const json_t *last_of(const json_t *array)
 	return json_array_get(array, json_array_size(array) - 1);
 }
 
-static struct subjects choose_subjects(const json_t *files, bool shows_values)
+static const char *first_snapshot_of(const json_t *file)
 {
-	const json_t *file = last_of(files), *first = json_array_get(files, 0);
-	const json_t *snapshots = json_object_get(file, "snapshots");
-	struct subjects subjects = { text_at(file, "id"), .snapshot = text_at(last_of(snapshots), "id"),
-				     .shows_values = shows_values };
-	if (first != file) {
-		subjects.older_file = text_at(first, "id");
-		subjects.baseline = text_at(last_of(json_object_get(first, "snapshots")), "id");
-	} else if (json_array_size(snapshots) > 1) {
-		subjects.baseline = text_at(json_array_get(snapshots, 0), "id");
-	}
-	return subjects;
+	return text_at(json_array_get(json_object_get(file, "snapshots"), 0), "id");
+}
+
+static const char *last_snapshot_of(const json_t *file)
+{
+	return text_at(last_of(json_object_get(file, "snapshots")), "id");
+}
+
+static bool has_timeline(const json_t *file)
+{
+	return json_is_true(json_object_get(file, "has_timeline"));
 }
 
 /** For a query, to free(). */
@@ -95,6 +95,9 @@ static void add_stacks(struct report *report, const char *file, const char *kind
 	report_add(report, "stacks?source=%s&kind=%s%s&brief=1&top=200", file, kind, options);
 	report_add(report, "stacks?source=%s&kind=%s%s&view=flame", file, kind, options);
 	report_add(report, "stacks?source=%s&kind=%s%s&view=flame-reverse", file, kind, options);
+	report_add(report, "stacks?source=%s&kind=%s%s&view=callers&brief=1&top=200", file, kind, options);
+	if (strcmp(kind, "managed") == 0 && !strstr(options, "my-code"))
+		report_add(report, "stacks?source=%s&kind=%s%s&view=types&top=1000", file, kind, options);
 }
 
 /** A finding links to the callers and callees of its frame. */
@@ -120,14 +123,13 @@ static void add_other_costs(struct report *report, const char *file, const char 
 					     "peak-count", "resident",  "private-dirty", "private-clean", "shared" };
 	static const size_t costs_of_heaps = 6;
 	add_stacks(report, file, kind, "&my-code=1");
-	report_add(report, "stacks?source=%s&kind=%s&view=callers&brief=1&top=200", file, kind);
 	if (strcmp(kind, "cpu") == 0) {
 		add_stacks(report, file, kind, "&wall=1");
 		return;
 	}
 	report_add(report, "timeline?source=%s&kind=%s&by=function&top=8", file, kind);
 	if (strcmp(kind, "managed") == 0)
-		report_add(report, "stacks?source=%s&kind=managed&view=types&top=1000", file);
+		report_add(report, "timeline?source=%s&kind=managed&by=type&top=8", file);
 	for (size_t i = 0; i < (strcmp(kind, "mmap") == 0 ? ARRAY_LENGTH(costs) : costs_of_heaps); i++) {
 		AUTO(drop_memory) char *option = xasprintf("&cost=%s", costs[i]);
 		add_stacks(report, file, kind, option);
@@ -173,31 +175,52 @@ static json_t *add_heap(struct report *report, const struct subjects *subjects, 
 	return heap;
 }
 
+/** Compare starts with the older file's last snapshot, and a verdict's links lead to the first one that it read. */
+static json_t *add_heaps(struct report *report, const json_t *files, bool shows_values, const json_t *why,
+			 const json_t *why_alone)
+{
+	const json_t *file = last_of(files), *older = json_array_get(files, 0);
+	struct subjects subjects = { last_snapshot_of(file), .shows_values = shows_values };
+	if (older != file) {
+		subjects.baseline = last_snapshot_of(older);
+		json_decref(add_heap(report, &subjects, why));
+	}
+	if (why != why_alone) {
+		subjects.baseline = first_snapshot_of(older);
+		json_decref(add_heap(report, &subjects, why));
+	}
+	subjects.baseline = first_snapshot_of(file) == subjects.snapshot ? NULL : first_snapshot_of(file);
+	return add_heap(report, &subjects, why_alone);
+}
+
 struct error *report_fill(struct report *report, bool shows_values, struct answer *summary)
 {
 	AUTO(drop_json) json_t *sources = report_add_and_read(report, "sources");
-	const json_t *files = json_object_get(sources, "sources"),
-		     *kinds = json_object_get(last_of(files), "stack_kinds");
-	const struct subjects subjects = choose_subjects(files, shows_values);
-	bool has_timeline = json_is_true(json_object_get(last_of(files), "has_timeline"));
+	const json_t *files = json_object_get(sources, "sources"), *file = last_of(files);
+	const json_t *older = json_array_get(files, 0), *kinds = json_object_get(file, "stack_kinds");
+	const char *id = text_at(file, "id");
+	if (older != file && !last_snapshot_of(older))
+		return error_hint(error_not_found("the baseline %s has no snapshot", text_at(older, "name")),
+				  "Give a core or a file from `heapwhy snapshot`, or leave out --baseline.");
 
-	AUTO(drop_json) json_t *why = report_add_and_read(report, "why?source=%s", subjects.file), *heap = NULL;
-	if (subjects.older_file) {
-		json_decref(why);
-		why = report_add_and_read(report, "why?source=%s&baseline=%s", subjects.file, subjects.older_file);
-	}
-	if (has_timeline)
-		report_add(report, "timeline?source=%s&points=600&top=500", subjects.file);
+	AUTO(drop_json)
+	json_t *alone = report_add_and_read(report, "why?source=%s", id), *compared = NULL, *heap = NULL;
+	// As olderFile() of the page: a recording has its own past.
+	if (older != file && !has_timeline(older) && !has_timeline(file))
+		compared = report_add_and_read(report, "why?source=%s&baseline=%s", id, text_at(older, "id"));
+	const json_t *why = compared ?: alone;
+	if (has_timeline(file))
+		report_add(report, "timeline?source=%s&points=600&top=500", id);
 	for (size_t i = 0; i < json_array_size(kinds); i++)
-		add_stacks(report, subjects.file, json_string_value(json_array_get(kinds, i)), "");
-	add_callers(report, subjects.file, json_object_get(why, "findings"));
-	if (subjects.snapshot)
-		heap = add_heap(report, &subjects, why);
+		add_stacks(report, id, json_string_value(json_array_get(kinds, i)), "");
+	add_callers(report, id, json_object_get(why, "findings"));
+	if (last_snapshot_of(file))
+		heap = add_heaps(report, files, shows_values, why, alone);
 	for (size_t i = 0; i < json_array_size(kinds); i++)
-		add_other_costs(report, subjects.file, json_string_value(json_array_get(kinds, i)));
+		add_other_costs(report, id, json_string_value(json_array_get(kinds, i)));
 
 	const char *failure = text_at(heap ?: why, "error");
-	if (failure && !has_timeline && !json_array_size(kinds))
+	if (failure && !has_timeline(file) && !json_array_size(kinds))
 		return error_hint(error_corrupt("%s", failure), "%s",
 				  text_at(heap ?: why, "hint") ?: "Try another file.");
 	const json_t *warnings = json_object_get(why, "warnings");

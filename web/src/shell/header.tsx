@@ -25,7 +25,9 @@ function Subject(): VNode {
           label="File"
           value={file.id}
           options={sources.map(({ id, name }) => [id, name])}
-          onChange={(id) => go(linkWith({ ...OF_ONE_SNAPSHOT, file: id, snapshot: undefined, from: undefined, to: undefined }))}
+          onChange={(id) =>
+            go(linkWith({ ...OF_ONE_SNAPSHOT, file: id, snapshot: undefined, from: undefined, to: undefined }))
+          }
         />
       )}
       <strong>{file.process || (sources.length > 1 ? "" : file.name)}</strong>

@@ -1,4 +1,5 @@
 // Which two snapshots are compared.
+import { isReport } from "../../api/client";
 import type { Source } from "../../api/sources";
 import { describeSnapshot } from "../../shell/header";
 import type { Selection } from "../../shell/selection";
@@ -20,8 +21,9 @@ export function nameSnapshot(sources: Source[], id: string): string {
 export function choosePair(selection: Selection, chosen: string | undefined): { baseline?: string; source?: string } {
   const { sources, range, snapshots, snapshot } = selection;
   if (chosen && snapshot && snapshotIds(sources).includes(chosen)) return { baseline: chosen, source: snapshot.id };
+  // A report's second file is its --baseline.
   const ids =
-    snapshots.length > 1 || range
+    (snapshots.length > 1 && !(isReport && sources.length > 1)) || range
       ? snapshots.map(({ id }) => id)
       : sources.flatMap((source) => source.snapshots.slice(-1).map(({ id }) => id));
   if (ids.length < 2) return {};

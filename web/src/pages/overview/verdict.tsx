@@ -1,5 +1,6 @@
 import "./verdict.css";
 import type { VNode } from "preact";
+import { isReport } from "../../api/client";
 import type { Source } from "../../api/sources";
 import { useAnswer } from "../../api/use-answer";
 import { formatSeconds, plural } from "../../format";
@@ -35,7 +36,7 @@ function Basis({ why, older, isAlone }: { why: WhyAnswer; older?: Source; isAlon
       {why.window_seconds ? ` over ${formatSeconds(why.window_seconds)}` : ""}
       {range && ", in this time range"}
       {older && !isAlone && `, since ${older.name}`}.{" "}
-      {file.is_growing && count > 0 && "It is renewed with the next snapshot. "}
+      {file.is_growing && !isReport && count > 0 && "It is renewed with the next snapshot. "}
       {older && (
         <a href={linkWith({ alone: !isAlone, finding: undefined })}>
           {isAlone ? `Compare with ${older.name}` : "Judge this file alone"}

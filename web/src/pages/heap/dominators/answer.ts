@@ -33,3 +33,20 @@ export function zoomOf(source: string, parameter: string | undefined): string | 
   const [zoomed, id] = parameter?.split("-") ?? [];
   return zoomed === source ? id : undefined;
 }
+
+/** The answer about the row `id`, as far as `whole` has it. A report holds no other. */
+export function zoomWithin(whole: DominatorsAnswer, id: string | undefined): DominatorsAnswer {
+  const trail: DominatorsAnswer["trail"] = [];
+  for (const [index, row] of whole.rows.entries()) {
+    if (row.id === null) continue;
+    trail.splice(row.depth, Infinity, { ...row, id: row.id });
+    if (String(row.id) !== id) continue;
+    const later = whole.rows.slice(index + 1);
+    const end = later.findIndex(({ depth }) => depth <= row.depth);
+    const rows = later
+      .slice(0, end < 0 ? undefined : end)
+      .map((each) => ({ ...each, depth: each.depth - row.depth - 1 }));
+    return { ...whole, at: row.id, retained: row.retained, trail, rows };
+  }
+  return whole;
+}

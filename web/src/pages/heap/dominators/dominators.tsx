@@ -1,6 +1,6 @@
 import "./dominators.css";
 import type { VNode } from "preact";
-import { keyOf } from "../../../api/client";
+import { isReport, keyOf } from "../../../api/client";
 import { useAnswer } from "../../../api/use-answer";
 import { formatBytes } from "../../../format";
 import { useRoute } from "../../../route";
@@ -9,7 +9,7 @@ import { Answered } from "../../../ui/states";
 import { NoObjects } from "../groups";
 import { nest } from "../nest";
 import { type ObjectSet, homeOf, requestOf } from "../set";
-import { type DominatorsAnswer, linkToZoom, zoomOf } from "./answer";
+import { type DominatorsAnswer, linkToZoom, zoomOf, zoomWithin } from "./answer";
 import { DominatorTree } from "./dominator-tree";
 import { Treemap } from "./treemap";
 
@@ -37,7 +37,7 @@ function Trail({ source, answer }: { source: string; answer: DominatorsAnswer })
 export function Dominators({ set }: { set: ObjectSet }): VNode {
   const source = homeOf(set);
   const request = { ...requestOf(set), at: zoomOf(source, useRoute().parameters.zoom), depth: LEVELS };
-  const asked = useAnswer<DominatorsAnswer>("dominators", request);
+  const asked = useAnswer<DominatorsAnswer>("dominators", isReport ? { ...request, at: undefined } : request);
   return (
     <>
       <p class="explanation">
@@ -45,7 +45,8 @@ export function Dominators({ set }: { set: ObjectSet }): VNode {
         zoom in.
       </p>
       <Answered to={asked}>
-        {(answer) => {
+        {(given) => {
+          const answer = isReport ? zoomWithin(given, request.at) : given;
           const rows = nest(answer.rows);
           return (
             <>

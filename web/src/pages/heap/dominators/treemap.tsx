@@ -1,5 +1,6 @@
 import { type HierarchyRectangularNode, hierarchy, treemap } from "d3-hierarchy";
 import type { VNode } from "preact";
+import { isReport } from "../../../api/client";
 import { formatBytes, plural } from "../../../format";
 import { linkTo } from "../../../route";
 import { useSelection } from "../../../shell/selection";
@@ -51,9 +52,9 @@ function colourOf({ id, name }: Dominator): string {
 export function Treemap({ source, rows }: { source: string; rows: Dominator[] }): VNode {
   const [frame, width] = useWidth();
   const selection = useSelection();
-  const linkOf = ({ id, has_children, address, name }: Dominator): string | undefined => {
+  const linkOf = ({ id, has_children, children, address, name }: Dominator): string | undefined => {
     if (id === null) return undefined;
-    if (has_children) return linkToZoom(source, id);
+    if (isReport ? children.length : has_children) return linkToZoom(source, id);
     return linkTo("heap", { ...selecting(selection, source), ...(address ? { address } : { type: name }) });
   };
   return (
