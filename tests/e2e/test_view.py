@@ -181,6 +181,12 @@ def test_nothing_outlasts_its_snapshot(heapwhy, files, tmp_path):
         walk(server.url, "shell.nothingOutlastsItsSnapshot", file=str(file), next=str(later))
 
 
+def test_damage_is_told_once(heapwhy, files, tmp_path):
+    (tmp_path / "cut").write_bytes(files[1].read_bytes() + files[1].read_bytes()[:1000])
+    with viewing(heapwhy, files[0], tmp_path / "cut") as server:
+        walk(server.url, "shell.damageIsToldOnce")
+
+
 def test_the_theme(server):
     walk(server.url, "shell.followsTheSystemsThemeUntilOneIsChosen")
 

@@ -47,6 +47,12 @@ await drive({
     await expect(page.getByLabel("Before")).toBeVisible();
   },
 
+  async damageIsToldOnce(page) {
+    await openTab(page, "Compare");
+    await expect(rowsOf(page, "Growth").first()).toContainText("System.String");
+    await expect(page.getByText("cut short or damaged")).toHaveCount(1);
+  },
+
   async followsTheSystemsThemeUntilOneIsChosen(page) {
     const root = page.locator("html");
     await expect(root).toHaveCSS("color-scheme", "light");

@@ -5,7 +5,7 @@ import { Failure, isReport } from "../api/client";
 import type { SourcesAnswer } from "../api/sources";
 import { useAnswer } from "../api/use-answer";
 import { useRoute } from "../route";
-import { Failed, Loading, Warnings } from "../ui/states";
+import { Failed, Loading, SaidContext, Warnings } from "../ui/states";
 import { Header } from "./header";
 import { useShortcuts } from "./keys";
 import { LiveBar } from "./live";
@@ -57,7 +57,9 @@ export function App(): VNode {
         {failure && <Failed failure={failure} />}
         <LiveBar />
         <Warnings of={answer} />
-        <Guarded key={`${page.name} ${selection.file.id} ${numbering}`} page={page} />
+        <SaidContext.Provider value={answer.warnings}>
+          <Guarded key={`${page.name} ${selection.file.id} ${numbering}`} page={page} />
+        </SaidContext.Provider>
       </main>
     </SelectionContext.Provider>
   );

@@ -1,6 +1,6 @@
 // What a page shows in place of an answer, or beside it.
 import "./states.css";
-import type { ComponentChildren, VNode } from "preact";
+import { type ComponentChildren, type VNode, createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { Answer, Failure } from "../api/client";
 import type { SnapshotFacts } from "../api/sources";
@@ -46,9 +46,15 @@ export function Failed({ failure }: { failure: Failure }): VNode {
   );
 }
 
+/** The warnings above the page. An answer repeats them, once for each snapshot that it read. */
+export const SaidContext = createContext<string[]>([]);
+
 export function Warnings({ of }: { of: Answer | undefined }): VNode | null {
   const isLive = useContext(SelectionContext)?.file.live?.is_recording;
-  const warnings = of?.warnings.filter((warning) => !(isLive && STILL_BEING_MADE.test(warning)));
+  const said = useContext(SaidContext);
+  const warnings = of?.warnings.filter(
+    (warning) => !(isLive && STILL_BEING_MADE.test(warning)) && !said.some((text) => warning.endsWith(text)),
+  );
   if (!warnings?.length) return null;
   return (
     <ul class="notice warnings" aria-label="Warnings">

@@ -13,14 +13,18 @@ import { Changes } from "./changes";
 import { choosePair, nameSnapshot, snapshotIds } from "./pair";
 
 function TooFew(): VNode {
-  const { range, sources } = useSelection();
+  const { file, range, sources } = useSelection();
   return range && snapshotIds(sources).length > 1 ? (
     <Empty title="This time range has fewer than two snapshots.">
       <a href={linkWith({ from: undefined, to: undefined })}>Show the whole recording</a>
     </Empty>
   ) : (
     <Empty title="Comparing takes two snapshots.">
-      <Prose text="Record with `--snapshot-every 1m`, or open two files: `heapwhy view before.core after.core`." />
+      {file.live?.is_recording ? (
+        "Take them with the button above, some time apart."
+      ) : (
+        <Prose text="Record with `--snapshot-every 1m`, or open two files: `heapwhy view before.core after.core`." />
+      )}
     </Empty>
   );
 }
