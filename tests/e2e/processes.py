@@ -1,5 +1,6 @@
 """What /proc says of the processes that a test has started."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -30,6 +31,15 @@ def threads(pid):
         return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
     except (FileNotFoundError, ProcessLookupError):
         return []
+
+
+def open_files(pid):
+    """What each descriptor names, less those that close meanwhile."""
+    names = {}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            names[int(link.name)] = os.readlink(link)
+    return names
 
 
 def runs_free(pid):

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 
 import processes
 from harness import target_dll, wait_until
@@ -91,8 +92,9 @@ def recording(heapwhy, *args, **popen):
 
 
 def await_ticks(file, count=2):
-    """Until FILE has been written to so many more times."""
-    for _ in range(count):
+    """Until so many more ticks have reached FILE."""
+    for number in range(count):
+        time.sleep(0.5 if number else 0)  # one tick is several writes
         size = file.stat().st_size
         wait_until(lambda size=size: file.stat().st_size != size, "a tick is written", PATIENCE)
 

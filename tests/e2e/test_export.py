@@ -117,11 +117,11 @@ def test_standard_output_gets_the_file_alone(heapwhy, tmp_path):
     assert b"Wrote 6 live objects" in err
 
 
-@pytest.mark.parametrize("name", ["html", "nettrace"])
+@pytest.mark.parametrize("name", ["svg", "nettrace"])
 def test_another_format_is_a_usage_error(heapwhy, tmp_path, name):
     result = heapwhy.run("export", SAMPLE, "--format", name, "-o", tmp_path / "out", status=2)
     assert f"--format cannot be '{name}'" in result.stderr
-    assert "Choose gcdump, pprof, speedscope, chromium or folded." in result.stderr
+    assert "Choose gcdump, pprof, speedscope, chromium, folded or html." in result.stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -97,7 +97,7 @@ def await_text(screen, condition):
 
 
 def is_listened_to(screen):
-    return any(os.path.realpath(fd) == "/dev/tty" for fd in Path(f"/proc/{screen.process.pid}/fd").iterdir())
+    return "/dev/tty" in processes.open_files(screen.process.pid).values()
 
 
 def assert_as_it_was(screen):

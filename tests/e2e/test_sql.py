@@ -4,7 +4,6 @@ import collections
 import contextlib
 import csv
 import io
-import os
 import re
 import resource
 import signal
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import processes
 from harness import REPO, target_dll, wait_until
 from isolation import MemoryGroup
 from recordings import await_ticks, recording
@@ -390,12 +390,9 @@ def test_keeps_within_a_memory_limit(heapwhy):
 
 def test_endless_sort_keeps_off_tmpfs_and_ends_on_ctrl_c(heapwhy):
     def scratch_file():
-        for link in Path(f"/proc/{process.pid}/fd").iterdir():
-            try:
-                if int(link.name) > 2 and os.readlink(link).endswith("(deleted)"):
-                    return link
-            except FileNotFoundError:
-                continue
+        for number, name in processes.open_files(process.pid).items():
+            if number > 2 and name.endswith("(deleted)"):
+                return Path(f"/proc/{process.pid}/fd/{number}")
         return None
 
     query = LARGE_SORT.format(-1)
