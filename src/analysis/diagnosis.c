@@ -239,11 +239,21 @@ static void drop_stale_copies(struct inquiry *inquiry, const struct growth *orig
 	inquiry->suspects.count = kept;
 }
 
-static int64_t subjects_gained(const struct history *history, const struct suspect *suspect)
+static int64_t objects_gained(const struct history *history, uint32_t holder)
 {
-	uint32_t subject = suspect->holds.items[0].subject;
-	return (int64_t)(census_count_of(&history->samples[history->count - 1].census, subject) -
-			 census_count_of(&history->samples[0].census, subject));
+	return (int64_t)(census_count_of(&history->samples[history->count - 1].census, holder) -
+			 census_count_of(&history->samples[0].census, holder));
+}
+
+/** Whether its subjects gained about @count, or else the table's own nodes: the items may have another holder. */
+static bool keeps_step(const struct history *history, const struct hold *table, int64_t count)
+{
+	const struct holder *holders = history->tree.holders;
+	for (uint32_t at = table->subject; at != HOLDER_NONE && at >= table->holder; at = holders[at].parent)
+		if ((at == table->subject || holders[at].inside) &&
+		    llabs(objects_gained(history, at) - count) <= count / IN_STEP_WITHIN)
+			return true;
+	return false;
 }
 
 /** One call on a library's object may add an entry to several of its tables, none of which the user can mend. */
@@ -256,8 +266,8 @@ static bool is_another_table(const struct history *history, const struct suspect
 	    holder_root_of(tree, a->holder) != holder_root_of(tree, b->holder) ||
 	    holder_type_of(tree, b->subject)->rank == RANK_USER)
 		return false;
-	int64_t gained = subjects_gained(history, lead);
-	return gained >= TREND_MANY_ITEMS && llabs(subjects_gained(history, other) - gained) <= gained / IN_STEP_WITHIN;
+	int64_t gained = objects_gained(history, a->subject);
+	return gained >= TREND_MANY_ITEMS && keeps_step(history, b, gained);
 }
 
 static void join_tables(struct inquiry *inquiry, const struct history *history)

@@ -507,12 +507,30 @@ static void tables_of_a_library(struct synthetic *heap, unsigned step)
 	synthetic_root(heap, ROOT_STATIC, "static App.Service", service);
 }
 
+/** The second table grows by its nodes. Of its items, only the newest has no other holder yet. */
+static void a_table_of_bare_nodes(struct synthetic *heap, unsigned step)
+{
+	uint32_t count = 1000 * step + 1;
+	uint32_t type = synthetic_class(heap, "System.Collections.Generic.LinkedListNode<System.Object>", "next item");
+	uint32_t first = synthetic_new(heap, type);
+	for (uint32_t i = 1; i < count; i++)
+		synthetic_link(heap, first + i - 1, "next", synthetic_new(heap, type));
+	if (step)
+		synthetic_link(heap, first, "item", synthetic_new_bytes(heap, 24));
+	uint32_t table = new_owner(heap, "System.Collections.Generic.LinkedList<System.Object>", "head", first);
+	uint32_t library = synthetic_new(heap, synthetic_class(heap, "System.Registry", "_orders _names"));
+	synthetic_link(heap, library, "_orders", new_list(heap, count));
+	synthetic_link(heap, library, "_names", table);
+	synthetic_root(heap, ROOT_STATIC, "static App.Service", new_owner(heap, "App.Service", "_registry", library));
+}
+
 static void a_librarys_tables_that_fill_in_step_are_one_finding(void **state)
 {
 	(void)state;
 	assert_diagnosis(tables_of_a_library, 7, INTERVAL,
 			 "leak; App.Service._registry._orders; App.Service._own; App.Service._registry._errors");
 	assert_says(tables_of_a_library, 7, "This holder belongs to a library", "_names");
+	assert_diagnosis(a_table_of_bare_nodes, 7, INTERVAL, "leak; App.Service._registry._orders");
 }
 
 static void busy_with_a_field(struct synthetic *heap, unsigned step)
