@@ -7,7 +7,9 @@
 #include "capture/recorder/mapping_ledger.h"
 #include "capture/recorder/range_map.h"
 
-#define REST_PER_WORK 200 // so that readings take 0.5% of a processor
+#define REST_PER_WORK 200         // so that readings take 0.5% of a processor
+#define STEADY_REST_PER_WORK 2000 // while the resident size stays within:
+#define STEADY_MARGIN (64 * KIB)
 #define ADDRESS_LIMIT ((uint64_t)1 << 57)
 #define NO_BLOCK UINT32_MAX
 #define TAG_UNSEEN 0 // a range's tag tells what the process's map showed there, from the first reading on
@@ -40,7 +42,8 @@ struct mapping_tracker {
 	struct map libraries; // by path
 	struct mark_vec marks;
 	bool has_read;
-	int64_t next_reading;
+	int64_t read_at, reading_cost;
+	uint64_t resident; // at that time
 };
 
 struct mapping_tracker *mapping_tracker_create(const struct process *process, struct activity *activity)
@@ -325,11 +328,16 @@ static void take_reading(struct mapping_tracker *tracker, bool the_last)
 void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last)
 {
 	int64_t now = clock_now();
-	if (!the_last && now < tracker->next_reading)
+	uint64_t resident = process_resident_bytes(tracker->process);
+	bool is_steady = MAX(resident, tracker->resident) - MIN(resident, tracker->resident) < STEADY_MARGIN;
+	int64_t rest = tracker->reading_cost * (is_steady ? STEADY_REST_PER_WORK : REST_PER_WORK);
+	if (!the_last && now - tracker->read_at < rest)
 		return;
 	int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	take_reading(tracker, the_last);
-	tracker->next_reading = now + (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_PER_WORK;
+	tracker->reading_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+	tracker->read_at = now;
+	tracker->resident = resident;
 }
 
 void mapping_tracker_report(struct mapping_tracker *tracker, struct tick *tick)

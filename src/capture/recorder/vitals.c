@@ -142,6 +142,9 @@ static struct event_feed *start_feed(struct vitals *vitals, bool with_gcs, bool 
 	if (with_counters) {
 		struct session_provider_vec *providers = &vitals->counters.providers;
 		counter_reader_request(&vitals->counters);
+		// These count at any level, and at the usual one ASP.NET also writes two events for each request.
+		VEC_FOR_EACH (provider, providers)
+			provider->level = EVENT_LEVEL_CRITICAL;
 		if (with_gcs)
 			session_provider_vec_push(providers, gcs);
 		session.providers = providers->items;
