@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from measure import REPO, BenchError, Command, Setting, built, run
@@ -17,7 +18,7 @@ JSON_WARM_SECONDS = 6
 WEB_WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
 SECONDS = 10
 MALLOC_CALLS = 10_000_000
-SIDES: dict[str, list[str] | None] = {"none": None, "control": None, "default": [], "exact": ["--exact"]}
+SIDES: dict[str, list[str] | None] = {"control": None, "default": [], "exact": ["--exact"]}
 GOALS = {"default": 1.05, "exact": 3.0}
 AGENT_GOAL_MIB = 32
 TITLES = {"control": "no profiler on either side", "default": "default recording", "exact": "`--exact`"}
@@ -67,21 +68,25 @@ def ask(process: Process, line: str) -> str:
     return process.stdout.readline()
 
 
-def microseconds_per_request(process: Process, warm_seconds: int, work_for: Callable[[int], int]) -> float:
-    work_for(warm_seconds)
-    before = cpu_seconds(process.pid)
-    requests = work_for(SECONDS)
-    return (cpu_seconds(process.pid) - before) * 1e6 / requests
+@dataclass
+class Worker:
+    pid: int
+    work_for: Callable[[int], int]  # so many seconds, and gives the number of requests
 
 
-def json_work(setting: Setting, options: list[str] | None) -> float:
+Start = Callable[[Setting, list[str] | None], contextlib.AbstractContextManager[Worker]]
+
+
+@contextlib.contextmanager
+def json_worker(setting: Setting, options: list[str] | None) -> Iterator[Worker]:
     with started(setting, options, "allocator") as (process, _):
-        return microseconds_per_request(
-            process, JSON_WARM_SECONDS, lambda seconds: int(ask(process, f"json-for {seconds}"))
-        )
+        worker = Worker(process.pid, lambda seconds: int(ask(process, f"json-for {seconds}")))
+        worker.work_for(JSON_WARM_SECONDS)
+        yield worker
 
 
-def web_work(setting: Setting, options: list[str] | None) -> float:
+@contextlib.contextmanager
+def web_worker(setting: Setting, options: list[str] | None) -> Iterator[Worker]:
     with started(setting, options, "webapi") as (process, ready):
 
         def load(seconds: int) -> int:
@@ -92,7 +97,18 @@ def web_work(setting: Setting, options: list[str] | None) -> float:
                 raise BenchError(f"wrk failed: {output}")
             return int(count[1])
 
-        return microseconds_per_request(process, WEB_WARM_SECONDS, load)
+        load(WEB_WARM_SECONDS)
+        yield Worker(process.pid, load)
+
+
+def microseconds_per_request(*pair: Worker) -> list[float]:
+    """They take turns of a second, since a shared machine's speed drifts by more than a recording costs."""
+    before = [cpu_seconds(worker.pid) for worker in pair]
+    requests = [0, 0]
+    for turn in range(SECONDS):
+        for index in (1, 0) if turn % 2 else (0, 1):
+            requests[index] += pair[index].work_for(1)
+    return [(cpu_seconds(worker.pid) - before[index]) * 1e6 / requests[index] for index, worker in enumerate(pair)]
 
 
 def spread(values: list[float], form: str) -> str:
@@ -103,18 +119,24 @@ def verdict(is_met: bool) -> str:
     return "yes" if is_met else "**no**"
 
 
-def managed_rows(setting: Setting, title: str, work: Callable[[Setting, list[str] | None], float]) -> list[str]:
-    costs: dict[str, list[float]] = {side: [] for side in SIDES}
+def managed_rows(setting: Setting, title: str, start: Start) -> list[str]:
+    pairs: dict[str, list[list[float]]] = {side: [] for side in SIDES}
     for number in range(setting.rounds):
         print(f"{title}: round {number + 1} of {setting.rounds}", file=sys.stderr)
-        for side in list(SIDES)[:: -1 if number % 2 else 1]:
-            costs[side].append(work(setting, SIDES[side]))
-    rows = [f"| {title}, no profiler | {spread(costs['none'], '.1f')} µs a request | | | |"]
+        for side, options in SIDES.items():
+            # Both are new, since the JIT goes on improving a process long after its warm-up.
+            order = -1 if number % 2 else 1
+            first, second = (start(setting, each) for each in [None, options][::order])
+            with first as one, second as other:
+                pairs[side].append(microseconds_per_request(one, other)[::order])
+    bases = [base for side in SIDES for base, _ in pairs[side]]
+    rows = [f"| {title}, no profiler | {spread(bases, '.1f')} µs a request | | | |"]
     for side, name in TITLES.items():
-        ratios = [cost / base for cost, base in zip(costs[side], costs["none"], strict=True)]
+        costs = [cost for _, cost in pairs[side]]
+        ratios = [cost / base for base, cost in pairs[side]]
         goal = GOALS.get(side)
         judged = f"{goal:g}x at most | {verdict(statistics.median(ratios) <= goal)}" if goal else " | "
-        rows.append(f"| {name} | {spread(costs[side], '.1f')} µs | {spread(ratios, '.3f')} | {judged} |")
+        rows.append(f"| {name} | {spread(costs, '.1f')} µs | {spread(ratios, '.3f')} | {judged} |")
     return rows
 
 
@@ -177,8 +199,8 @@ def measure(setting: Setting) -> str:
         [
             "| Recording | CPU time | Ratio to no profiler | Goal | Met |",
             "|---|---|---|---|---|",
-            *managed_rows(setting, "JSON work", json_work),
-            *managed_rows(setting, "ASP.NET Core", web_work),
+            *managed_rows(setting, "JSON work", json_worker),
+            *managed_rows(setting, "ASP.NET Core", web_worker),
             *malloc_rows(setting),
             *memory_rows(setting),
         ]
