@@ -15,6 +15,17 @@ static uint32_t method_index(struct stack_walk *walk, struct dac_question method
 	return *index;
 }
 
+/** A frame and its references ask alike, so that both get the name that a second try finds. */
+static uint32_t method_of_frame(struct stack_walk *walk, const struct walked_thread *thread, struct dac_question method)
+{
+	if (method.subject && method.detail != DAC_METHOD_BY_FRAME && walk->heap->wants_threads) {
+		// A return address lies just past its call, and can be on the next line.
+		method.subject -= method.subject != thread_instruction_pointer(thread->native);
+		method.detail = DAC_METHOD_BY_CODE_WITH_OFFSET;
+	}
+	return method_index(walk, method);
+}
+
 static void take_references(void *context, size_t index, struct reader *answer, bool succeeded)
 {
 	struct stack_walk *walk = context;
@@ -25,7 +36,8 @@ static void take_references(void *context, size_t index, struct reader *answer, 
 			walked_reference_vec_push(
 				&thread->references,
 				(struct walked_reference){ reference.frame.place, object.address, object.node,
-							   method_index(walk, reference.frame.method), false });
+							   method_of_frame(walk, thread, reference.frame.method),
+							   false });
 	}
 	thread->lacks_frames = !succeeded && !thread->managed->cooperative;
 	thread->is_scanned =
@@ -40,12 +52,7 @@ static void take_frames(void *context, size_t index, struct reader *answer, bool
 	thread->lacks_frames |= !succeeded;
 	for (struct dac_frame frame; DAC_NEXT(answer, &frame);) {
 		bool is_runtimes = frame.method.detail == DAC_METHOD_BY_FRAME;
-		if (!is_runtimes && walk->heap->wants_threads) {
-			// A return address lies just past its call, and can be on the next line.
-			frame.method.subject -= frame.method.subject != thread_instruction_pointer(thread->native);
-			frame.method.detail = DAC_METHOD_BY_CODE_WITH_OFFSET;
-		}
-		uint32_t method = method_index(walk, frame.method);
+		uint32_t method = method_of_frame(walk, thread, frame.method);
 		uint32_t number = (uint32_t)thread->frames.count;
 		if (method != STACK_NONE)
 			walked_frame_vec_push(&thread->frames,
