@@ -290,9 +290,11 @@ struct error *dac_ask_each(struct dac *dac, enum dac_operation operation, const 
 		if ((!dac->crashed && !dac->spun) || ++crashes > MOST_CRASHES_IN_A_BATCH)
 			return TAKE(error);
 		// The runtime's lock-free tables are read by trying until they stand still, which a cached copy of one
-		// that was growing never does. A new host has no such copy.
-		if (dac->spun && repeated != next) {
+		// that was growing never does; and a copy of a type that was being loaded can crash the DAC. A new host
+		// has no such copy.
+		if (repeated != next) {
 			repeated = next;
+			crashes -= dac->crashed;
 			continue;
 		}
 		dac->lost_answers++;
