@@ -1,15 +1,10 @@
 import type { Locator, Page } from "playwright/test";
 import { drive } from "./driver";
-import { expect, openTab, photograph, rowsOf } from "./tools";
-
-function follow(within: Page | Locator, name: string | RegExp): Promise<void> {
-  return within.getByRole("link", { name, exact: true }).first().click();
-}
+import { expect, follow, graphOf, openTab, photograph, rowsOf } from "./tools";
 
 const choose = (page: Page, list: string, name: string): Promise<void> =>
   follow(page.getByRole("navigation", { name: list }), name);
 const treeOf = (page: Page, name: string): Locator => page.getByRole("treegrid", { name }).locator("tbody tr");
-const graphOf = (page: Page): Locator => page.getByRole("group", { name: "Graph of paths" });
 const totalsOf = (page: Page): Locator => page.getByRole("list", { name: "Totals" });
 const regionOf = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
 

@@ -1,14 +1,8 @@
 import type { Locator, Page } from "playwright/test";
 import { drive } from "./driver";
-import { expect, openTab, photograph, rowsOf } from "./tools";
+import { expect, follow, graphOf, openTab, photograph, rowsOf } from "./tools";
 
 const NOT_HELD = "This report does not hold that";
-
-const graphOf = (page: Page): Locator => page.getByRole("group", { name: "Graph of paths" });
-
-function follow(within: Page | Locator, name: string): Promise<void> {
-  return within.getByRole("link", { name, exact: true }).first().click();
-}
 
 async function expectAnswered(page: Page): Promise<void> {
   await page.evaluate(() => new Promise(requestAnimationFrame));

@@ -17,3 +17,11 @@ export async function photograph(page: Page, name: string): Promise<void> {
   await expect(page.getByRole("status")).toHaveCount(0);
   await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
 }
+
+export function follow(within: Page | Locator, name: string | RegExp): Promise<void> {
+  return within.getByRole("link", { name, exact: true }).first().click();
+}
+
+export function graphOf(page: Page): Locator {
+  return page.getByRole("group", { name: "Graph of paths" });
+}
