@@ -21,15 +21,22 @@ static void heap_deinit(struct heap *heap)
 	symbols_destroy(heap->symbols);
 }
 
-static void drop_graph(struct snapshot *borrowed)
+static void drop_graph_and_roots(struct snapshot *borrowed)
 {
 	graph_deinit(&borrowed->graph);
+	root_vec_deinit(&borrowed->roots);
 }
 
-/** Dead objects may point anywhere, live ones may not. The sink need not have kept the graph, so it is built again. */
+/**
+ * Dead objects may point anywhere, live ones may not; and a conservative root may hold a dead one. The sink need not
+ * have kept the graph, so it is built again.
+ */
 static struct error *count_live_dangling(struct heap *heap, uint64_t *ret)
 {
-	AUTO(drop_graph) struct snapshot borrowed = { .types = heap->snapshot->types, .roots = heap->snapshot->roots };
+	AUTO(drop_graph_and_roots) struct snapshot borrowed = { .types = heap->snapshot->types };
+	VEC_FOR_EACH (root, &heap->snapshot->roots)
+		if (root->kind != ROOT_CONSERVATIVE)
+			root_vec_push(&borrowed.roots, *root);
 	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(0);
 	AUTO(graph_walk_result_deinit) struct graph_walk_result result = { 0 };
 	AUTO(drop_big_array) uint64_t *live = NULL;

@@ -27,6 +27,19 @@ def test_server_gc(heapwhy, start, runtime, tmp_path):
     snapshot_repeatedly(heapwhy, start("churn", runtime, env=SERVER_GC), 5, tmp_path / "churn.heapwhy")
 
 
+def test_a_live_object_that_dangles_is_told(heapwhy, start, runtime, tmp_path):
+    report = heapwhy.json("snapshot", start("churn", runtime, "static").pid, "-o", tmp_path / "file")
+    assert report["dangling_references"] == 1 and report["stops"] >= 5
+    assert "the heap was not consistent" in report["warnings"][0]
+
+
+def test_a_dead_object_behind_a_conservative_root_may_dangle(heapwhy, start, runtime, tmp_path):
+    report = heapwhy.json("snapshot", start("churn", runtime, "stale").pid, "-o", tmp_path / "file")
+    assert (report["dangling_references"], report["warnings"]) == (0, [])
+    (path,) = heapwhy.json("paths", tmp_path / "file", "--type", "Churn.Dangling")["paths"]
+    assert path["root"].endswith("(conservative)")
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("gc", [{}, SERVER_GC, SEGMENTS_GC], ids=["workstation", "server", "segments"])

@@ -1,6 +1,7 @@
 // Allocates small and large objects on four threads, so that a snapshot meets every phase of the GC.
 // Prints "ready PID HELD_BY_STATIC HELD_BY_STACK", the numbers of objects of those types that are reachable at every
 // instant. No more of them are ever made. Answers any line with "rounds N" once every thread has made progress.
+// With an argument it runs Dangling instead.
 using System.Runtime.CompilerServices;
 
 namespace Churn;
@@ -17,8 +18,9 @@ static class Program
     static readonly long[] Rounds = new long[Threads];
     static readonly CountdownEvent Started = new(Threads);
 
-    static void Main()
+    static void Main(string[] args)
     {
+        if (args.Length > 0) Dangling.Run(args[0]);
         GC.KeepAlive(Marked);
         for (int i = 0; i < Threads; i++)
         {
