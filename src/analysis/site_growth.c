@@ -161,9 +161,7 @@ static bool is_inlined_form(const struct activity *activity, const struct site *
 {
 	const struct profile *profile = activity->stacks;
 	uint32_t line = stack_own_line(profile, outer->stack), own = stack_from_own(profile, inner->stack);
-	if (line == FRAME_NONE || own == STACK_NONE ||
-	    !stack_has_frame(profile, profile->stacks.items[own].caller, line) ||
-	    frame_is_in_library(&profile_innermost(profile, own)->place))
+	if (!stack_may_inline_into(profile, own, line) || frame_is_in_library(&profile_innermost(profile, own)->place))
 		return false;
 	if (outer->account == ACCOUNT_MANAGED)
 		return strcmp(outer->type, inner->type) == 0;

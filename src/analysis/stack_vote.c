@@ -26,11 +26,17 @@ uint32_t stack_own_line(const struct profile *profile, uint32_t stack)
 	return stack == STACK_NONE ? FRAME_NONE : profile->stacks.items[stack].frame;
 }
 
-bool stack_has_frame(const struct profile *profile, uint32_t stack, uint32_t frame)
+bool stack_may_inline_into(const struct profile *profile, uint32_t stack, uint32_t line)
 {
-	while (stack != STACK_NONE && profile->stacks.items[stack].frame != frame)
-		stack = profile->stacks.items[stack].caller;
-	return stack != STACK_NONE;
+	for (; stack != STACK_NONE; stack = profile->stacks.items[stack].caller) {
+		// It runs once, below whichever line first needs its type, and is never inlined.
+		if (strstr(profile_innermost(profile, stack)->place.function, "..cctor"))
+			return false;
+		uint32_t caller = profile->stacks.items[stack].caller;
+		if (caller != STACK_NONE && profile->stacks.items[caller].frame == line)
+			return true;
+	}
+	return false;
 }
 
 bool stack_has_function(const struct profile *profile, uint32_t stack, const char *const *prefixes)
@@ -94,7 +100,7 @@ uint32_t stack_vote_deepest(const struct stack_vote *vote)
 	AUTO(stack_vote_deinit) struct stack_vote deeper = { .profile = vote->profile };
 	VEC_FOR_EACH (ballot, &vote->ballots)
 		if (ballot->type == winner->type && ballot->line != line &&
-		    stack_has_frame(vote->profile, ballot->stack, line))
+		    stack_may_inline_into(vote->profile, ballot->stack, line))
 			stack_vote_add(&deeper, ballot->stack, 0, ballot->bytes);
 	return deeper.ballots.count ? stack_vote_winner(&deeper) : winner->stack;
 }

@@ -14,8 +14,8 @@ uint32_t stack_from_own(const struct profile *profile, uint32_t stack);
 /** The index of that frame, or FRAME_NONE. */
 uint32_t stack_own_line(const struct profile *profile, uint32_t stack);
 
-/** Whether @frame, which may be FRAME_NONE, is on @stack. */
-bool stack_has_frame(const struct profile *profile, uint32_t stack, uint32_t frame);
+/** Whether @line, which may be FRAME_NONE, is a caller on @stack into which the JIT could inline all that it calls. */
+bool stack_may_inline_into(const struct profile *profile, uint32_t stack, uint32_t line);
 
 /** Whether the name of a function on @stack starts with one of @prefixes, which end with NULL. */
 bool stack_has_function(const struct profile *profile, uint32_t stack, const char *const *prefixes);

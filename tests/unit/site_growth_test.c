@@ -123,11 +123,11 @@ static void a_native_leak_needs_resident_memory_to_grow(void **state)
 	assert_steady_site(ACCOUNT_MALLOC, "libcodec.so", MEGABYTE, 2, "unknown");
 }
 
-/** A call of @function by the last @depth of App.Step, App.Loop and App.Main. */
+/** A call of @function by the first @depth of App.Main, App.Loop, App.Step and App..cctor. */
 static uint32_t site_below(struct recording *recording, const char *function, size_t depth)
 {
 	struct profile *stacks = recording->activity->stacks;
-	static const char *const callers[] = { "App.Main", "App.Loop", "App.Step" };
+	static const char *const callers[] = { "App.Main", "App.Loop", "App.Step", "App..cctor" };
 	uint32_t stack = STACK_NONE;
 	for (size_t i = 0; i <= depth; i++) {
 		struct frame frame = i < depth ? (struct frame){ callers[i], "App", "/src/App.cs", 7, false }
@@ -156,6 +156,20 @@ static void a_leak_stays_one_when_the_jit_inlines_it(void **state)
 		assert_string_equal(diagnosis->findings.items[0].name, "App.Step (App.cs:7)");
 		assert_in_range(finding_growth(diagnosis->findings.items), 29 * MEGABYTE, 30 * MEGABYTE);
 	}
+}
+
+static void a_static_constructor_is_not_blamed_for_the_line_that_set_it_off(void **state)
+{
+	(void)state;
+	AUTO(recording_deinit) struct recording recording = recording_make();
+	uint32_t constructor = site_below(&recording, "strdup", 4), line = site_below(&recording, "strdup", 3);
+	for (int second = 0; second < 30; second++) {
+		change(&recording, second < 2 ? constructor : line, MEGABYTE);
+		end_second(&recording, MEGABYTE);
+	}
+	const struct diagnosis *diagnosis = diagnose(&recording);
+	assert_int_equal(diagnosis->findings.count, 1);
+	assert_string_equal(diagnosis->findings.items[0].name, "App.Step (App.cs:7)");
 }
 
 static void a_short_window_or_lost_events_give_no_verdict(void **state)
@@ -360,6 +374,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_native_leak_needs_resident_memory_to_grow),
 		cmocka_unit_test(a_leak_stays_one_when_the_jit_inlines_it),
+		cmocka_unit_test(a_static_constructor_is_not_blamed_for_the_line_that_set_it_off),
 		cmocka_unit_test(a_short_window_or_lost_events_give_no_verdict),
 		cmocka_unit_test(growth_is_told_when_it_reaches_the_containers_limit),
 		cmocka_unit_test(descriptors_are_counted_without_snapshots),
