@@ -12,6 +12,7 @@
 #include <sys/statfs.h>
 
 #include "base/clock.h"
+#include "base/vec.h"
 
 #define COPY_STEP (256 * KIB)
 
@@ -197,8 +198,45 @@ struct error *scratch_file_create(int *ret)
 			  "Set TMPDIR to one. A tmpfs will not do, since its files count as memory.");
 }
 
+struct diversion {
+	const char *path;
+	int fd, notices;
+};
+DEFINE_VEC(diversion_vec, struct diversion);
+static struct diversion_vec diversions;
+
+void output_file_divert(const char *path, int fd, int notices)
+{
+	diversion_vec_push(&diversions, (struct diversion){ path, fd, notices });
+}
+
+static const struct diversion *find_diversion(const char *path)
+{
+	VEC_FOR_EACH (diversion, &diversions)
+		if (strcmp(diversion->path, path) == 0)
+			return diversion;
+	return NULL;
+}
+
+bool output_file_is_diverted(const char *path)
+{
+	return find_diversion(path);
+}
+
+static struct error *open_diverted(struct output_file *output, const struct diversion *diversion)
+{
+	*output = (struct output_file){ .fd = fcntl(diversion->fd, F_DUPFD_CLOEXEC, 0),
+					.is_stream = true,
+					.is_diverted = true,
+					.path = xstrdup(diversion->path) };
+	return output->fd < 0 ? error_os(errno, "creating %s", output->path) : NULL;
+}
+
 struct error *output_file_init(struct output_file *output, const char *path)
 {
+	const struct diversion *diversion = find_diversion(path);
+	if (diversion)
+		return open_diverted(output, diversion);
 	*output = OUTPUT_FILE_NONE;
 	struct stat existing;
 	bool is_stdout = strcmp(path, "-") == 0;
@@ -246,6 +284,9 @@ static int take_name(const struct output_file *output)
 
 struct error *output_file_publish(struct output_file *output)
 {
+	const struct diversion *diversion = output->is_diverted ? find_diversion(output->path) : NULL;
+	if (diversion)
+		return file_write_all(diversion->notices, &(uint8_t){ diversion - diversions.items }, 1, output->path);
 	if (output->is_stream)
 		return NULL;
 	if (fdatasync(output->fd) < 0)
@@ -268,8 +309,25 @@ void output_file_deinit(struct output_file *output)
 	*output = OUTPUT_FILE_NONE;
 }
 
+bool output_file_is_standard_output(const struct output_file *output)
+{
+	struct stat ours, standard;
+	return output->is_stream && fstat(output->fd, &ours) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
+	       ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino &&
+	       (!S_ISCHR(ours.st_mode) || strcmp(output->path, "-") == 0);
+}
+
+static bool forgoes_cache;
+
+void cache_folder_forgo(void)
+{
+	forgoes_cache = true;
+}
+
 char *cache_folder(void)
 {
+	if (forgoes_cache)
+		return NULL;
 	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
 	if (cache && *cache == '/')
 		return xasprintf("%s/heapwhy", cache);

@@ -313,7 +313,7 @@ static struct error *collect(const struct arguments *arguments)
 	if (!watch.file.output.is_stream && access(path, F_OK) == 0)
 		tool_say(arguments, "[Warning] %s already exists. This file will be overwritten.", path);
 	AUTO(drop_error) struct error *error = run_watch(&watch);
-	if (watch.file.published && !watch.file.output.is_stream)
+	if (watch.file.published && output_file_can_reopen(&watch.file.output))
 		tool_say(arguments, "File saved to %s", path);
 	return TAKE(error);
 }

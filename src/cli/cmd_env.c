@@ -61,7 +61,7 @@ const struct command env_command = {
 		   "program:\n"
 		   "    env $(heapwhy env) dotnet app.dll\n"
 		   "The output also serves as an EnvironmentFile of systemd, and for docker's --env-file.\n",
-	.options = OPTIONS_ANSWER,
+	.options = OPTIONS_ANSWER OPTIONS_VIA,
 	.run = run,
 	OWN_OPTIONS(rows, record_defaults),
 };

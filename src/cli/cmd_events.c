@@ -40,7 +40,7 @@ const struct command events_command = {
 	.name = "events",
 	.usage = "FILE [--provider NAME] [--event NAME|ID] [--list]",
 	.summary = "Count or list the events of a .nettrace",
-	.options = OPTIONS_TABLE,
+	.options = OPTIONS_TABLE OPTIONS_VIA,
 	OWN_OPTIONS(options, defaults),
 	.least_operands = 1,
 	.most_operands = 1,

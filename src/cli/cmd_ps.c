@@ -48,6 +48,6 @@ const struct command ps_command = {
 	.name = "ps",
 	.usage = "",
 	.summary = "List the .NET processes, also those in containers",
-	.options = OPTIONS_TABLE,
+	.options = OPTIONS_TABLE OPTIONS_VIA,
 	.run = run,
 };

@@ -47,7 +47,7 @@ static struct error *run(const struct arguments *arguments)
 	AUTO(input_deinit) struct input input = { 0 };
 	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &input.source));
 	AUTO(drop_memory) char *path = arguments->output ? xstrdup(arguments->output) : default_name(input.source);
-	if (source_is_file_at(input.source, path))
+	if (!output_file_is_diverted(path) && source_is_file_at(input.source, path))
 		return error_hint(error_usage("-o %s would replace the source", path),
 				  "Give the snapshot a name of its own.");
 
@@ -65,7 +65,7 @@ static struct error *run(const struct arguments *arguments)
 	if (!output.is_stream)
 		TRY(recording_verify(output.fd, path));
 	TRY(output_file_publish(&output));
-	return report(arguments, input.source, input.snapshot, path, !output.is_stream);
+	return report(arguments, input.source, input.snapshot, path, output_file_can_reopen(&output));
 }
 
 const struct command snapshot_command = {

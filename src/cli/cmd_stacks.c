@@ -231,7 +231,7 @@ const struct command stacks_command = {
 		   "Self is the cost of a function itself, and Total adds what it calls; recursion counts once.\n"
 		   "In a tree, --top counts branches. `heapwhy run` and `heapwhy attach` record allocations, and\n"
 		   "`heapwhy trace collect` CPU time or, with --profile gc-verbose, allocations without lifetimes.\n",
-	.options = "depth symbols sysroot" OPTIONS_TABLE,
+	.options = "depth symbols sysroot" OPTIONS_TABLE OPTIONS_VIA,
 	.least_operands = 1,
 	.most_operands = 1,
 	.run = run,

@@ -156,7 +156,7 @@ const struct command view_command = {
 	.summary = "Explore recordings, cores, traces or a live process in a browser",
 	.details = "It prints a URL with a secret token, and serves the page until it is interrupted.\n"
 		   "A running process is recorded meanwhile, as by `attach`, and the file is kept.\n",
-	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
+	.options = OPTIONS_ANSWER OPTIONS_HEAP,
 	.most_operands = MOST_SOURCES,
 	.run = run,
 	OWN_OPTIONS(options, defaults),

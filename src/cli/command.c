@@ -82,7 +82,7 @@ struct error *arguments_check_output(const struct arguments *arguments, const ch
 {
 	// Opening a pipe would tell its reader that nothing more comes.
 	struct stat existing;
-	if (!path || strcmp(path, "-") == 0 ||
+	if (!path || strcmp(path, "-") == 0 || output_file_is_diverted(path) ||
 	    (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)))
 		return NULL;
 	bool replaces = would_replace(path, arguments->baseline);

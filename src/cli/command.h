@@ -38,6 +38,7 @@ struct arguments {
 	const struct command *command;
 	const struct command *tool;       // what `command` is a subcommand of, or a tool that lacks one; or NULL
 	void *own;                        // the values of the command's `own_options`
+	char **words;                     // the whole line, up to NULL; NULL for a page's question
 	struct text_vec given;            // see arguments_given()
 	struct text_vec operands;         // see arguments_operand()
 	char **launch;                    // the words after "--", up to NULL, for a command that `launches`; or NULL
@@ -54,6 +55,8 @@ struct arguments {
 	int64_t duration;
 	const char *mode; // already parsed into `capture`
 	struct capture_options capture;
+	const char *via, *via_heapwhy;
+	int64_t via_timeout;
 
 	uint64_t process_id;
 	const char *process_name, *diagnostic_port, *dsrouter;
@@ -61,7 +64,9 @@ struct arguments {
 };
 
 // For a command's `options`.
-#define OPTIONS_CAPTURE " mode max-pause redact sysroot dac symbols "
+#define OPTIONS_VIA " via via-heapwhy via-timeout " // see via/plan.c for a command whose -o is not its answer
+#define OPTIONS_HEAP " mode max-pause redact sysroot dac symbols "
+#define OPTIONS_CAPTURE OPTIONS_HEAP OPTIONS_VIA
 #define OPTIONS_ANSWER " json output "
 #define OPTIONS_TABLE " top csv" OPTIONS_ANSWER
 

@@ -4,6 +4,8 @@
 #include "cli/help.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "cli/via/far.h"
+#include "cli/via/near.h"
 #include "process/child.h"
 #include "symbols/native_worker.h"
 
@@ -47,6 +49,8 @@ static struct error *run(const struct arguments *arguments)
 	if (!arguments->command)
 		return error_hint(error_usage("no command given"),
 				  "Start with `heapwhy why PID`. `heapwhy --help` lists the commands.");
+	if (arguments->via)
+		return via_run(arguments);
 	TRY(arguments_check_output(arguments, "-o", arguments->output));
 	child_remember_oom_rank();
 	source_fit_to_machine();
@@ -74,6 +78,7 @@ int main(int argc, char **argv)
 	native_worker_serve_if_asked(argc, argv);
 	occupy_closed_streams();
 	survive_write_signals();
+	via_serve_if_asked(&argc, &argv);
 	json_set_alloc_funcs(allocate_for_json, free);
 
 	AUTO(arguments_deinit) struct arguments arguments = { 0 };

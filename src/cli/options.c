@@ -39,6 +39,9 @@ static const struct option_row option_rows[] = {
 	{ "sysroot", "DIR", OPTION_TEXT, AT(capture.sysroot), "where the files of a core from elsewhere are", 0 },
 	{ "dac", "FILE", OPTION_TEXT, AT(capture.dac), "the target's libmscordaccore.so", 0 },
 	{ "symbols", "DIR", OPTION_TEXT, AT(capture.symbols), "where the PDBs are, if not beside the assemblies", 0 },
+	{ "via", "COMMAND", OPTION_TEXT, AT(via), "run on another machine, through a command such as 'ssh HOST'", 0 },
+	{ "via-heapwhy", "PATH", OPTION_TEXT, AT(via_heapwhy), "a heapwhy that is already there, in place of sending one", 0 },
+	{ "via-timeout", "D", OPTION_DURATION, AT(via_timeout), "give up on a silent connection after this long (default 60s)", 0 },
 	{ "help", NULL, OPTION_FLAG, AT(help), "show this help", 'h' },
 	{ "version", NULL, OPTION_FLAG, AT(version), "show the version", 0 },
 };
@@ -105,6 +108,17 @@ bool arguments_given(const struct arguments *arguments, const char *name)
 		if (list_has(*given, name, strcspn(name, "|")))
 			return true;
 	return false;
+}
+
+const char *arguments_text(const struct arguments *arguments, const char *name)
+{
+	const struct option_row *row = NULL;
+	for (size_t i = 0; (row = command_option(arguments->command, i)); i++) {
+		const char *values = is_own(arguments->command, row) ? arguments->own : (const void *)arguments;
+		if (row->kind == OPTION_TEXT && option_is_listed(name, row))
+			return *(const char *const *)(values + row->offset);
+	}
+	return NULL;
 }
 
 static bool is_near_miss(const char *typed, const char *name)
@@ -300,6 +314,9 @@ static struct error *read_words(struct arguments *arguments, char **words)
 static struct error *check_options(const struct arguments *arguments)
 {
 	const struct command *command = arguments->command;
+	if (arguments->via && !list_has(command->options, "via", strlen("via")))
+		return error_hint(error_usage("%s does not take --via", command->name),
+				  "Bring a file here first, with `heapwhy snapshot --via` or `heapwhy attach --via`.");
 	const struct option_row *row = NULL;
 	for (size_t i = 0; (row = known_option(command, i)); i++) {
 		bool given = arguments_given(arguments, row->name);
@@ -324,6 +341,8 @@ static struct error *check_against_command(const struct arguments *arguments)
 	if (arguments->operands.count > command->most_operands)
 		return error_usage("'%s' is one argument too many",
 				   arguments_operand(arguments, command->most_operands));
+	if (!arguments->via && (arguments->via_heapwhy || arguments->via_timeout))
+		return error_usage("--via-%s needs --via", arguments->via_heapwhy ? "heapwhy" : "timeout");
 	if (arguments->json && arguments->csv)
 		return error_usage("--json and --csv exclude each other");
 	return NULL;
@@ -335,7 +354,7 @@ struct error *arguments_parse(struct arguments *arguments, int argc, char **argv
 		[CAPTURE_AUTO] = "auto", [CAPTURE_COPY] = "copy",     [CAPTURE_STREAM] = "stream",
 		[CAPTURE_DUMP] = "dump", [CAPTURE_EVENTS] = "events",
 	};
-	*arguments = (struct arguments){ .top = DEFAULT_TOP, .resume_runtime = true };
+	*arguments = (struct arguments){ .words = argv, .top = DEFAULT_TOP, .resume_runtime = true };
 	if (argc < 1)
 		return NULL;
 	take_program_name(arguments, argv[0]);

@@ -9,6 +9,9 @@ const struct option_row *command_option(const struct command *command, size_t in
 /** Whether @list, long names between spaces or NULL, has @row. */
 bool option_is_listed(const char *list, const struct option_row *row);
 
+/** The value of the command's text option with the long @name, be it a common one or its own; or NULL. */
+const char *arguments_text(const struct arguments *arguments, const char *name);
+
 /** The first spelling of the option's name, for "%.*s". */
 #define OPTION_NAME(row) (int)strcspn((row)->name, "|"), (row)->name
 

@@ -45,14 +45,6 @@ static struct error *put_tick(struct tick_sink *sink, const struct activity *act
 	return error;
 }
 
-static bool is_standard_output(const struct output_file *output)
-{
-	struct stat ours, standard;
-	return output->is_stream && fstat(output->fd, &ours) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
-	       ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino &&
-	       (!S_ISCHR(ours.st_mode) || strcmp(output->path, "-") == 0);
-}
-
 struct error *record_file_open(const char *path, uint64_t max_size, struct record_file **ret)
 {
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
@@ -70,7 +62,7 @@ struct error *record_file_open(const char *path, uint64_t max_size, struct recor
 		.output = output,
 		.writer = recording_writer_create(output.fd, name),
 		.max_size = max_size,
-		.is_standard_output = is_standard_output(&output),
+		.is_standard_output = output_file_is_standard_output(&output),
 		.is_in_memory = !output.is_stream && file_is_in_memory(output.fd),
 		.tick_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
@@ -296,6 +288,7 @@ struct record_file_facts record_file_facts(const struct record_file *file)
 		.path = file->output.path,
 		.label = strcmp(file->output.path, "-") == 0 ? "standard output" : file->output.path,
 		.is_stream = file->output.is_stream,
+		.can_reopen = output_file_can_reopen(&file->output),
 		.is_standard_output = file->is_standard_output,
 		.is_readable = file->is_published,
 		.is_full = file->max_size && file->output.is_stream && current_size(file) >= file->max_size,

@@ -33,6 +33,7 @@ struct record_file_facts {
 	const char *path;  // until the next record_file_tend()
 	const char *label; // for people: the path, or "standard output"
 	bool is_stream;
+	bool can_reopen;         // also a stream that --via makes a file of
 	bool is_in_memory;       // on a tmpfs
 	bool is_standard_output; // by any name
 	bool is_readable;        // it has its name, and something in it

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -14,6 +15,7 @@
 
 static int terminal = -1; // a description of our own, which does not block
 static int reads = -1;    // tells of reads from standard input, though not of ours
+static int far_keys = -1;
 static struct termios usual_mode;
 static _Atomic bool knows_mode;
 static int64_t looked_at, waiting_since;
@@ -112,8 +114,25 @@ void record_keys_begin(bool may_lose_one)
 	record_keys_take();
 }
 
+void record_keys_take_from(int pipe)
+{
+	far_keys = pipe;
+	fcntl(pipe, F_SETFL, O_NONBLOCK);
+}
+
+static char take_far_key(void)
+{
+	char key = 0;
+	if (read(far_keys, &key, 1) != 1 || key != RECORD_KEY_INTERRUPT)
+		return key;
+	kill(0, SIGINT);
+	return 0;
+}
+
 char record_keys_take(void)
 {
+	if (far_keys >= 0)
+		return take_far_key();
 	char key = 0;
 	if (terminal < 0 || tcgetpgrp(terminal) != getpgrp()) {
 		knows_mode = false;

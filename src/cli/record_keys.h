@@ -14,6 +14,12 @@
  */
 void record_keys_begin(bool may_lose_one);
 
+#define RECORD_KEY_INTERRUPT '\003'
+
+/** Keys come down this pipe instead, from a terminal on another machine. Ctrl+C signals our group, as it would there.
+ */
+void record_keys_take_from(int pipe);
+
 /** 's', 'q' or 0, without waiting. Ask at least ten times a second. */
 char record_keys_take(void);
 

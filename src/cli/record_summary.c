@@ -81,7 +81,7 @@ struct error *record_summary_print(const struct record_loop *loop, const struct 
 	answer_tell_out_of_memory(&answer, &view.fate);
 	describe_memory(&answer, &view);
 	describe_growers(&answer, &view);
-	if (!file.is_stream)
+	if (file.can_reopen)
 		suggest(&answer, &view, &file);
 	// People have read them as they came.
 	if (arguments->json)

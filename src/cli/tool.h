@@ -9,14 +9,17 @@
 #include "process/process.h"
 
 // For a subcommand's `options`. One that takes OPTIONS_LAUNCH also `launches`.
-#define OPTIONS_PROCESS " process-id name "
+#define OPTIONS_PROCESS " process-id name " OPTIONS_VIA
 #define OPTIONS_PORT OPTIONS_PROCESS "diagnostic-port dsrouter "
 #define OPTIONS_LAUNCH OPTIONS_PORT "resume-runtime show-child-io "
 
 /** For the `subcommands` of the tool called @tool, a string literal. */
-#define TOOL_PS(tool)             \
-	(&(const struct command){ \
-		.name = tool " ps", .usage = "", .summary = "List the .NET processes", .run = tool_ps })
+#define TOOL_PS(tool)                                                   \
+	(&(const struct command){ .name = tool " ps",                   \
+				  .usage = "",                          \
+				  .summary = "List the .NET processes", \
+				  .options = OPTIONS_VIA,               \
+				  .run = tool_ps })
 MUST_USE struct error *tool_ps(const struct arguments *arguments);
 
 // For a tool's `exit_code`.

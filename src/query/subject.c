@@ -31,7 +31,7 @@ static void append_option(struct buffer *line, const char *option, const char *v
 static char *format_command(const struct subject *subject, const char *command, const char *word, va_list words)
 {
 	struct buffer line = { 0 };
-	buffer_printf(&line, "heapwhy %s %s", command, *subject->source == '-' ? "./" : "");
+	buffer_printf(&line, "%s %s %s", text_program, command, *subject->source == '-' ? "./" : "");
 	text_append_shell_word(&line, subject->source);
 	for (; word; word = va_arg(words, const char *)) {
 		buffer_append_u8(&line, ' ');

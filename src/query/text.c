@@ -168,10 +168,12 @@ void text_append_shell_word(struct buffer *out, const char *word)
 	}
 }
 
+const char *text_program = "heapwhy";
+
 char *text_command(const char *word, ...)
 {
 	struct buffer command = { 0 };
-	buffer_append_text(&command, "heapwhy");
+	buffer_append_text(&command, text_program);
 	va_list words;
 	va_start(words, word);
 	for (; word; word = va_arg(words, const char *)) {

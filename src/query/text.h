@@ -19,7 +19,10 @@ void text_append_csv_cell(struct buffer *out, const char *text);
 /** Appends @word so that a shell reads it back as exactly one argument. */
 void text_append_shell_word(struct buffer *out, const char *word);
 
-/** "heapwhy" and then @word and the others, up to NULL, each quoted for a shell. The caller frees it. */
+/** How a suggested command starts: "heapwhy", unless --via has more to say. */
+extern const char *text_program;
+
+/** That, and then @word and the others, up to NULL, each quoted for a shell. The caller frees it. */
 NEVER_NULL __attribute__((sentinel)) char *text_command(const char *word, ...);
 
 /** How many characters valid UTF-8 has. */
