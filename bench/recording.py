@@ -18,12 +18,26 @@ JSON_WARM_SECONDS = 6
 WEB_WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
 SECONDS = 10
 MALLOC_CALLS = 10_000_000
-SIDES: dict[str, list[str] | None] = {"control": None, "default": [], "exact": ["--exact"]}
-GOALS = {"default": 1.05, "exact": 3.0}
 AGENT_GOAL_MIB = 32
-TITLES = {"control": "no profiler on either side", "default": "default recording", "exact": "`--exact`"}
+# A few rounds settle what is far from its goal.
+FEW_ROUNDS = 3
 
 Process = subprocess.Popen[str]
+
+
+@dataclass
+class Side:
+    title: str
+    options: list[str] | None  # of `heapwhy run`, if it is used
+    goal: float | None = None
+    most_rounds: int = sys.maxsize
+
+
+SIDES = [
+    Side("no profiler on either side", None),
+    Side("default recording", [], 1.05),
+    Side("`--exact`", ["--exact"], 3, FEW_ROUNDS),
+]
 
 
 def cpu_seconds(pid: int) -> float:
@@ -32,10 +46,11 @@ def cpu_seconds(pid: int) -> float:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         files = list(Path(f"/proc/{pid}/task").glob("*/children"))
         children = [int(child) for file in files for child in file.read_text().split()]
-    except (FileNotFoundError, ProcessLookupError):
+        own = time.clock_gettime(~pid << 3 | 2)  # clock_getcpuclockid(), which is finer than the file's ticks
+    except OSError:
         return 0
-    own = sum(int(field) for field in fields[11:15]) / os.sysconf("SC_CLK_TCK")
-    return own + sum(cpu_seconds(child) for child in children)
+    ended = sum(int(field) for field in fields[13:15]) / os.sysconf("SC_CLK_TCK")
+    return own + ended + sum(cpu_seconds(child) for child in children)
 
 
 def recorder(setting: Setting, options: list[str] | None) -> Command:
@@ -103,12 +118,13 @@ def web_worker(setting: Setting, options: list[str] | None) -> Iterator[Worker]:
 
 def microseconds_per_request(*pair: Worker) -> list[float]:
     """They take turns of a second, since a shared machine's speed drifts by more than a recording costs."""
-    before = [cpu_seconds(worker.pid) for worker in pair]
-    requests = [0, 0]
+    seconds, requests = [0.0, 0.0], [0, 0]
     for turn in range(SECONDS):
         for index in (1, 0) if turn % 2 else (0, 1):
+            before = cpu_seconds(pair[index].pid)
             requests[index] += pair[index].work_for(1)
-    return [(cpu_seconds(worker.pid) - before[index]) * 1e6 / requests[index] for index, worker in enumerate(pair)]
+            seconds[index] += cpu_seconds(pair[index].pid) - before
+    return [spent * 1e6 / count for spent, count in zip(seconds, requests, strict=True)]
 
 
 def spread(values: list[float], form: str) -> str:
@@ -120,23 +136,22 @@ def verdict(is_met: bool) -> str:
 
 
 def managed_rows(setting: Setting, title: str, start: Start) -> list[str]:
-    pairs: dict[str, list[list[float]]] = {side: [] for side in SIDES}
+    pairs: dict[str, list[list[float]]] = {side.title: [] for side in SIDES}
     for number in range(setting.rounds):
         print(f"{title}: round {number + 1} of {setting.rounds}", file=sys.stderr)
-        for side, options in SIDES.items():
+        for side in (side for side in SIDES if number < side.most_rounds):
             # Both are new, since the JIT goes on improving a process long after its warm-up.
             order = -1 if number % 2 else 1
-            first, second = (start(setting, each) for each in [None, options][::order])
+            first, second = (start(setting, each) for each in [None, side.options][::order])
             with first as one, second as other:
-                pairs[side].append(microseconds_per_request(one, other)[::order])
-    bases = [base for side in SIDES for base, _ in pairs[side]]
+                pairs[side.title].append(microseconds_per_request(one, other)[::order])
+    bases = [base for measured in pairs.values() for base, _ in measured]
     rows = [f"| {title}, no profiler | {spread(bases, '.1f')} µs a request | | | |"]
-    for side, name in TITLES.items():
-        costs = [cost for _, cost in pairs[side]]
-        ratios = [cost / base for base, cost in pairs[side]]
-        goal = GOALS.get(side)
-        judged = f"{goal:g}x at most | {verdict(statistics.median(ratios) <= goal)}" if goal else " | "
-        rows.append(f"| {name} | {spread(costs, '.1f')} µs | {spread(ratios, '.3f')} | {judged} |")
+    for side in SIDES:
+        costs = [cost for _, cost in pairs[side.title]]
+        ratios = [cost / base for base, cost in pairs[side.title]]
+        judged = f"{side.goal:g}x at most | {verdict(statistics.median(ratios) <= side.goal)}" if side.goal else " | "
+        rows.append(f"| {side.title} | {spread(costs, '.1f')} µs | {spread(ratios, '.3f')} | {judged} |")
     return rows
 
 
@@ -157,7 +172,7 @@ def malloc_rows(setting: Setting) -> list[str]:
         "heaptrack": ["heaptrack", "--output", setting.folder / "heaptrack"],
     }
     seconds: dict[str, list[float]] = {name: [] for name in tools}
-    for _ in range(setting.rounds):
+    for _ in range(min(setting.rounds, FEW_ROUNDS)):
         for name, tool in tools.items():
             seconds[name].append(whole_cpu_seconds(setting, [*tool, program, MALLOC_CALLS]))
     base, _, exact, peer = (statistics.median(values) for values in seconds.values())
