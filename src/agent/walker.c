@@ -8,6 +8,7 @@
 #define LARGEST_STACK ((uintptr_t)1 << 30)
 #define FOREIGN_STACK_SPAN (16 * PAGE)
 #define RECENT_FRAMES 256
+#define TRAIL_FRAMES 48
 #define SHORT_STACK 12
 #define MOST_FAILED_LESSONS 8
 #define WALKS_PER_CHECK 64
@@ -38,14 +39,16 @@ struct walker {
 	uintptr_t top, readable_from; // of that thread's own stack
 	bool was_elsewhere;           // the last walk was not on that stack
 	uint32_t generation, walks;   // of code and of rules, when `recent` and `last` were begun
-	struct recent_frame recent[RECENT_FRAMES];
-
-	// The stack before, outermost first. Most of the next one is the same, and needs no look-ups.
 	unsigned last_count;
 	uint32_t last_root;
-	struct step last[MOST_FRAMES];
 
+	// Between samples all this leaves the processor's caches. Unlike `recent`, the frames of the walk before,
+	// innermost first, can be fetched all at once.
+	struct recent_frame trail[TRAIL_FRAMES];
+	// The stack before, outermost first. Most of the next one is the same, and needs no look-ups.
+	struct step last[MOST_FRAMES];
 	struct step fresh[MOST_FRAMES]; // innermost first
+	struct recent_frame recent[RECENT_FRAMES];
 	struct listed_frame listed[MOST_FRAMES];
 };
 
@@ -258,6 +261,18 @@ static struct recent_frame look_up(struct walk *walk, const struct registers *at
 				      number | (rule.flags & RULE_UNLISTED ? AGENT_FRAME_UNLISTED : 0), is_managed };
 }
 
+ALWAYS_INLINE const struct recent_frame *recall(struct walk *walk, struct registers at, bool after_managed)
+{
+	struct recent_frame *frame = &walk->walker->recent[(at.address ^ at.address >> 8) % RECENT_FRAMES];
+	if (UNLIKELY(frame->address != at.address || walk->has_asked)) {
+		const struct registers copy = at; // so that the caller's can stay in registers
+		*frame = look_up(walk, &copy);
+		walk->wants_lesson |=
+			frame->rule.flags & RULE_GUESSED || (frame->number == FRAME_UNKNOWN && after_managed);
+	}
+	return frame;
+}
+
 /** With @may_guess it stops where the stack looks like the last one. A stale return address can fool that, rarely. */
 static void unwind(struct walk *walk, bool may_guess)
 {
@@ -269,14 +284,11 @@ static void unwind(struct walk *walk, bool may_guess)
 	walk->kept_count = 0;
 	walk->root = AGENT_NODE_TRUNCATED;
 	walk->wants_lesson = false;
+	struct recent_frame *trail = walker->trail, *trail_end = trail + (session.exact ? 0 : TRAIL_FRAMES);
 	while (count < MOST_FRAMES && at.address) {
-		struct recent_frame *frame = &walker->recent[(at.address ^ at.address >> 8) % RECENT_FRAMES];
-		if (UNLIKELY(frame->address != at.address || walk->has_asked)) {
-			const struct registers copy = at; // so that `at` can stay in registers
-			*frame = look_up(walk, &copy);
-			walk->wants_lesson |=
-				frame->rule.flags & RULE_GUESSED || (frame->number == FRAME_UNKNOWN && after_managed);
-		}
+		if (trail < trail_end && (trail->address != at.address || walk->has_asked))
+			*trail = *recall(walk, at, after_managed);
+		const struct recent_frame *frame = trail < trail_end ? trail++ : recall(walk, at, after_managed);
 		after_managed = frame->is_managed;
 		above_managed |= frame->is_managed;
 		if (above_managed || !walk->is_managed) {
@@ -344,11 +356,10 @@ static uint32_t find_node(const struct walk *walk)
 	struct walker *walker = walk->walker;
 	unsigned count = walk->kept_count, known = walk->root == walker->last_root ? walker->last_count : 0;
 	uint32_t node = count ? walker->last[count - 1].number : walk->root;
-	const struct agent_node *nodes = tables.nodes.items;
 	walker->last_root = walk->root;
 	for (unsigned i = walk->fresh_count; i--; count++) {
 		struct step step = walker->fresh[i];
-		if (count < known && nodes[walker->last[count].number].frame == step.number) {
+		if (count < known && walker->last[count].address == step.address && !walk->has_asked) {
 			node = walker->last[count].number;
 		} else {
 			known = 0;
@@ -387,6 +398,7 @@ uint32_t walker_find_site(struct walker *walker, const void *hook_frame, enum ag
 		walker->generation = generation;
 		walker->last_count = 0;
 		memset(walker->recent, 0, sizeof(walker->recent));
+		memset(walker->trail, 0, sizeof(walker->trail));
 	}
 	unwind(&walk, session.exact);
 	bool is_due = !(++walker->walks & ((session.exact ? EXACT_WALKS_PER_CHECK : WALKS_PER_CHECK) - 1));

@@ -5,6 +5,7 @@
 
 #define PROVIDER_METRICS "System.Diagnostics.Metrics"
 #define KEYWORD_TIME_SERIES_VALUES 2
+#define LEVEL_CRITICAL 1
 #define LEVEL_INFORMATIONAL 4
 #define BUFFER_MB 32
 #define FIRST_TO_SHARE 8
@@ -58,11 +59,11 @@ struct session_options counter_reader_request(struct counter_reader *reader)
 	ask_for_meters(reader);
 	const char *interval = string_pool_format(&reader->strings, "EventCounterIntervalSec=%ju",
 						  (uintmax_t)reader->settings.interval);
+	uint32_t level = reader->is_quiet ? LEVEL_CRITICAL : LEVEL_INFORMATIONAL;
 	VEC_FOR_EACH (choice, &reader->selection->choices)
 		if (!counter_choice_is_pattern(choice) && !asks_for_provider(reader, choice->provider))
-			session_provider_vec_push(
-				&reader->providers,
-				(struct session_provider){ choice->provider, 0, LEVEL_INFORMATIONAL, interval });
+			session_provider_vec_push(&reader->providers,
+						  (struct session_provider){ choice->provider, 0, level, interval });
 	return (struct session_options){ .providers = reader->providers.items,
 					 .provider_count = reader->providers.count,
 					 .buffer_mb = BUFFER_MB,

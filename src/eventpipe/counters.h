@@ -24,6 +24,7 @@ struct counter_reader {
 	struct counter_selection *selection;
 	struct meter_settings settings;
 	unsigned runtime_major;
+	bool is_quiet; // asks for the lowest level: at the usual one ASP.NET also writes two events for each request
 	void *context;
 	/** The reading and its text last for the call only. */
 	struct error *(*take)(void *context, const struct counter_reading *reading);

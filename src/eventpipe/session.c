@@ -26,9 +26,19 @@ struct session {
 	bool has_ended;
 };
 
+static void append_filter(struct buffer *request, const struct session_provider *provider,
+			  const struct session_filter *filter)
+{
+	size_t count = filter && strcmp(filter->provider, provider->name) == 0 ? filter->id_count : 0;
+	buffer_append_u8(request, count > 0); // else the list, which is empty, is of events to leave out
+	buffer_append_u32(request, (uint32_t)count);
+	for (size_t i = 0; i < count; i++)
+		buffer_append_u32(request, filter->ids[i]);
+}
+
 static void append_request(struct buffer *request, enum ipc_command command, const struct session_options *options)
 {
-	if (command >= IPC_COLLECT_6)
+	if (command >= IPC_COLLECT_5)
 		buffer_append_u32(request, STREAMING_SESSION);
 	buffer_append_u32(request, options->buffer_mb ? options->buffer_mb : DEFAULT_BUFFER_MB);
 	buffer_append_u32(request, FORMAT_NETTRACE);
@@ -46,10 +56,8 @@ static void append_request(struct buffer *request, enum ipc_command command, con
 		buffer_append_u32(request, provider->level);
 		ipc_append_string(request, provider->name);
 		ipc_append_string(request, provider->arguments && *provider->arguments ? provider->arguments : NULL);
-		if (command >= IPC_COLLECT_6) { // a filter that leaves out no events
-			buffer_append_u8(request, false);
-			buffer_append_u32(request, 0);
-		}
+		if (command >= IPC_COLLECT_5)
+			append_filter(request, provider, options->filter);
 	}
 	if (command >= IPC_COLLECT_6)
 		buffer_append_u32(request, BLOCK_WHEN_FULL);
@@ -60,6 +68,8 @@ static enum ipc_command command_for(const struct session_options *options)
 {
 	if (options->lossless)
 		return IPC_COLLECT_6;
+	if (options->filter)
+		return IPC_COLLECT_5;
 	if (options->rundown && options->rundown_keywords)
 		return IPC_COLLECT_4;
 	return options->no_stacks ? IPC_COLLECT_3 : IPC_COLLECT_2;

@@ -17,6 +17,13 @@ struct session_provider {
 };
 DEFINE_VEC(session_provider_vec, struct session_provider);
 
+/** The only events of one provider that are wanted. */
+struct session_filter {
+	const char *provider;
+	const uint32_t *ids;
+	size_t id_count;
+};
+
 struct session_options {
 	const struct session_provider *providers;
 	size_t provider_count;
@@ -26,6 +33,7 @@ struct session_options {
 	bool no_stacks;            // a saving, ignored by runtimes that cannot
 	bool lossless;             // the target waits when the buffer is full; ERROR_UNSUPPORTED before .NET 11
 	int64_t timeout;           // for starting and stopping, if it is to be longer than the ipc's: a heap walk
+	const struct session_filter *filter; // a saving, ignored before .NET 10; or NULL
 };
 
 struct session;

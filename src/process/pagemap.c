@@ -100,10 +100,10 @@ bool pagemap_is_too_large(struct pagemap *pagemap, const struct mapping *mapping
 	       !skip_absent(pagemap, &address, address + pagemap->page_size);
 }
 
-static bool fill_window(struct pagemap *pagemap, uint64_t start, uint64_t limit)
+/** It goes on past the mapping: most are a few pages long, and the one after is asked for next. */
+static bool fill_window(struct pagemap *pagemap, uint64_t start)
 {
-	size_t wanted = MIN((limit - start) / pagemap->page_size, WINDOW_PAGES);
-	size_t size = file_read_at(pagemap->fd, pagemap->entries, wanted * sizeof(uint64_t),
+	size_t size = file_read_at(pagemap->fd, pagemap->entries, sizeof(pagemap->entries),
 				   start / pagemap->page_size * sizeof(uint64_t));
 	pagemap->window_start = start;
 	pagemap->window_end = start + size / sizeof(uint64_t) * pagemap->page_size;
@@ -167,9 +167,7 @@ bool pagemap_count(struct pagemap *pagemap, const struct mapping *mapping, uint6
 		if (start < pagemap->window_start || start >= pagemap->window_end) {
 			if (in_hole && end - start > WINDOW_PAGES * pagemap->page_size)
 				skip_absent(pagemap, &start, end);
-			// The next part of this mapping is likely to be asked for next, but a reservation must not be
-			// read.
-			if (start >= end || !fill_window(pagemap, start, mapping->protection ? mapping->end : end))
+			if (start >= end || !fill_window(pagemap, start))
 				break;
 		}
 		uint64_t stop = MIN(end, pagemap->window_end);

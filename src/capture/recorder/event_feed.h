@@ -7,7 +7,6 @@
 #include "eventpipe/session.h"
 #include "process/process.h"
 
-#define EVENT_LEVEL_CRITICAL 1
 #define EVENT_LEVEL_INFORMATIONAL 4
 #define EVENT_LEVEL_VERBOSE 5
 

@@ -7,9 +7,11 @@
 #include "capture/recorder/mapping_ledger.h"
 #include "capture/recorder/range_map.h"
 
-#define REST_PER_WORK 200         // so that readings take 0.5% of a processor
-#define STEADY_REST_PER_WORK 2000 // while the resident size stays within:
+#define LEAST_REST_PER_WORK 200 // so that readings take 0.5% of a processor at most
+#define MOST_REST_PER_WORK 2000
 #define STEADY_MARGIN (64 * KIB)
+#define LEAP_FRACTION 4       // of the resident size
+#define READINGS_PER_TREND 12 // over the whole recording
 #define ADDRESS_LIMIT ((uint64_t)1 << 57)
 #define NO_BLOCK UINT32_MAX
 #define TAG_UNSEEN 0 // a range's tag tells what the process's map showed there, from the first reading on
@@ -42,7 +44,7 @@ struct mapping_tracker {
 	struct map libraries; // by path
 	struct mark_vec marks;
 	bool has_read;
-	int64_t read_at, reading_cost;
+	int64_t began, read_at, reading_cost;
 	uint64_t resident; // at that time
 };
 
@@ -51,6 +53,7 @@ struct mapping_tracker *mapping_tracker_create(const struct process *process, st
 	struct mapping_tracker *tracker = xcalloc(1, sizeof(*tracker));
 	tracker->process = process;
 	tracker->activity = activity;
+	tracker->began = clock_now();
 	return tracker;
 }
 
@@ -325,13 +328,23 @@ static void take_reading(struct mapping_tracker *tracker, bool the_last)
 		mapping_ledger_accept_readings(&tracker->ledger, share_of_real);
 }
 
+/** The longer a recording, the fewer readings its trends need; but a leap is looked at as soon as can be afforded. */
+static int64_t rest_before_reading(const struct mapping_tracker *tracker, uint64_t resident)
+{
+	uint64_t change = MAX(resident, tracker->resident) - MIN(resident, tracker->resident);
+	int64_t least = tracker->reading_cost * LEAST_REST_PER_WORK, most = tracker->reading_cost * MOST_REST_PER_WORK;
+	if (change < STEADY_MARGIN)
+		return most;
+	if (change > tracker->resident / LEAP_FRACTION)
+		return least;
+	return MIN(MAX((tracker->read_at - tracker->began) / READINGS_PER_TREND, least), most);
+}
+
 void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last)
 {
 	int64_t now = clock_now();
 	uint64_t resident = process_resident_bytes(tracker->process);
-	bool is_steady = MAX(resident, tracker->resident) - MIN(resident, tracker->resident) < STEADY_MARGIN;
-	int64_t rest = tracker->reading_cost * (is_steady ? STEADY_REST_PER_WORK : REST_PER_WORK);
-	if (!the_last && now - tracker->read_at < rest)
+	if (!the_last && now - tracker->read_at < rest_before_reading(tracker, resident))
 		return;
 	int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	take_reading(tracker, the_last);

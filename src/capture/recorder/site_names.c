@@ -1,5 +1,6 @@
 #include "capture/recorder/site_names.h"
 
+#include "base/clock.h"
 #include "clr/code_names.h"
 #include "clr/runtime.h"
 #include "formats/stack_lines.h"
@@ -9,6 +10,7 @@
 #define NOT_YET (UINT32_MAX - 1)
 // Above what the agent's tables hold.
 #define MOST_ITEMS ((size_t)1 << 23)
+#define MAPPINGS_LIFE (10 * SECOND)
 #define MOST_DAC_FAILURES 5
 #define UNKNOWN_TYPE "(unknown type)"
 
@@ -44,6 +46,7 @@ struct site_names {
 	struct activity *activity;
 	struct symbols *symbols;
 	struct native_symbols *native_symbols;
+	int64_t mappings_read_at;
 	struct code_names *code_names;
 	unsigned dac_failures;
 	uint32_t code_generation;
@@ -161,6 +164,7 @@ static void refresh_mappings(struct site_names *names)
 {
 	struct mappings before = names->process->mappings;
 	names->process->mappings = (struct mappings){ 0 };
+	names->mappings_read_at = clock_now();
 	if (error_discard(process_refresh_mappings(names->process)) || !names->process->mappings.list.count) {
 		mappings_deinit(&names->process->mappings);
 		names->process->mappings = before;
@@ -187,7 +191,9 @@ static struct error *ask_runtime(struct site_names *names, bool was_unloaded, co
 				 struct frame *frames, const char **other_lines, const struct u64_vec *tables,
 				 const char **types)
 {
-	refresh_mappings(names);
+	// Reading them takes milliseconds. One that is missed only makes us read a file's page from the process.
+	if (!names->code_names || was_unloaded || clock_now() - names->mappings_read_at > MAPPINGS_LIFE)
+		refresh_mappings(names);
 	if (!runtime_is_loaded(&names->process->mappings))
 		return NULL;
 	if (!names->code_names)

@@ -105,7 +105,8 @@ struct vitals *vitals_create(const struct process *process, struct activity *act
 		.began = began,
 		.container = cgroup_meter_create(process),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.counters = { &vitals->selection, .settings.interval = 1, .context = vitals, .take = take_counter },
+		.counters = { &vitals->selection, .settings.interval = 1, .is_quiet = true, .context = vitals,
+			      .take = take_counter },
 	};
 	error_discard(counter_selection_parse(&vitals->selection, COUNTERS));
 	return vitals;
@@ -137,14 +138,14 @@ static bool may_start_counters(const struct vitals *vitals)
 static struct event_feed *start_feed(struct vitals *vitals, bool with_gcs, bool with_counters)
 {
 	static const struct session_provider gcs = { PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL };
-	struct session_options session = { &gcs, 1, event_feed_buffer_mb(vitals->process, BUFFER_MB),
-					   .no_stacks = true };
+	static const uint32_t gc_ids[] = { GC_EVENT_START,    GC_EVENT_END,       GC_EVENT_HEAP_SIZES,
+					   GC_EVENT_RESUMING, GC_EVENT_SUSPENDED, GC_EVENT_SUSPENDING };
+	static const struct session_filter filter = { PROVIDER_RUNTIME, gc_ids, ARRAY_LENGTH(gc_ids) };
+	struct session_options session = { &gcs, 1, event_feed_buffer_mb(vitals->process, BUFFER_MB), .no_stacks = true,
+					   .filter = &filter };
 	if (with_counters) {
 		struct session_provider_vec *providers = &vitals->counters.providers;
 		counter_reader_request(&vitals->counters);
-		// These count at any level, and at the usual one ASP.NET also writes two events for each request.
-		VEC_FOR_EACH (provider, providers)
-			provider->level = EVENT_LEVEL_CRITICAL;
 		if (with_gcs)
 			session_provider_vec_push(providers, gcs);
 		session.providers = providers->items;
