@@ -46,8 +46,10 @@ static struct error *prepare_dominators(const struct snapshot *snapshot)
 static struct error *prepare_referrers(const struct snapshot *snapshot)
 {
 	AUTO(referrers_deinit) struct referrers referrers = { 0 };
-	AUTO(chain_types_deinit) struct chain_types chains = { 0 };
-	TRY(chain_types_init(&chains, snapshot));
+	AUTO(type_links_deinit) struct type_links links = { 0 };
+	AUTO(drop_big_array) uint64_t *live = NULL;
+	TRY(snapshot_mark_live(snapshot, &live));
+	TRY(type_links_init(&links, snapshot, live));
 	return referrers_init(&referrers, snapshot);
 }
 

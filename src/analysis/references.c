@@ -1,13 +1,8 @@
 #include "analysis/references.h"
 
 #include "analysis/holders.h"
-#include "analysis/members.h"
 #include "base/big_array.h"
 #include "base/budget_guard.h"
-
-// A set with more than one in this many of all objects is put in order of address, which is how their data lies.
-#define LARGE_SET_FRACTION 256
-#define SMALLEST_LARGE_SET 4096
 
 void branches_deinit(struct branches *branches)
 {
@@ -62,51 +57,17 @@ static uint32_t *name_types(const struct snapshot *snapshot, struct string_pool 
 	return name_of_type;
 }
 
-static struct error *find_chain_types(void *value, const struct snapshot *snapshot, const void *argument)
-{
-	(void)argument;
-	const struct graph *graph = &snapshot->graph;
-	bool *forms_chains = ((struct chain_types *)value)->forms_chains = xcalloc(snapshot->types.count, sizeof(bool));
-	AUTO(string_pool_deinit) struct string_pool names = { 0 };
-	AUTO(drop_memory) uint32_t *name_of_type = name_types(snapshot, &names);
-	for (uint32_t node = 0; node < graph->node_count; node++) {
-		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
-			uint32_t from = graph->type[node], to = graph->type[graph->edge_target[edge]];
-			if (name_of_type[from] == name_of_type[to])
-				forms_chains[from] = forms_chains[to] = true;
-		}
-	}
-	return NULL;
-}
-
-static void release_chain_types(void *value)
-{
-	free(((struct chain_types *)value)->forms_chains);
-}
-
-static const struct derivation chain_derivation = {
-	"Finding linked lists", sizeof(struct chain_types), 0, find_chain_types, release_chain_types,
-};
-
-struct error *chain_types_init(struct chain_types *types, const struct snapshot *snapshot)
-{
-	return derived_init(types, &chain_derivation, snapshot, 0, NULL);
-}
-
-void chain_types_deinit(struct chain_types *types)
-{
-	derived_deinit(types, &chain_derivation);
-}
-
 struct error *reference_walk_init(struct reference_walk *walk, const struct snapshot *snapshot,
 				  struct string_pool *names, bool incoming)
 {
 	*walk = (struct reference_walk){ .snapshot = snapshot, .names = names, .incoming = incoming };
 	walk->name_of_type = name_types(snapshot, names);
 	walk->branch_of_name = xcalloc(names->strings.count, sizeof(*walk->branch_of_name));
-	TRY(chain_types_init(&walk->chains, snapshot));
+	for (unsigned worker = 0; worker < parallel_workers(); worker++)
+		walk->tally_of_name[worker] = xcalloc(names->strings.count, sizeof(uint32_t));
 	TRY(snapshot_mark_live(snapshot, &walk->live));
-	TRY(BIG_ARRAY_CREATE(&walk->seen, bitset_words(snapshot->graph.node_count)));
+	TRY(type_links_init(&walk->links, snapshot, walk->live));
+	TRY(stepper_init(&walk->stepper, snapshot->graph.node_count));
 	TRY(BIG_ARRAY_CREATE(&walk->found[0], snapshot->graph.node_count));
 	if (!incoming)
 		return NULL;
@@ -118,9 +79,11 @@ void reference_walk_deinit(struct reference_walk *walk)
 {
 	free(walk->name_of_type);
 	free(walk->branch_of_name);
-	chain_types_deinit(&walk->chains);
+	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++)
+		free(walk->tally_of_name[i]);
+	type_links_deinit(&walk->links);
+	stepper_deinit(&walk->stepper);
 	big_array_destroy(walk->live);
-	big_array_destroy(walk->seen);
 	big_array_destroy(walk->found[0]);
 	big_array_destroy(walk->found[1]);
 	referrers_deinit(&walk->referrers);
@@ -134,56 +97,30 @@ static inline uint32_t name_of(const struct reference_walk *walk, uint32_t node)
 	return walk->name_of_type[walk->snapshot->graph.type[node]];
 }
 
-/** Empties a bitset that holds @nodes and no others. */
-static void clear_bits(uint64_t *set, const uint32_t *nodes, size_t count)
+/** Adds the chains that begin at what @step has found, if @type has @flag, and ends the step. */
+static void end_with_chains(const struct reference_walk *walk, struct step *step, uint32_t type, enum link_flag flag)
 {
-	for (size_t i = 0; i < count; i++)
-		set[nodes[i] / 64] = 0;
-}
-
-/** One step from a set of objects. */
-struct step {
-	const uint32_t *start, *neighbours; // sparse rows, in either direction
-	const uint64_t *within;             // the objects that it may come to
-	uint32_t *found;
-	uint32_t count;
-};
-
-static inline void visit_neighbours(const struct reference_walk *walk, struct step *step, uint32_t node,
-				    bool same_type_only)
-{
-	uint64_t *seen = walk->seen;
-	for (uint32_t i = step->start[node], end = step->start[node + 1]; i < end; i++) {
-		uint32_t next = step->neighbours[i];
-		if (bitset_has(seen, next) || !bitset_has(step->within, next) ||
-		    (same_type_only && name_of(walk, next) != name_of(walk, node)))
+	const uint8_t *flags = walk->links.flags;
+	for (uint32_t i = 0; flags[type] & flag && i < step->count; i++) {
+		uint32_t node = step->found[i];
+		if (!(flags[walk->snapshot->graph.type[node]] & LINK_CHAIN))
 			continue;
-		bitset_add(seen, next);
-		step->found[step->count++] = next;
+		for (uint32_t edge = step->start[node], end = step->start[node + 1]; edge < end; edge++) {
+			uint32_t next = step->neighbours[edge];
+			if (step_is_open_to(&walk->stepper, step, next) && name_of(walk, next) == name_of(walk, node))
+				step_add(&walk->stepper, step, next);
+		}
 	}
+	step_end(&walk->stepper, step);
 }
 
-static void take_step(const struct reference_walk *walk, struct step *ret, const uint32_t *from, size_t count,
-		      bool with_chains)
+/** Ends a step onto the level at @depth. The top of a walk is just what it was given, so no chain leads on there. */
+static void end_at_level(const struct reference_walk *walk, struct step *step, unsigned depth)
 {
-	const struct graph *graph = &walk->snapshot->graph;
-	struct step step = *ret; // a copy, which the stores to `found` cannot change
-	for (size_t i = 0; i < count; i++)
-		visit_neighbours(walk, &step, from[i], false);
-	bool is_large = step.count > MAX(graph->node_count / LARGE_SET_FRACTION, SMALLEST_LARGE_SET);
-	if (is_large) {
-		step.count = 0;
-		FOR_EACH_MEMBER (node, walk->seen, graph->node_count)
-			step.found[step.count++] = node;
-	}
-	for (uint32_t i = 0; with_chains && i < step.count; i++)
-		if (walk->chains.forms_chains[graph->type[step.found[i]]])
-			visit_neighbours(walk, &step, step.found[i], true);
-	if (is_large)
-		memset(walk->seen, 0, bitset_words(graph->node_count) * sizeof(*walk->seen));
+	if (depth)
+		end_with_chains(walk, step, walk->levels[depth].type, LINK_CHAIN);
 	else
-		clear_bits(walk->seen, step.found, step.count);
-	*ret = step;
+		step_end(&walk->stepper, step);
 }
 
 static struct step forward_step(const struct reference_walk *walk, const uint64_t *within, uint32_t *found)
@@ -192,38 +129,115 @@ static struct step forward_step(const struct reference_walk *walk, const uint64_
 	return (struct step){ graph->edge_start, graph->edge_target, within, found, 0 };
 }
 
+/** A counting sort by name. Each piece of the list has branches of its own, its tallies, which are then added up. */
+struct sorting {
+	const struct reference_walk *walk;
+	const uint32_t *nodes;
+	uint32_t count;
+	size_t piece_count;
+	struct branches *sorted;
+	struct branch_vec tallies[STEP_PIECES];
+};
+
+static void sorting_deinit(struct sorting *sorting)
+{
+	for (size_t piece = 0; piece < sorting->piece_count; piece++)
+		branch_vec_deinit(&sorting->tallies[piece]);
+}
+
+/** @index is by name, and holds one more than a place in @list. */
+static inline struct branch *branch_named(struct branch_vec *list, uint32_t *index, uint32_t name, uint32_t type)
+{
+	if (!index[name]) {
+		branch_vec_push(list, (struct branch){ .name = name, .type = type });
+		index[name] = (uint32_t)list->count;
+	}
+	return &list->items[index[name] - 1];
+}
+
+static struct error *tally_piece(void *context, unsigned worker, size_t piece)
+{
+	struct sorting *sorting = context;
+	const struct reference_walk *walk = sorting->walk;
+	const struct graph *graph = &walk->snapshot->graph;
+	const uint32_t *node = sorting->nodes + piece_start(sorting->count, piece, sorting->piece_count);
+	const uint32_t *end = sorting->nodes + piece_start(sorting->count, piece + 1, sorting->piece_count);
+	struct branch_vec tallies = { 0 };
+	branch_vec_reserve(&tallies, 1);
+	while (node < end) {
+		const uint32_t *first = node;
+		uint32_t index = graph->type[*first];
+		const struct type *type = &walk->snapshot->types.items[index];
+		while (node < end && graph->type[*node] == index)
+			node++;
+		struct branch *tally =
+			branch_named(&tallies, walk->tally_of_name[worker], walk->name_of_type[index], index);
+		tally->node_count += (uint32_t)(node - first);
+		tally->count += (uint64_t)(node - first) * snapshot_weight_of(walk->snapshot, *first);
+		uint64_t bytes = type->component_size ? 0 : (uint64_t)(node - first) * type_object_size(type, 0);
+		for (; type->component_size && first < node; first++)
+			bytes += type_object_size(type, graph->length[*first]);
+		tally->bytes += bytes;
+	}
+	VEC_FOR_EACH (tally, &tallies)
+		walk->tally_of_name[worker][tally->name] = 0;
+	sorting->tallies[piece] = tallies;
+	return NULL;
+}
+
+static struct error *place_piece(void *context, unsigned worker, size_t piece)
+{
+	const struct sorting *sorting = context;
+	const struct reference_walk *walk = sorting->walk;
+	const struct branch_vec *tallies = &sorting->tallies[piece];
+	uint32_t first = piece_start(sorting->count, piece, sorting->piece_count);
+	uint32_t end = piece_start(sorting->count, piece + 1, sorting->piece_count);
+	uint32_t *next_of_name = walk->tally_of_name[worker], *sorted = sorting->sorted->nodes;
+	VEC_FOR_EACH (tally, tallies)
+		next_of_name[tally->name] =
+			sorting->sorted->list.items[walk->branch_of_name[tally->name] - 1].start + tally->start;
+	if (tallies->count == 1)
+		memcpy(sorted + next_of_name[tallies->items[0].name], sorting->nodes + first,
+		       (end - first) * sizeof(*sorted));
+	for (uint32_t i = first; tallies->count > 1 && i < end; i++)
+		sorted[next_of_name[name_of(walk, sorting->nodes[i])]++] = sorting->nodes[i];
+	VEC_FOR_EACH (tally, tallies)
+		next_of_name[tally->name] = 0;
+	return NULL;
+}
+
 /** The branches stay in `branch_of_name` until forget_branches(). */
-static struct error *sort_into_branches(const struct reference_walk *walk, const uint32_t *nodes, uint32_t count,
+static struct error *sort_into_branches(const struct reference_walk *walk, const struct step *step,
 					struct branches *ret)
 {
-	const struct snapshot *snapshot = walk->snapshot;
-	TRY(BIG_ARRAY_CREATE(&ret->nodes, count));
+	AUTO(sorting_deinit)
+	struct sorting sorting = {
+		.walk = walk,
+		.nodes = step->found,
+		.count = step->count,
+		.piece_count = stepper_count_pieces(&walk->stepper, step->count),
+		.sorted = ret,
+	};
+	TRY(BIG_ARRAY_CREATE(&ret->nodes, step->count));
+	TRY(parallel_for(sorting.piece_count, tally_piece, &sorting));
 	branch_vec_reserve(&ret->list, 1);
-	for (uint32_t i = 0; i < count;) {
-		uint32_t type = snapshot->graph.type[nodes[i]], name = walk->name_of_type[type], first = i;
-		if (!walk->branch_of_name[name]) {
-			branch_vec_push(&ret->list, (struct branch){ .name = name, .type = type });
-			walk->branch_of_name[name] = (uint32_t)ret->list.count;
+	for (size_t piece = 0; piece < sorting.piece_count; piece++) {
+		VEC_FOR_EACH (tally, &sorting.tallies[piece]) {
+			struct branch *branch =
+				branch_named(&ret->list, walk->branch_of_name, tally->name, tally->type);
+			tally->start = branch->node_count;
+			branch->node_count += tally->node_count;
+			branch->count += tally->count;
+			branch->bytes += tally->bytes;
 		}
-		uint64_t bytes = 0;
-		for (; i < count && snapshot->graph.type[nodes[i]] == type; i++)
-			bytes += type_object_size(&snapshot->types.items[type], snapshot->graph.length[nodes[i]]);
-		struct branch *branch = &ret->list.items[walk->branch_of_name[name] - 1];
-		branch->node_count += i - first;
-		branch->count += (uint64_t)(i - first) * snapshot_weight_of(snapshot, nodes[first]);
-		branch->bytes += bytes;
 	}
-	if (ret->list.count == 1) {
-		memcpy(ret->nodes, nodes, count * sizeof(*nodes));
-		return NULL;
+	uint32_t start = 0;
+	VEC_FOR_EACH (branch, &ret->list) {
+		branch->is_leaf = !(walk->links.flags[branch->type] & LINK_TO_ANY);
+		branch->start = start;
+		start += branch->node_count;
 	}
-	uint32_t end = 0;
-	VEC_FOR_EACH (branch, &ret->list)
-		branch->start = end += branch->node_count;
-	while (count--)
-		ret->nodes[--ret->list.items[walk->branch_of_name[name_of(walk, nodes[count])] - 1].start] =
-			nodes[count];
-	return NULL;
+	return parallel_for(sorting.piece_count, place_piece, &sorting);
 }
 
 static void forget_branches(const struct reference_walk *walk, const struct branches *branches)
@@ -234,41 +248,52 @@ static void forget_branches(const struct reference_walk *walk, const struct bran
 
 struct error *reference_walk_start(struct reference_walk *walk, const uint64_t *members, struct branches *ret)
 {
-	const struct graph *graph = &walk->snapshot->graph;
-	uint32_t count = 0;
-	FOR_EACH_MEMBER (node, members, graph->node_count)
-		if (bitset_has(walk->live, node))
-			walk->found[0][count++] = node;
-	TRY(sort_into_branches(walk, walk->found[0], count, ret));
+	struct step step = forward_step(walk, walk->live, walk->found[0]);
+	TRY(step_onto(&walk->stepper, &step, members));
+	step_end(&walk->stepper, &step);
+	TRY(sort_into_branches(walk, &step, ret));
 	forget_branches(walk, ret);
 	VEC_FOR_EACH (branch, &ret->list)
 		branch->referenced = branch->bytes;
 	return NULL;
 }
 
-static inline void note_field(struct branch *branch, const struct snapshot *snapshot, uint32_t node, uint32_t edge)
+/** Tells whether `field_count` rose. */
+static inline bool note_field(struct branch *branch, const struct snapshot *snapshot, uint32_t node, uint32_t edge)
 {
 	if (branch->field_count > BRANCH_FIELDS)
-		return;
+		return false;
 	uint64_t field = (uint64_t)snapshot->graph.type[node] << 32 | holder_slot_of(snapshot, node, edge);
 	for (uint32_t i = 0; i < branch->field_count; i++)
 		if (branch->fields[i] == field)
-			return;
+			return false;
 	if (branch->field_count < BRANCH_FIELDS)
 		branch->fields[branch->field_count] = field;
 	branch->field_count++;
+	return true;
+}
+
+/** The highest `field_count` that a branch between these types can have. The search for fields ends there. */
+static uint32_t most_fields(const struct reference_walk *walk, uint32_t from, uint32_t to)
+{
+	uint32_t count = type_links_count_fields(&walk->links, from, to);
+	return MIN(count, BRANCH_FIELDS + 1);
 }
 
 static struct error *list_referenced(struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
 {
 	const struct graph *graph = &walk->snapshot->graph;
 	struct step step = forward_step(walk, walk->live, walk->found[0]);
-	take_step(walk, &step, level->nodes, level->count, true);
-	TRY(sort_into_branches(walk, step.found, step.count, ret));
-	for (const uint32_t *node = level->nodes; node < level->nodes + level->count; node++) {
-		for (uint32_t edge = graph->edge_start[*node]; edge < graph->edge_start[*node + 1]; edge++) {
+	TRY(step_take(&walk->stepper, &step, level->nodes, level->count));
+	end_with_chains(walk, &step, level->type, LINK_TO_CHAIN);
+	TRY(sort_into_branches(walk, &step, ret));
+	size_t unseen = 0;
+	VEC_FOR_EACH (branch, &ret->list)
+		unseen += most_fields(walk, level->type, branch->type);
+	for (const uint32_t *node = level->nodes; unseen && node < level->nodes + level->count; node++) {
+		for (uint32_t edge = graph->edge_start[*node]; unseen && edge < graph->edge_start[*node + 1]; edge++) {
 			uint32_t at = walk->branch_of_name[name_of(walk, graph->edge_target[edge])] - 1;
-			note_field(&ret->list.items[at], walk->snapshot, *node, edge);
+			unseen -= note_field(&ret->list.items[at], walk->snapshot, *node, edge);
 		}
 	}
 	forget_branches(walk, ret);
@@ -277,21 +302,26 @@ static struct error *list_referenced(struct reference_walk *walk, const struct w
 
 /** Follows @nodes, which refer to the level below @depth, back down the walk, and sums what they come to at its start.
  */
-static uint64_t bytes_at_start(struct reference_walk *walk, const uint32_t *nodes, uint32_t count, unsigned depth)
+static struct error *bytes_at_start(struct reference_walk *walk, const uint32_t *nodes, uint32_t count, unsigned depth,
+				    uint64_t *ret)
 {
 	while (depth--) {
 		struct step step =
 			forward_step(walk, walk->levels[depth].members, walk->found[nodes == walk->found[0]]);
-		take_step(walk, &step, nodes, count, depth > 0);
+		TRY(step_take(&walk->stepper, &step, nodes, count));
+		end_at_level(walk, &step, depth);
 		nodes = step.found;
 		count = step.count;
-		if (count == walk->levels[depth].count)
-			return walk->levels[depth].referenced;
+		if (count == walk->levels[depth].count) {
+			*ret = walk->levels[depth].referenced;
+			return NULL;
+		}
 	}
 	uint64_t bytes = 0;
 	for (uint32_t i = 0; i < count; i++)
 		bytes += snapshot_size_of(walk->snapshot, nodes[i]);
-	return bytes;
+	*ret = bytes;
+	return NULL;
 }
 
 struct named_root {
@@ -300,7 +330,7 @@ struct named_root {
 };
 DEFINE_VEC(named_root_vec, struct named_root);
 
-static void list_roots(struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
+static struct error *list_roots(struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
 {
 	AUTO(named_root_vec_deinit) struct named_root_vec roots = { 0 };
 	VEC_FOR_EACH (root, &walk->snapshot->roots)
@@ -311,42 +341,49 @@ static void list_roots(struct reference_walk *walk, const struct walk_level *lev
 	named_root_vec_sort(&roots, compare_leading_u64);
 	for (size_t first = 0, end = 0; first < roots.count; first = end) {
 		struct step step = forward_step(walk, level->members, walk->found[0]);
-		for (; end < roots.count && roots.items[end].name == roots.items[first].name; end++) {
-			if (!bitset_has(walk->seen, roots.items[end].node))
-				step.found[step.count++] = roots.items[end].node;
-			bitset_add(walk->seen, roots.items[end].node);
-		}
-		take_step(walk, &step, NULL, 0, walk->depth > 1);
+		for (; end < roots.count && roots.items[end].name == roots.items[first].name; end++)
+			if (step_is_open_to(&walk->stepper, &step, roots.items[end].node))
+				step_add(&walk->stepper, &step, roots.items[end].node);
+		end_at_level(walk, &step, walk->depth - 1);
 		struct branch branch = { .name = roots.items[first].name, .is_root = true, .count = end - first };
-		branch.referenced = bytes_at_start(walk, step.found, step.count, walk->depth - 1);
+		TRY(bytes_at_start(walk, step.found, step.count, walk->depth - 1, &branch.referenced));
 		branch_vec_push(&ret->list, branch);
 	}
+	return NULL;
+}
+
+static void note_referring_fields(const struct reference_walk *walk, const struct walk_level *level,
+				  const uint32_t *nodes, struct branch *branch)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	uint32_t unseen = most_fields(walk, branch->type, level->type);
+	for (const uint32_t *node = nodes; unseen && node < nodes + branch->node_count; node++)
+		for (uint32_t edge = graph->edge_start[*node]; unseen && edge < graph->edge_start[*node + 1]; edge++)
+			if (bitset_has(level->members, graph->edge_target[edge]))
+				unseen -= note_field(branch, walk->snapshot, *node, edge);
 }
 
 static struct error *list_referrers(struct reference_walk *walk, struct walk_level *level, struct branches *ret)
 {
-	const struct graph *graph = &walk->snapshot->graph;
 	if (!level->members)
-		TRY(BIG_ARRAY_CREATE(&level->members, bitset_words(graph->node_count)));
-	for (uint32_t i = 0; i < level->count; i++)
-		bitset_add(level->members, level->nodes[i]);
+		TRY(BIG_ARRAY_CREATE(&level->members, bitset_words(walk->snapshot->graph.node_count)));
+	TRY(stepper_fill(&walk->stepper, level->members, level->nodes, level->count));
 	struct step step = { walk->referrers.start, walk->referrers.nodes, walk->live, walk->found[0], 0 };
-	take_step(walk, &step, level->nodes, level->count, true);
-	TRY(sort_into_branches(walk, step.found, step.count, ret));
+	TRY(step_take(&walk->stepper, &step, level->nodes, level->count));
+	end_with_chains(walk, &step, level->type, LINK_FROM_CHAIN);
+	TRY(sort_into_branches(walk, &step, ret));
 	forget_branches(walk, ret);
 
 	size_t type_count = ret->list.count;
-	list_roots(walk, level, ret);
+	TRY(list_roots(walk, level, ret));
 	for (struct branch *branch = ret->list.items; branch < ret->list.items + type_count; branch++) {
 		const uint32_t *nodes = ret->nodes + branch->start;
 		// Something refers to each live object, so a lone branch leads to them all.
-		branch->referenced = ret->list.count == 1
-					     ? level->referenced
-					     : bytes_at_start(walk, nodes, branch->node_count, walk->depth);
-		for (const uint32_t *node = nodes; node < nodes + branch->node_count; node++)
-			for (uint32_t edge = graph->edge_start[*node]; edge < graph->edge_start[*node + 1]; edge++)
-				if (bitset_has(level->members, graph->edge_target[edge]))
-					note_field(branch, walk->snapshot, *node, edge);
+		if (ret->list.count == 1)
+			branch->referenced = level->referenced;
+		else
+			TRY(bytes_at_start(walk, nodes, branch->node_count, walk->depth, &branch->referenced));
+		note_referring_fields(walk, level, nodes, branch);
 	}
 	return NULL;
 }
@@ -358,15 +395,18 @@ struct error *reference_walk_enter(struct reference_walk *walk, const struct bra
 	struct walk_level *level = &walk->levels[walk->depth++];
 	level->nodes = from->nodes + branch->start;
 	level->count = branch->node_count;
+	level->type = branch->type;
 	level->referenced = branch->referenced;
-	return walk->incoming ? list_referrers(walk, level, ret) : list_referenced(walk, level, ret);
+	if (walk->incoming)
+		return list_referrers(walk, level, ret);
+	return branch->is_leaf ? NULL : list_referenced(walk, level, ret);
 }
 
 void reference_walk_leave(struct reference_walk *walk)
 {
 	const struct walk_level *level = &walk->levels[--walk->depth];
 	if (level->members)
-		clear_bits(level->members, level->nodes, level->count);
+		stepper_clear(&walk->stepper, level->members, level->nodes, level->count);
 }
 
 void branch_append_fields(const struct branch *branch, const struct snapshot *snapshot, struct buffer *text)

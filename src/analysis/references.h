@@ -4,7 +4,8 @@
 // refer to it, by the name of their type. A branch takes in whole chains of its own type, so a linked list is one step.
 #pragma once
 
-#include "model/snapshot.h"
+#include "analysis/reference_links.h"
+#include "analysis/reference_steps.h"
 
 #define BRANCH_FIELDS 3
 #define WALK_MAX_DEPTH 32
@@ -12,6 +13,7 @@
 struct branch {
 	uint32_t name; // an id in the walk's pool, of a type or a root
 	bool is_root;  // only in an incoming walk. It has no objects, and counts the roots of that name
+	bool is_leaf;  // no live object of that name refers to anything
 	uint32_t type; // one of those with that name
 	uint32_t start, node_count;
 	uint64_t count, bytes; // with the objects that a sample left out
@@ -33,6 +35,7 @@ void branches_deinit(struct branches *branches);
 struct walk_level {
 	const uint32_t *nodes;
 	uint32_t count;
+	uint32_t type; // one of those with its name
 	uint64_t referenced;
 	uint64_t *members; // a bitset; kept only by an incoming walk
 };
@@ -47,15 +50,6 @@ struct referrers {
 MUST_USE struct error *referrers_init(struct referrers *referrers, const struct snapshot *snapshot);
 void referrers_deinit(struct referrers *referrers);
 
-/** The types with an object that refers to one whose type has the same name. Only those can form chains. */
-struct chain_types {
-	struct memo_entry *loan;
-	bool *forms_chains; // by type
-};
-
-MUST_USE struct error *chain_types_init(struct chain_types *types, const struct snapshot *snapshot);
-void chain_types_deinit(struct chain_types *types);
-
 struct reference_walk {
 	const struct snapshot *snapshot;
 	struct string_pool *names;
@@ -63,8 +57,10 @@ struct reference_walk {
 	// Private:
 	uint32_t *name_of_type;
 	uint32_t *branch_of_name; // while branches are listed: one more than its index. Otherwise 0
-	struct chain_types chains;
-	uint64_t *live, *seen;
+	uint32_t *tally_of_name[PARALLEL_MAX_WORKERS]; // the same, for the piece that a worker sorts
+	struct type_links links;
+	struct stepper stepper;
+	uint64_t *live;
 	uint32_t *found[2];
 	struct referrers referrers;
 	struct walk_level levels[WALK_MAX_DEPTH];

@@ -1,6 +1,8 @@
 #include "cli/subset_input.h"
 #include "query/refs.h"
 
+_Static_assert(REFS_USUAL_TOP == DEFAULT_TOP, "the page gives no --top, and must find the trees that are prepared");
+
 static struct error *run(const struct arguments *arguments)
 {
 	if (arguments->depth > REFS_MAX_DEPTH)

@@ -10,6 +10,7 @@
 #define MOST_ROWS 100000
 // Towards the roots, a branch that explains less of its top row than one part in this many is not opened.
 #define MINOR_FRACTION 100
+#define MOST_KEPT_TREES 256
 
 enum side_index {
 	NOW,
@@ -30,22 +31,30 @@ struct row {
 };
 DEFINE_VEC(row_vec, struct row);
 
+/** A finished tree. */
+struct listing {
+	struct memo_entry *loan;
+	struct string_pool texts;
+	struct row_vec rows;
+	size_t omitted; // of the top rows
+};
+
 struct side {
 	struct reference_walk walk;
 	struct reach reach;
-	size_t waiting[REACH_SETS]; // the row of each set in `reach`
+	size_t waiting[REACH_SETS];         // the row of each set in `reach`
+	uint64_t trail[WALK_MAX_DEPTH + 1]; // by depth: the sets of the rows down to there, which reach all below
 };
 
 struct tree {
 	const struct refs_question *question;
-	struct answer *answer;
+	struct listing *listing;
 	struct side sides[SIDES];
 	unsigned side_count;
 	struct string_pool names;
 	uint32_t trail[WALK_MAX_DEPTH + 1]; // the names above the current row
 	int64_t top_change;                 // of the current top row, without its sign
 	const char *through;                // the part of the question's branch that lies below, or NULL
-	struct row_vec rows;
 };
 
 static void tree_deinit(struct tree *tree)
@@ -55,7 +64,6 @@ static void tree_deinit(struct tree *tree)
 		reach_deinit(&tree->sides[side].reach);
 	}
 	string_pool_deinit(&tree->names);
-	row_vec_deinit(&tree->rows);
 }
 
 /** The branches of one row, in each snapshot. */
@@ -116,7 +124,8 @@ static struct error *measure_waiting(struct tree *tree, enum side_index index)
 	if (count)
 		TRY(reach_measure(&side->reach, bytes));
 	for (unsigned set = 0; set < count; set++)
-		tree->rows.items[side->waiting[set]].sides[index].referenced = bytes[set];
+		tree->listing->rows.items[side->waiting[set]].sides[index].referenced = bytes[set];
+	memset(side->trail, 0, sizeof(side->trail));
 	return NULL;
 }
 
@@ -130,8 +139,14 @@ static struct error *measure(struct tree *tree, struct row *row, const struct fo
 		row->sides[index] = (struct measure){ branch->count, branch->bytes, branch->referenced };
 		if (tree->question->incoming)
 			continue;
-		side->waiting[side->reach.set_count] = (size_t)(row - tree->rows.items);
-		reach_add_set(&side->reach, fork->sides[index].nodes + branch->start, branch->node_count);
+		if (branch->is_leaf) {
+			row->sides[index].referenced = (int64_t)branch->bytes;
+			continue;
+		}
+		side->waiting[side->reach.set_count] = (size_t)(row - tree->listing->rows.items);
+		uint64_t above = row->depth ? side->trail[row->depth - 1] : 0;
+		side->trail[row->depth] = above | (uint64_t)1 << side->reach.set_count;
+		TRY(reach_add_set(&side->reach, fork->sides[index].nodes + branch->start, branch->node_count, above));
 		if (side->reach.set_count == REACH_SETS)
 			TRY(measure_waiting(tree, index));
 	}
@@ -164,14 +179,14 @@ static struct error *add_rows(struct tree *tree, const struct fork *fork, unsign
 
 static struct error *expand(struct tree *tree, const struct fork *fork, const struct pair *pair, unsigned levels_left)
 {
-	size_t row = tree->rows.count - 1, omitted = 0;
+	size_t row = tree->listing->rows.count - 1, omitted = 0;
 	AUTO(fork_deinit) struct fork below = { 0 };
 	for (unsigned side = 0; side < tree->side_count; side++)
 		if (pair->sides[side])
 			TRY(reference_walk_enter(&tree->sides[side].walk, &fork->sides[side], pair->sides[side],
 						 &below.sides[side]));
-	TRY(add_rows(tree, &below, tree->rows.items[row].depth + 1, levels_left, &omitted));
-	tree->rows.items[row].omitted = omitted;
+	TRY(add_rows(tree, &below, tree->listing->rows.items[row].depth + 1, levels_left, &omitted));
+	tree->listing->rows.items[row].omitted = omitted;
 	for (unsigned side = 0; side < tree->side_count; side++)
 		if (pair->sides[side])
 			reference_walk_leave(&tree->sides[side].walk);
@@ -181,17 +196,18 @@ static struct error *expand(struct tree *tree, const struct fork *fork, const st
 static struct error *add_row(struct tree *tree, const struct fork *fork, const struct pair *pair, unsigned depth,
 			     unsigned levels_left, bool is_on_the_way)
 {
-	if (tree->rows.count == MOST_ROWS)
+	if (tree->listing->rows.count == MOST_ROWS)
 		return error_hint(error_unsupported("the tree has more than %s rows", text_count(MOST_ROWS).text),
 				  "Lower --depth or --top, or choose a --type.");
 	enum side_index side = pair->sides[NOW] ? NOW : BEFORE;
 	const struct snapshot *snapshot = tree->sides[side].walk.snapshot;
 	const struct branch *branch = pair->sides[side];
-	struct row *row = row_vec_push(&tree->rows, (struct row){ .depth = depth, .is_root = branch->is_root });
-	row->name = answer_keep(tree->answer, pair->name);
+	struct row *row =
+		row_vec_push(&tree->listing->rows, (struct row){ .depth = depth, .is_root = branch->is_root });
+	row->name = string_pool_add(&tree->listing->texts, pair->name);
 	AUTO(buffer_deinit) struct buffer fields = { 0 };
 	branch_append_fields(branch, snapshot, &fields);
-	row->fields = fields.size ? answer_keep(tree->answer, buffer_text(&fields)) : NULL;
+	row->fields = fields.size ? string_pool_add(&tree->listing->texts, buffer_text(&fields)) : NULL;
 	TRY(measure(tree, row, fork, pair));
 	if (branch->is_root)
 		return NULL;
@@ -262,7 +278,7 @@ static const char *label_of(struct answer *answer, const struct row *row, bool i
 	return answer_keep(answer, buffer_text(&label));
 }
 
-static struct error *add_table(const struct tree *tree, size_t omitted)
+static struct error *add_table(struct answer *answer, const struct listing *listing, bool incoming, bool has_baseline)
 {
 	static const struct column plain[] = {
 		{ "depth", NULL, COLUMN_DEPTH },   { "kind", NULL, COLUMN_TEXT },
@@ -286,19 +302,19 @@ static struct error *add_table(const struct tree *tree, size_t omitted)
 		{ "referenced_change", "Referenced", COLUMN_BYTES_CHANGE },
 	};
 	struct table_layout layout = { .key = "rows", TABLE_COLUMNS(plain) };
-	if (tree->side_count == SIDES)
+	if (has_baseline)
 		layout = (struct table_layout){ .key = "rows", TABLE_COLUMNS(with_changes) };
 	struct table *table = NULL;
-	TRY(answer_add_table(tree->answer, &layout, tree->rows.count, 0, &table));
-	table->omitted = omitted;
-	VEC_FOR_EACH (row, &tree->rows) {
+	TRY(answer_add_table(answer, &layout, listing->rows.count, 0, &table));
+	table->omitted = listing->omitted;
+	VEC_FOR_EACH (row, &listing->rows) {
 		const struct measure *now = &row->sides[NOW], *before = &row->sides[BEFORE];
 		const union cell cells[ARRAY_LENGTH(with_changes)] = {
 			{ row->depth },
 			{ .text = row->is_root ? "root" : "type" },
-			{ .text = row->name },
-			{ .text = row->fields },
-			{ .text = label_of(tree->answer, row, tree->question->incoming) },
+			{ .text = answer_keep(answer, row->name) },
+			{ .text = row->fields ? answer_keep(answer, row->fields) : NULL },
+			{ .text = label_of(answer, row, incoming) },
 			{ now->count },
 			{ now->bytes },
 			{ now->referenced },
@@ -307,7 +323,7 @@ static struct error *add_table(const struct tree *tree, size_t omitted)
 			{ now->bytes - before->bytes },
 			{ now->referenced - before->referenced },
 		};
-		memcpy(table_row(table, row - tree->rows.items), cells, layout.column_count * sizeof(*cells));
+		memcpy(table_row(table, row - listing->rows.items), cells, layout.column_count * sizeof(*cells));
 	}
 	return NULL;
 }
@@ -325,31 +341,100 @@ static struct error *start_side(struct tree *tree, const struct snapshot *snapsh
 	return reference_walk_start(&side->walk, members, branches);
 }
 
-static struct error *start(struct tree *tree, const struct subject *subject, const struct subject *baseline,
+static struct error *start(struct tree *tree, const struct snapshot *snapshot, const struct snapshot *baseline,
 			   struct fork *tops)
 {
 	const char *pattern = tree->question->type;
-	AUTO(drop_memory) bool *types = type_pattern_match(subject->snapshot, pattern);
-	AUTO(drop_memory) bool *earlier = baseline ? type_pattern_match(baseline->snapshot, pattern) : NULL;
-	if (!earlier || !memchr(earlier, true, baseline->snapshot->types.count)) {
+	AUTO(drop_memory) bool *types = type_pattern_match(snapshot, pattern);
+	AUTO(drop_memory) bool *earlier = baseline ? type_pattern_match(baseline, pattern) : NULL;
+	if (!earlier || !memchr(earlier, true, baseline->types.count)) {
 		free(TAKE(types));
-		TRY(type_pattern_select(subject->snapshot, pattern, &types));
+		TRY(type_pattern_select(snapshot, pattern, &types));
 	}
-	TRY(start_side(tree, subject->snapshot, types, tops));
-	return baseline ? start_side(tree, baseline->snapshot, earlier, tops) : NULL;
+	TRY(start_side(tree, snapshot, types, tops));
+	return baseline ? start_side(tree, baseline, earlier, tops) : NULL;
 }
 
-static void explain(const struct tree *tree, const struct subject *baseline)
+struct order {
+	const struct refs_question *question;
+	const struct snapshot *baseline;
+};
+
+static struct error *build_listing(void *value, const struct snapshot *snapshot, const void *argument)
 {
-	struct answer *answer = tree->answer;
-	bool incoming = tree->question->incoming;
-	subset_label(&tree->question->subset, answer);
+	const struct order *order = argument;
+	const struct refs_question *question = order->question;
+	AUTO(tree_deinit) struct tree tree = { .question = question, .listing = value, .through = question->through };
+	AUTO(fork_deinit) struct fork tops = { 0 };
+	TRY(start(&tree, snapshot, order->baseline, &tops));
+	unsigned levels = question->depth ? question->depth : is_narrow(question) ? 2 : 1;
+	TRY(add_rows(&tree, &tops, 0, levels, &tree.listing->omitted));
+	for (unsigned side = 0; side < tree.side_count; side++)
+		TRY(measure_waiting(&tree, side));
+	return NULL;
+}
+
+static void release_listing(void *value)
+{
+	struct listing *listing = value;
+	string_pool_deinit(&listing->texts);
+	row_vec_deinit(&listing->rows);
+}
+
+static const struct derivation derivation = {
+	"Following references", sizeof(struct listing), MOST_KEPT_TREES, build_listing, release_listing,
+};
+
+/** If @question asks for the usual tree of a type: the first type of that name. Otherwise TYPE_NONE. */
+static uint32_t usual_type_of(const struct refs_question *question, const struct snapshot *snapshot)
+{
+	const struct within_vec *within = &question->subset.within;
+	if (within->count != 1 || within->items[0].by != GROUP_BY_TYPE || question->subset.survival ||
+	    (question->type && strcmp(question->type, "*") != 0) || question->through ||
+	    question->top != REFS_USUAL_TOP || question->depth != REFS_USUAL_DEPTH(question->incoming))
+		return TYPE_NONE;
+	VEC_FOR_EACH (type, &snapshot->types)
+		if (strcmp(type->name, within->items[0].name) == 0)
+			return (uint32_t)(type - snapshot->types.items);
+	return TYPE_NONE;
+}
+
+static struct error *listing_init(struct listing *listing, const struct snapshot *snapshot, struct order order)
+{
+	uint32_t type = order.baseline ? TYPE_NONE : usual_type_of(order.question, snapshot);
+	if (type == TYPE_NONE)
+		return build_listing(listing, snapshot, &order);
+	return derived_init(listing, &derivation, snapshot, (uint64_t)type << 1 | order.question->incoming, &order);
+}
+
+static void listing_deinit(struct listing *listing)
+{
+	derived_deinit(listing, &derivation);
+}
+
+struct error *refs_prepare(const struct snapshot *snapshot, const char *type, bool incoming)
+{
+	struct refs_question question = {
+		.incoming = incoming,
+		.depth = REFS_USUAL_DEPTH(incoming),
+		.top = REFS_USUAL_TOP,
+		.subset.within = { &(struct within){ GROUP_BY_TYPE, type }, .count = 1 },
+	};
+	AUTO(listing_deinit) struct listing listing = { 0 };
+	return listing_init(&listing, snapshot, (struct order){ &question, NULL });
+}
+
+static void explain(struct answer *answer, const struct listing *listing, const struct refs_question *question,
+		    const struct subject *baseline)
+{
+	bool incoming = question->incoming;
+	subset_label(&question->subset, answer);
 	answer_set(answer, "direction", json_text(incoming ? "incoming" : "outgoing"));
 	if (baseline) {
 		answer_warn_of(answer, baseline->snapshot, baseline->source);
 		answer_line(answer, STYLE_STRONG, "Changes since %s.", baseline->source);
 	}
-	if (!tree->rows.count)
+	if (!listing->rows.count)
 		answer_line(answer, STYLE_PLAIN, "There is no such live object.");
 	else if (incoming)
 		answer_line(
@@ -359,23 +444,18 @@ static void explain(const struct tree *tree, const struct subject *baseline)
 		answer_line(
 			answer, STYLE_PLAIN,
 			"Under each type is what it refers to. Referenced is all that a row reaches, itself included.");
-	if (tree->rows.count)
+	if (listing->rows.count)
 		answer_blank_line(answer);
 }
 
 struct error *query_refs(const struct subject *subject, const struct subject *baseline,
 			 const struct refs_question *question, struct answer *answer)
 {
-	AUTO(tree_deinit) struct tree tree = { .question = question, .answer = answer, .through = question->through };
-	AUTO(fork_deinit) struct fork tops = { 0 };
-	TRY(start(&tree, subject, baseline, &tops));
-	size_t omitted = 0;
-	TRY(add_rows(&tree, &tops, 0, question->depth ? question->depth : is_narrow(question) ? 2 : 1, &omitted));
-	for (unsigned side = 0; side < tree.side_count; side++)
-		TRY(measure_waiting(&tree, side));
-
+	AUTO(listing_deinit) struct listing listing = { 0 };
+	TRY(listing_init(&listing, subject->snapshot,
+			 (struct order){ question, baseline ? baseline->snapshot : NULL }));
 	subject_introduce(subject, answer);
 	answer_warn_of_missing(answer, subject->snapshot, MISSING_FIELDS);
-	explain(&tree, baseline);
-	return add_table(&tree, omitted);
+	explain(answer, &listing, question, baseline);
+	return add_table(answer, &listing, question->incoming, baseline);
 }

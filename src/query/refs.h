@@ -6,6 +6,10 @@
 #define REFS_PARTS PART_SLOTS
 #define REFS_MAX_DEPTH 16
 
+// The two trees of one type, as the page asks for them with `within`. A snapshot's memo keeps these.
+#define REFS_USUAL_TOP 20
+#define REFS_USUAL_DEPTH(incoming) ((incoming) ? 4u : 2u)
+
 struct refs_question {
 	const char *type; // a pattern for the tops of the tree, or NULL
 	bool incoming;
@@ -18,3 +22,6 @@ struct refs_question {
 /** @baseline may be NULL. */
 MUST_USE struct error *query_refs(const struct subject *subject, const struct subject *baseline,
 				  const struct refs_question *question, struct answer *answer);
+
+/** Puts the usual tree of the type with the name @type into the memo of @snapshot. */
+MUST_USE struct error *refs_prepare(const struct snapshot *snapshot, const char *type, bool incoming);

@@ -1,6 +1,7 @@
 #include "cli/view/report_contents.h"
 
 #include "analysis/groups.h"
+#include "query/refs.h"
 
 #define TYPES_OF_EACH_LIST 20
 
@@ -54,8 +55,9 @@ static char *encoded(const char *name)
 static void add_holders(struct report *report, const char *set, bool is_one_type)
 {
 	report_add(report, "paths?%s&type=*&top=20", set);
-	report_add(report, "refs?%s&%s", set, is_one_type ? "type=*&depth=2" : "depth=1");
-	report_add(report, "refs?%s&%s&incoming=1", set, is_one_type ? "type=*&depth=4" : "depth=1");
+	for (int incoming = 0; incoming < 2; incoming++)
+		report_add(report, "refs?%s%s&depth=%u%s", set, is_one_type ? "&type=*" : "",
+			   is_one_type ? REFS_USUAL_DEPTH(incoming) : 1, incoming ? "&incoming=1" : "");
 }
 
 static void add_objects(struct report *report, const char *set, bool shows_values)

@@ -3,14 +3,19 @@
 #include <stdatomic.h>
 
 #include "analysis/preparation.h"
+#include "analysis/reference_costs.h"
 #include "base/big_array.h"
 #include "base/budget_guard.h"
 #include "base/thread.h"
 #include "cli/terminal.h"
 #include "cli/view/files.h"
+#include "query/refs.h"
 
 #define MOST_IDLE 3
 #define ROOM_FOR_EACH_OBJECT 128 // for another snapshot of that size, and what is worked out from it
+// The types whose reference trees are prepared. A tree of a lesser cost is quick enough when it is asked for.
+#define MOST_COSTLY_TYPES 16
+#define LEAST_COST 1000000
 
 struct entry {
 	char *key;
@@ -18,7 +23,10 @@ struct entry {
 	unsigned borrowers;
 	unsigned prepared_steps;
 	uint64_t compared_with; // the number of the memo of the baseline that was last prepared for
-	struct entry *next;     // was borrowed less recently
+	bool knows_costly_types;
+	struct text_vec costly_types;
+	size_t prepared_trees; // two for each of those
+	struct entry *next;    // was borrowed less recently
 };
 
 struct shelf {
@@ -62,6 +70,22 @@ static void prepare(struct shelf *shelf, struct entry *entry, struct entry *base
 		baseline->borrowers--;
 }
 
+/** As prepare(), for the next reference tree. The first time, it chooses the types instead. */
+static void prepare_tree(struct shelf *shelf, struct entry *entry)
+{
+	bool is_first = !entry->knows_costly_types;
+	size_t tree = is_first ? 0 : entry->prepared_trees++;
+	entry->knows_costly_types = true;
+	entry->borrowers++;
+	pthread_mutex_unlock(&shelf->lock);
+	if (has_room_to_prepare(entry))
+		error_discard(is_first ? find_costly_types(entry->snapshot, LEAST_COST, MOST_COSTLY_TYPES,
+							   &entry->costly_types)
+				       : refs_prepare(entry->snapshot, entry->costly_types.items[tree / 2], tree % 2));
+	pthread_mutex_lock(&shelf->lock);
+	entry->borrowers--;
+}
+
 /** False if there is nothing to do. */
 static bool prepare_next(struct shelf *shelf)
 {
@@ -76,13 +100,19 @@ static bool prepare_next(struct shelf *shelf)
 			return true;
 		}
 	}
-	if (count < 2)
+	if (count == 2) {
+		bool first_is_later = recent[0]->snapshot->taken_at >= recent[1]->snapshot->taken_at;
+		struct entry *later = recent[!first_is_later], *earlier = recent[first_is_later];
+		if (later->compared_with != memo_number(earlier->snapshot->memo)) {
+			prepare(shelf, later, earlier);
+			return true;
+		}
+	}
+	// Only of the last one: no tree serves a comparison.
+	struct entry *last = recent[0];
+	if (!last || (last->knows_costly_types && last->prepared_trees == 2 * last->costly_types.count))
 		return false;
-	bool first_is_later = recent[0]->snapshot->taken_at >= recent[1]->snapshot->taken_at;
-	struct entry *later = recent[!first_is_later], *earlier = recent[first_is_later];
-	if (later->compared_with == memo_number(earlier->snapshot->memo))
-		return false;
-	prepare(shelf, later, earlier);
+	prepare_tree(shelf, last);
 	return true;
 }
 
@@ -123,6 +153,7 @@ static void remove_at(struct entry **link)
 	struct entry *entry = *link;
 	*link = entry->next;
 	snapshot_destroy(entry->snapshot);
+	text_vec_deinit(&entry->costly_types);
 	free(entry->key);
 	free(entry);
 }
