@@ -49,8 +49,15 @@ def click(title: str, route: str, **parameters: str | int) -> Click:
     return Click(title, route, parameters)
 
 
+def references(title: str, name: str, **parameters: str | int) -> Click:
+    """As web/src/pages/heap/references.tsx asks."""
+    usual: dict[str, str | int] = {"within": f"type={name}", "type": "*", "depth": 4 if "incoming" in parameters else 2}
+    return Click(title, "refs", usual | parameters)
+
+
 TYPES = ["Product", "Customer", "Line"]  # 1,000 of the objects, 3% and 56%
 LINES, CUSTOMERS = "type=Line", "type=Customer"
+TO_LINES = "Customer\nSystem.Collections.Generic.List<Order>\nOrder[]\nOrder\nLine[]\nLine"
 CLICKS = [
     *(click(f"heap by {by}", "heap", by=by, top=0) for by in GROUPINGS),
     click("the types of a namespace", "heap", within="namespace=(global namespace)", top=0),
@@ -62,8 +69,12 @@ CLICKS = [
     click("instances of `Line`", "objects", within=LINES, top=50),
     click("their page 100", "objects", within=LINES, top=50, skip=4950),
     click("one object", "object", address=""),
-    *(click(f"references from `{name}`", "refs", within=f"type={name}", depth=2) for name in TYPES),
-    *(click(f"references to `{name}`", "refs", within=f"type={name}", depth=4, incoming=1) for name in TYPES),
+    *(references(f"references from `{name}`", name) for name in TYPES),
+    *(references(f"references to `{name}`", name, incoming=1) for name in TYPES),
+    references("opening `Line` in the references from `Customer`", "Customer", through=TO_LINES, depth=1, top=50),
+    references("references from the survivors of `Customer`", "Customer", baseline="", only="survived"),
+    references("references from the growth of `Customer`", "Customer", baseline=""),
+    references("references to the growth of `Line`", "Line", baseline="", incoming=1),
     *(click(f"diff by {by}", "diff", baseline="", by=by, top=0) for by in ["type", "dominator"]),
     click("paths of the growth of `Line`", "paths", baseline="", within=LINES),
     click("the new objects by type", "heap", baseline="", only="new", top=0),

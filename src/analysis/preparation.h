@@ -5,8 +5,8 @@
 
 extern const unsigned preparation_step_count;
 
-/** The most that all steps add to a memo, for each object. */
-#define PREPARED_BYTES_PER_OBJECT 72
+/** The most that all steps and the prepared reference trees add to a memo, for each object. */
+#define PREPARED_BYTES_PER_OBJECT 84
 
 MUST_USE struct error *prepare_step(const struct snapshot *snapshot, unsigned step);
 

@@ -39,13 +39,15 @@ static void link_set_deinit(struct link_set *set)
 struct survey {
 	const struct snapshot *snapshot;
 	const uint64_t *live;
-	struct link *recent; // for each worker, in front of its set
+	struct link *recent;   // for each worker, in front of its set
+	uint32_t *live_counts; // for each worker, by type
 	struct link_set sets[PARALLEL_MAX_WORKERS];
 };
 
 static void survey_deinit(struct survey *survey)
 {
 	free(survey->recent);
+	free(survey->live_counts);
 	for (size_t i = 0; i < PARALLEL_MAX_WORKERS; i++)
 		link_set_deinit(&survey->sets[i]);
 }
@@ -56,7 +58,9 @@ static struct error *survey_part(void *context, unsigned worker, size_t task)
 	const struct snapshot *snapshot = survey->snapshot;
 	const struct graph *graph = &snapshot->graph;
 	struct link *recent = survey->recent + ((size_t)worker << RECENT_BITS);
+	uint32_t *live_count = survey->live_counts + worker * snapshot->types.count;
 	FOR_EACH_MEMBER_OF_TASK (node, survey->live, graph->node_count, task) {
+		live_count[graph->type[node]]++;
 		for (uint32_t edge = graph->edge_start[node], end = graph->edge_start[node + 1]; edge < end; edge++) {
 			uint64_t field = (uint64_t)graph->type[node] << 32 | holder_slot_of(snapshot, node, edge);
 			uint32_t to = graph->type[graph->edge_target[edge]];
@@ -112,9 +116,14 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	struct type_links *links = value;
 	AUTO(survey_deinit) struct survey survey = { .snapshot = snapshot, .live = argument };
 	survey.recent = xcalloc((size_t)parallel_workers() << RECENT_BITS, sizeof(*survey.recent));
+	size_t type_count = snapshot->types.count;
+	survey.live_counts = xcalloc(parallel_workers() * type_count, sizeof(*survey.live_counts));
 	TRY(parallel_for(members_task_count(snapshot), survey_part, &survey));
 
 	links->namesake = find_namesakes(snapshot);
+	links->live_count = xcalloc(type_count, sizeof(*links->live_count));
+	for (size_t i = 0; i < parallel_workers() * type_count; i++)
+		links->live_count[links->namesake[i % type_count]] += survey.live_counts[i];
 	AUTO(link_set_deinit) struct link_set by_name = { 0 };
 	for (size_t worker = 0; worker < PARALLEL_MAX_WORKERS; worker++) {
 		VEC_FOR_EACH (link, &survey.sets[worker].list) {
@@ -124,7 +133,7 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 			*count = *count == MAP_ABSENT ? 1 : *count + 1;
 		}
 	}
-	flag_types(links, &by_name.list, snapshot->types.count);
+	flag_types(links, &by_name.list, type_count);
 	return NULL;
 }
 
@@ -133,6 +142,7 @@ static void release(void *value)
 	struct type_links *links = value;
 	free(links->namesake);
 	free(links->flags);
+	free(links->live_count);
 	map_deinit(&links->field_counts);
 }
 

@@ -16,6 +16,7 @@ struct type_links {
 	struct memo_entry *loan;
 	uint32_t *namesake;      // by type: the first one of its name
 	uint8_t *flags;          // by type
+	uint32_t *live_count;    // by namesake
 	struct map field_counts; // by two namesakes
 };
 

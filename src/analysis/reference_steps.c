@@ -92,6 +92,7 @@ static struct error *list_by_address(const struct stepper *stepper, struct step 
 		}
 	}
 	step->count = count;
+	step->is_by_address = true;
 	return parallel_for(STEP_PIECES, list_piece, &listing);
 }
 
@@ -165,12 +166,17 @@ static struct error *step_in_parallel(struct stepper *stepper, struct step *step
 	return step->count > stepper->largest_small_set ? list_by_address(stepper, step) : NULL;
 }
 
-struct error *step_take(struct stepper *stepper, struct step *step, const uint32_t *from, uint32_t count)
+bool step_is_long(const struct stepper *stepper, const struct step *step, const uint32_t *from, uint32_t count)
 {
 	uint64_t work = count;
 	for (uint32_t i = 0; i < count && work <= stepper->largest_small_set; i++)
 		work += step->start[from[i] + 1] - step->start[from[i]];
-	if (work > stepper->largest_small_set)
+	return work > stepper->largest_small_set;
+}
+
+struct error *step_take(struct stepper *stepper, struct step *step, const uint32_t *from, uint32_t count)
+{
+	if (step_is_long(stepper, step, from, count))
 		return step_in_parallel(stepper, step, from, count);
 	for (const uint32_t *node = from; node < from + count; node++)
 		for (uint32_t i = step->start[*node], end = step->start[*node + 1]; i < end; i++)

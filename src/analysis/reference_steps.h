@@ -31,7 +31,11 @@ struct step {
 	const uint64_t *within;             // the objects that it may come to
 	uint32_t *found;                    // has room for all objects
 	uint32_t count;
+	bool is_by_address;
 };
+
+/** Whether a step from @from has as many references to follow as a large set has objects. */
+bool step_is_long(const struct stepper *stepper, const struct step *step, const uint32_t *from, uint32_t count);
 
 /** Begins @step, which has found nothing yet, with the neighbours of @from. */
 MUST_USE struct error *step_take(struct stepper *stepper, struct step *step, const uint32_t *from, uint32_t count);
@@ -49,6 +53,7 @@ static inline void step_add(const struct stepper *stepper, struct step *step, ui
 {
 	bitset_add(stepper->seen, node);
 	step->found[step->count++] = node;
+	step->is_by_address = false;
 }
 
 /** Readies @stepper for the next step. What this one found stays in it. */

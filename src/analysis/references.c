@@ -4,12 +4,6 @@
 #include "base/big_array.h"
 #include "base/budget_guard.h"
 
-void branches_deinit(struct branches *branches)
-{
-	branch_vec_deinit(&branches->list);
-	drop_big_array(&branches->nodes);
-}
-
 static struct error *index_referrers(void *value, const struct snapshot *snapshot, const void *argument)
 {
 	(void)argument;
@@ -126,7 +120,14 @@ static void end_at_level(const struct reference_walk *walk, struct step *step, u
 static struct step forward_step(const struct reference_walk *walk, const uint64_t *within, uint32_t *found)
 {
 	const struct graph *graph = &walk->snapshot->graph;
-	return (struct step){ graph->edge_start, graph->edge_target, within, found, 0 };
+	return (struct step){ graph->edge_start, graph->edge_target, within, found, .count = 0 };
+}
+
+static struct step next_step(const struct reference_walk *walk)
+{
+	if (!walk->incoming)
+		return forward_step(walk, walk->live, walk->found[0]);
+	return (struct step){ walk->referrers.start, walk->referrers.nodes, walk->live, walk->found[0], .count = 0 };
 }
 
 /** A counting sort by name. Each piece of the list has branches of its own, its tallies, which are then added up. */
@@ -218,6 +219,7 @@ static struct error *sort_into_branches(const struct reference_walk *walk, const
 		.piece_count = stepper_count_pieces(&walk->stepper, step->count),
 		.sorted = ret,
 	};
+	ret->is_by_address = step->is_by_address;
 	TRY(BIG_ARRAY_CREATE(&ret->nodes, step->count));
 	TRY(parallel_for(sorting.piece_count, tally_piece, &sorting));
 	branch_vec_reserve(&ret->list, 1);
@@ -280,13 +282,9 @@ static uint32_t most_fields(const struct reference_walk *walk, uint32_t from, ui
 	return MIN(count, BRANCH_FIELDS + 1);
 }
 
-static struct error *list_referenced(struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
+static void note_fields_below(const struct reference_walk *walk, const struct walk_level *level, struct branches *ret)
 {
 	const struct graph *graph = &walk->snapshot->graph;
-	struct step step = forward_step(walk, walk->live, walk->found[0]);
-	TRY(step_take(&walk->stepper, &step, level->nodes, level->count));
-	end_with_chains(walk, &step, level->type, LINK_TO_CHAIN);
-	TRY(sort_into_branches(walk, &step, ret));
 	size_t unseen = 0;
 	VEC_FOR_EACH (branch, &ret->list)
 		unseen += most_fields(walk, level->type, branch->type);
@@ -296,7 +294,74 @@ static struct error *list_referenced(struct reference_walk *walk, const struct w
 			unseen -= note_field(&ret->list.items[at], walk->snapshot, *node, edge);
 		}
 	}
+}
+
+static void note_fields_above(const struct reference_walk *walk, const struct walk_level *level, const uint32_t *nodes,
+			      struct branch *branch)
+{
+	const struct graph *graph = &walk->snapshot->graph;
+	uint32_t unseen = most_fields(walk, branch->type, level->type);
+	for (const uint32_t *node = nodes; unseen && node < nodes + branch->node_count; node++)
+		for (uint32_t edge = graph->edge_start[*node]; unseen && edge < graph->edge_start[*node + 1]; edge++)
+			if (bitset_has(level->members, graph->edge_target[edge]))
+				unseen -= note_field(branch, walk->snapshot, *node, edge);
+}
+
+/** Lists the branches of the level that the walk @argument stands on, without roots and without `referenced`. */
+static struct error *find_branches(void *value, const struct snapshot *snapshot, const void *argument)
+{
+	(void)snapshot;
+	struct branches *ret = value;
+	struct reference_walk *walk = *(struct reference_walk *const *)argument;
+	const struct walk_level *level = &walk->levels[walk->depth - 1];
+	struct step step = next_step(walk);
+	TRY(step_take(&walk->stepper, &step, level->nodes, level->count));
+	end_with_chains(walk, &step, level->type, walk->incoming ? LINK_FROM_CHAIN : LINK_TO_CHAIN);
+	TRY(sort_into_branches(walk, &step, ret));
+	if (walk->incoming) {
+		VEC_FOR_EACH (branch, &ret->list)
+			note_fields_above(walk, level, ret->nodes + branch->start, branch);
+	} else {
+		note_fields_below(walk, level, ret);
+	}
 	forget_branches(walk, ret);
+	return NULL;
+}
+
+static void release_branches(void *value)
+{
+	struct branches *branches = value;
+	branch_vec_deinit(&branches->list);
+	big_array_destroy(branches->nodes);
+}
+
+static const struct derivation step_derivation = {
+	"Following references", sizeof(struct branches), 0, find_branches, release_branches,
+};
+
+void branches_deinit(struct branches *branches)
+{
+	if (branches->loan)
+		branch_vec_deinit(&branches->list);
+	derived_deinit(branches, &step_derivation);
+}
+
+/** As find_branches(), but from the memo if the step is one to keep. The fields depend on the order of @level. */
+static struct error *recall_branches(struct reference_walk *walk, const struct walk_level *level, bool is_by_address,
+				     struct branches *ret)
+{
+	uint32_t namesake = walk->links.namesake[level->type];
+	struct step step = next_step(walk);
+	if (!walk->snapshot->memo || !is_by_address || level->count != walk->links.live_count[namesake] ||
+	    !step_is_long(&walk->stepper, &step, level->nodes, level->count))
+		return find_branches(ret, walk->snapshot, &walk);
+	TRY(derived_init(ret, &step_derivation, walk->snapshot, (uint64_t)namesake << 1 | walk->incoming, &walk));
+	// The list becomes this walk's own, since names are ids in its pool.
+	const struct branch_vec kept = ret->list;
+	ret->list = (struct branch_vec){ 0 };
+	branch_vec_reserve(&ret->list, kept.count);
+	VEC_FOR_EACH (branch, &kept)
+		branch_vec_push(&ret->list, *branch)->name = walk->name_of_type[branch->type];
 	return NULL;
 }
 
@@ -352,28 +417,13 @@ static struct error *list_roots(struct reference_walk *walk, const struct walk_l
 	return NULL;
 }
 
-static void note_referring_fields(const struct reference_walk *walk, const struct walk_level *level,
-				  const uint32_t *nodes, struct branch *branch)
-{
-	const struct graph *graph = &walk->snapshot->graph;
-	uint32_t unseen = most_fields(walk, branch->type, level->type);
-	for (const uint32_t *node = nodes; unseen && node < nodes + branch->node_count; node++)
-		for (uint32_t edge = graph->edge_start[*node]; unseen && edge < graph->edge_start[*node + 1]; edge++)
-			if (bitset_has(level->members, graph->edge_target[edge]))
-				unseen -= note_field(branch, walk->snapshot, *node, edge);
-}
-
-static struct error *list_referrers(struct reference_walk *walk, struct walk_level *level, struct branches *ret)
+static struct error *list_referrers(struct reference_walk *walk, struct walk_level *level, bool is_by_address,
+				    struct branches *ret)
 {
 	if (!level->members)
 		TRY(BIG_ARRAY_CREATE(&level->members, bitset_words(walk->snapshot->graph.node_count)));
 	TRY(stepper_fill(&walk->stepper, level->members, level->nodes, level->count));
-	struct step step = { walk->referrers.start, walk->referrers.nodes, walk->live, walk->found[0], 0 };
-	TRY(step_take(&walk->stepper, &step, level->nodes, level->count));
-	end_with_chains(walk, &step, level->type, LINK_FROM_CHAIN);
-	TRY(sort_into_branches(walk, &step, ret));
-	forget_branches(walk, ret);
-
+	TRY(recall_branches(walk, level, is_by_address, ret));
 	size_t type_count = ret->list.count;
 	TRY(list_roots(walk, level, ret));
 	for (struct branch *branch = ret->list.items; branch < ret->list.items + type_count; branch++) {
@@ -383,7 +433,6 @@ static struct error *list_referrers(struct reference_walk *walk, struct walk_lev
 			branch->referenced = level->referenced;
 		else
 			TRY(bytes_at_start(walk, nodes, branch->node_count, walk->depth, &branch->referenced));
-		note_referring_fields(walk, level, nodes, branch);
 	}
 	return NULL;
 }
@@ -398,8 +447,8 @@ struct error *reference_walk_enter(struct reference_walk *walk, const struct bra
 	level->type = branch->type;
 	level->referenced = branch->referenced;
 	if (walk->incoming)
-		return list_referrers(walk, level, ret);
-	return branch->is_leaf ? NULL : list_referenced(walk, level, ret);
+		return list_referrers(walk, level, from->is_by_address, ret);
+	return branch->is_leaf ? NULL : recall_branches(walk, level, from->is_by_address, ret);
 }
 
 void reference_walk_leave(struct reference_walk *walk)

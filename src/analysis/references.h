@@ -2,6 +2,8 @@
 //
 // A walk stands on a set. Its *branches* are the objects that the set refers to, or for an incoming walk those that
 // refer to it, by the name of their type. A branch takes in whole chains of its own type, so a linked list is one step.
+//
+// Many walks come by all objects of a common type, so a snapshot's memo keeps the long steps from such a set.
 #pragma once
 
 #include "analysis/reference_links.h"
@@ -26,8 +28,10 @@ struct branch {
 DEFINE_VEC(branch_vec, struct branch);
 
 struct branches {
+	struct memo_entry *loan; // private
 	struct branch_vec list;
-	uint32_t *nodes; // branch by branch
+	uint32_t *nodes;    // branch by branch. Read-only
+	bool is_by_address; // within each branch
 };
 void branches_deinit(struct branches *branches);
 

@@ -77,6 +77,15 @@ def test_what_is_kept_gives_the_paths_that_a_command_finds(heapwhy, server, file
         assert server.ask("paths", source=2, within=within) == heapwhy.json("paths", files[1], "--within", within)
 
 
+def test_kept_reference_trees_are_those_of_the_command(heapwhy, server, files):
+    within = "type=Staffing.Employee"
+    for options, words in ({"depth": 2}, ["--depth", 2]), ({"depth": 4, "incoming": 1}, ["--depth", 4, "--incoming"]):
+        expected = heapwhy.json("refs", files[1], "--within", within, *words)
+        # These are two requests, and one tree in the memo.
+        for pattern in {}, {"type": "*"}:
+            assert server.ask("refs", source=2, within=within, **pattern, **options)["rows"] == expected["rows"]
+
+
 @pytest.mark.sanitized
 def test_only_the_holder_of_the_url_is_answered(server):
     assert server.authority.startswith("127.0.0.1:") and len(server.token) == 32

@@ -83,7 +83,7 @@ static void assert_step(const struct graph *graph, struct stepper *stepper, cons
 		FOR_EACH_MEMBER (node, seen, NODES)
 			u32_vec_push(&expected, node);
 	}
-	struct step step = { graph->edge_start, graph->edge_target, within, found, 0 };
+	struct step step = { graph->edge_start, graph->edge_target, within, found, .count = 0 };
 	assert_ok(step_take(stepper, &step, from, count));
 	step_end(stepper, &step);
 	assert_int_equal(step.count, expected.count);
@@ -260,12 +260,12 @@ static char *tree_of(const struct snapshot *snapshot, const struct refs_question
 	return text;
 }
 
-static unsigned builds;
+static unsigned builds, steps_built;
 
 static void count_build(const char *doing)
 {
-	(void)doing;
 	builds++;
+	steps_built += strcmp(doing, "Following references") == 0;
 }
 
 static void a_prepared_tree_answers_its_own_question_only(void **state)
@@ -287,12 +287,33 @@ static void a_prepared_tree_answers_its_own_question_only(void **state)
 		questions[2].type = "Item";
 		for (size_t k = 0; k < ARRAY_LENGTH(questions); k++) {
 			AUTO(drop_memory)
-			char *expected = tree_of(plain, &questions[k]),
-			     *got = tree_of(kept, &questions[k]);
+			char *expected = tree_of(plain, &questions[k]), *got = tree_of(kept, &questions[k]);
 			assert_string_equal(got, expected);
 		}
 	}
 	assert_int_equal(builds, 0);
+}
+
+static void kept_steps_change_no_tree(void **state)
+{
+	struct snapshot *snapshot = *state;
+	static const struct refs_question questions[] = {
+		{ .type = "Hub", .incoming = true, .depth = 2, .top = 2 },
+		{ .type = "Other", .incoming = true, .depth = 1, .top = 2 },
+		{ .type = "Other", .depth = 2, .top = 2 },
+	};
+	for (size_t i = 0; i < ARRAY_LENGTH(questions); i++) {
+		AUTO(drop_memory) char *expected = tree_of(snapshot, &questions[i]);
+		snapshot->memo = memo_create(count_build);
+		steps_built = 0;
+		for (int time = 0; time < 2; time++) {
+			AUTO(drop_memory) char *got = tree_of(snapshot, &questions[i]);
+			assert_string_equal(got, expected);
+			// That from the top row. Those below it have only some objects of their types.
+			assert_int_equal(steps_built, 1);
+		}
+		memo_destroy(TAKE(snapshot->memo));
+	}
 }
 
 static void a_field_that_only_the_last_object_has_is_named(void **state)
@@ -314,6 +335,7 @@ int main(void)
 		cmocka_unit_test(links_count_the_fields_of_live_objects),
 		cmocka_unit_test(a_type_is_costly_for_its_references_or_for_what_it_retains),
 		cmocka_unit_test(a_prepared_tree_answers_its_own_question_only),
+		cmocka_unit_test(kept_steps_change_no_tree),
 		cmocka_unit_test(a_field_that_only_the_last_object_has_is_named),
 	};
 	return cmocka_run_group_tests(tests, grow_tangle, destroy_tangle);
