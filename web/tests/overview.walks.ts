@@ -61,6 +61,9 @@ await drive({
     await expect(region(page, "Where the memory is")).toContainText(/at snapshot 3.*Since snapshot 2/);
     await expect(verdict).toContainText(/From 2 snapshots over .*, in this time range/);
     await photograph(page, "overview-narrowed");
+    await openTab(page, "SQL");
+    await expect(region(page, "Query")).toContainText(/WHERE seconds BETWEEN [\d.]+ AND [\d.]+/);
+    await page.goBack();
     await flags(page).first().click();
     await expect(page.getByLabel("Snapshot", { exact: true })).toHaveValue("1:2");
     await expect(page).toHaveTitle(/^Heap/);

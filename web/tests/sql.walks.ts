@@ -26,6 +26,8 @@ await drive({
       "<img src=x onerror=alert(1)></script>",
       "NULL",
     ]);
+    await run(`SELECT '${"x ".repeat(20_000)}'`);
+    await expect(page.getByRole("alert")).toContainText("too long to send");
     await run("SELECT colour FROM objects");
     await expect(page.getByRole("alert")).toContainText(/No such column: colour.*The columns of objects/);
     await run("SELECT id FROM objects");

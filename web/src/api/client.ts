@@ -27,6 +27,8 @@ interface Refusal {
 
 const AT_WORK = 202;
 const NO_SUCH_ANSWER = 422;
+/** The server takes 64 KiB with the headers, and hangs up on more. */
+const LONGEST_KEY = 60_000;
 
 const storedText = document.getElementById("answers")?.textContent;
 const stored = storedText ? new Map(Object.entries(JSON.parse(storedText) as Record<string, string>)) : undefined;
@@ -58,6 +60,8 @@ function parse(json: string): unknown {
 }
 
 async function send(key: string, options: RequestInit): Promise<{ status: number; body: unknown }> {
+  if (key.length > LONGEST_KEY)
+    throw new Failure("This question is too long to send", "Shorten it, or ask it on the command line.");
   try {
     const response = await fetch(`api/${key}`, { ...options, headers: { Authorization: `Bearer ${token}` } });
     return { status: response.status, body: parse(await response.text()) };

@@ -27,6 +27,23 @@ function QueryLinks({ label, links }: { label: string; links: [text: string, que
   );
 }
 
+/** A query is run as it is written, so a time range cannot narrow it. */
+function RangeNote(): VNode | null {
+  const { file, range, snapshot } = useSelection();
+  if (!range) return null;
+  const isOutside = !snapshot && file.snapshots.length > 0;
+  return (
+    <p class="muted">
+      {isOutside && "No snapshot was taken in this time range, so the objects are those of the last one. "}
+      The tables cover the whole recording. For this time range, add{" "}
+      <code>
+        WHERE seconds BETWEEN {range.from} AND {range.to}
+      </code>{" "}
+      to a query of <code>timeline</code> or <code>gcs</code>.
+    </p>
+  );
+}
+
 export function SqlPage(): VNode {
   const { file, snapshot } = useSelection();
   const { query, "show-values": showValues } = useRoute().parameters;
@@ -59,6 +76,7 @@ export function SqlPage(): VNode {
           {query && asked.progress && <button onClick={() => go(linkToQuery(undefined))}>Stop</button>}
           <Toggle label="Show strings and field values" parameter="show-values" />
         </Toolbar>
+        <RangeNote />
         <QueryLinks label="Examples" links={EXAMPLES} />
         <QueryLinks label="Tables" links={TABLES.map((table) => [table, `SELECT * FROM ${table} LIMIT 50`])} />
       </Card>
