@@ -3,12 +3,26 @@ PYTHON := /usr/bin/python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 300
 TARGETS := $(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj))))
+PREFIX ?= /usr/local
+DIST ?= build/dist
+# Each is CPU=FILE. One for another processor is installed and packaged if it has been built into build/CPU.
+NATIVE := $(patsubst armv%,armv7,$(shell uname -m))
+FOREIGN = $(foreach cpu,$(filter-out $(NATIVE),x86_64 aarch64 armv7),$(addprefix $(cpu)=,$(wildcard build/$(cpu)/heapwhy)))
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all sanitize targets runtimes deps demo test test-slow fuzz lint format bench clean
+.PHONY: all install uninstall dist sanitize targets runtimes deps demo test test-slow fuzz lint format bench clean
 
 all: build/build.ninja
 	@ninja -C build -j$(JOBS)
+
+install: all
+	@scripts/install "$(DESTDIR)$(PREFIX)" build/heapwhy $(FOREIGN)
+
+uninstall:
+	@scripts/install --remove "$(DESTDIR)$(PREFIX)"
+
+dist: all
+	@scripts/dist "$(DIST)" $(NATIVE)=build/heapwhy $(FOREIGN)
 
 sanitize: build/sanitize/build.ninja
 	@ninja -C build/sanitize -j$(JOBS)

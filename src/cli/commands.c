@@ -36,6 +36,7 @@
 	X(trace_command) \
 	/* other */ \
 	X(export_command) \
+	X(completion_command) \
 	X(help_command)
 // clang-format on
 

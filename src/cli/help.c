@@ -1,5 +1,7 @@
 #include "cli/help.h"
 
+#include "base/file.h"
+#include "cli/manual.h"
 #include "cli/options.h"
 
 static void add_lines(struct answer *answer, const char *lines)
@@ -92,8 +94,19 @@ struct error *help_print_version(void)
 	return command_print(&(struct arguments){ 0 }, &answer);
 }
 
+static struct error *print_manual(const struct arguments *arguments)
+{
+	if (arguments->operands.count)
+		return error_usage("--man prints all commands, and takes no name");
+	AUTO(buffer_deinit) struct buffer page = { 0 };
+	manual_append(&page);
+	return file_write_all(STDOUT_FILENO, page.data, page.size, "standard output");
+}
+
 static struct error *run(const struct arguments *arguments)
 {
+	if (*(const bool *)arguments->own)
+		return print_manual(arguments);
 	const struct command *command = NULL;
 	if (arguments->operands.count)
 		TRY(command_find(NULL, arguments_operand(arguments, 0), &command));
@@ -104,10 +117,16 @@ static struct error *run(const struct arguments *arguments)
 	return help_print(command);
 }
 
+static const bool wants_manual;
+static const struct option_row rows[] = {
+	{ "man", NULL, OPTION_FLAG, 0, "print the man page, for `man -l -`", 0 },
+};
+
 const struct command help_command = {
 	.name = "help",
 	.usage = "[COMMAND]",
 	.summary = "Show the commands, or one command's options",
 	.most_operands = 2,
 	.run = run,
+	OWN_OPTIONS(rows, wants_manual),
 };

@@ -102,6 +102,11 @@ const struct option_row *command_option(const struct command *command, size_t in
 	return row;
 }
 
+const struct option_row *common_option(size_t index)
+{
+	return known_option(NULL, index);
+}
+
 bool arguments_given(const struct arguments *arguments, const char *name)
 {
 	VEC_FOR_EACH (given, &arguments->given)

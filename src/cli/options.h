@@ -6,6 +6,9 @@
 /** The options of @command, its own first: number @index, or NULL after the last. */
 const struct option_row *command_option(const struct command *command, size_t index);
 
+/** The same, of the options that are no command's own. */
+const struct option_row *common_option(size_t index);
+
 /** Whether @list, long names between spaces or NULL, has @row. */
 bool option_is_listed(const char *list, const struct option_row *row);
 

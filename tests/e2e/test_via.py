@@ -295,6 +295,14 @@ def test_a_break_while_heapwhy_is_sent_leaves_nothing(heapwhy, relay, older, tmp
     relay.assert_clean()
 
 
+def test_a_break_in_a_snapshot_leaves_the_older_file(heapwhy, relay, app, older, tmp_path):
+    cut = script(tmp_path / "cut", f'{relay.via} "$@" | (dd bs=1 count=5000 status=none; kill 0)')
+    heapwhy.fails("snapshot", app.pid, "--via", cut, "-o", older.path, says="broke", advises="was not written")
+    older.assert_untouched()
+    relay.assert_clean()
+    assert processes.runs_free(app.pid)
+
+
 @sanitized
 def test_a_signal_while_connecting(heapwhy, older):
     with recording(heapwhy, "snapshot", "--via", "echo dialling >&2; exec sleep 600 #", "-o", older.path) as session:
