@@ -14,6 +14,7 @@ from pathlib import Path
 import clicks
 import counters
 import events
+import fleet
 import recording
 import verdicts
 from measure import MIB, REPO, BenchError, Command, Run, Setting, Target, bigheap, built, fetch, run
@@ -24,6 +25,7 @@ HEAP_PARTS = ["snapshot", "crowded", "stream", "core"]
 OTHER_PARTS = {  # each takes a Setting and returns its table
     "counters": counters.measure,
     "events": events.measure,
+    "fleet": fleet.measure,
     "recording": recording.measure,
     "verdicts": verdicts.measure,
 }

@@ -26,7 +26,7 @@ static bool has_thread(uint32_t pid, const char *prefix)
 	return false;
 }
 
-static bool has_runtime_thread(uint32_t pid)
+bool target_has_runtime_thread(uint32_t pid)
 {
 	return has_thread(pid, ".NET ");
 }
@@ -67,7 +67,7 @@ static void list_processes(struct target_list *list, bool (*counts)(const struct
 	VEC_FOR_EACH (pid, &pids) {
 		AUTO(drop_process) struct process *process = NULL;
 		if (error_discard(process_open((pid_t)*pid, &process)))
-			list->hidden += has_runtime_thread(*pid);
+			list->hidden += target_has_runtime_thread(*pid);
 		else if (counts(process))
 			target_vec_push(&list->targets, describe(TAKE(process)));
 	}
@@ -97,7 +97,7 @@ static struct error *open_by_pid(pid_t pid, struct process **ret)
 		return process_error(process, 0, "opening");
 	struct error *error = error_unsupported(
 		"process %d (%s) is not a .NET process: it has not loaded libcoreclr.so", process->pid, process->name);
-	if (has_runtime_thread((uint32_t)process->pid))
+	if (target_has_runtime_thread((uint32_t)process->pid))
 		return error_hint(error,
 				  "heapwhy cannot read single-file or Native AOT programs yet. Publish it without "
 				  "PublishSingleFile and PublishAot.");

@@ -101,7 +101,7 @@ static struct error *write_profile(const struct arguments *arguments, enum forma
 	};
 	terminal_progress("Writing %s", arguments->output);
 	AUTO(profile_export_deinit)
-	struct profile_export export = { profile, cost, output->fd, arguments->output, { 0 } };
+	struct profile_export export = { profile, cost, output->fd, .name = arguments->output };
 	TRY(writers[format](&export));
 	return output_file_publish(output);
 }

@@ -52,7 +52,7 @@ static struct error *write_timeline(const struct arguments *arguments, struct so
 	VEC_FOR_EACH (warning, &profile->warnings)
 		terminal_warn("%s", *warning);
 	AUTO(profile_export_deinit)
-	struct profile_export export = { profile, COST_WALL_TIME, output->fd, output->path, { 0 } };
+	struct profile_export export = { profile, COST_WALL_TIME, output->fd, .name = output->path };
 	return format == TRACE_SPEEDSCOPE ? speedscope_write_timeline(&export) : chromium_write(&export);
 }
 

@@ -1,15 +1,21 @@
 #include "cli/watch.h"
 
+#include <poll.h>
+
 #include "base/clock.h"
 #include "cli/record_loop.h"
 #include "cli/stop.h"
 #include "cli/terminal.h"
+#include "cli/watch_fleet.h"
+#include "cli/watch_meters.h"
+#include "cli/watch_routes.h"
 
 #define STEP (100 * MILLISECOND)
 #define LEAST_SEARCH_INTERVAL (200 * MILLISECOND)
 #define REST_FOR_EACH_SEARCH 49                     // so that waiting takes a fiftieth of a core at most
 #define TIME_TO_FINISH_STARTING (100 * MILLISECOND) // until then, a runtime refuses a profiler
 #define RETRY_INTERVAL (30 * SECOND)
+#define RETRY_INTERVAL_IN_FLEET (300 * SECOND)
 #define MOST_FAILURES_KEPT 20
 
 void watch_add(struct watch *watch, const char *argument)
@@ -25,6 +31,8 @@ static void result_deinit(struct watch_result *result)
 
 void watch_deinit(struct watch *watch)
 {
+	watch_meters_end(watch);
+	scout_deinit(&watch->scout);
 	VEC_FOR_EACH (target, &watch->targets) {
 		watch_shift_destroy(target->shift);
 		lineage_deinit(&target->lineage);
@@ -51,7 +59,7 @@ static void make_room(const struct watch *watch, const char *name)
 	size_t count = 0;
 	VEC_FOR_EACH (target, &watch->targets)
 		count += target->name && strcmp(target->name, name) == 0;
-	watch_store_make_room(&watch->store, name, MAX(count, 1));
+	watch_store_make_room(&watch->store, name, watch->is_fleet ? 1 : MAX(count, 1));
 }
 
 /** Takes over @process. */
@@ -59,6 +67,10 @@ static void begin_shift(struct watch *watch, struct watched *target, struct proc
 {
 	clock_sleep(TIME_TO_FINISH_STARTING);
 	lineage_follow(&target->lineage, process);
+	struct process *copy = NULL;
+	bool is_metered = target->meter && target->meter->process->pid == process->pid;
+	if (watch->listener && !is_metered && !error_discard(process_open(process->pid, &copy)))
+		watch_meters_add(watch, target, copy);
 	free(target->name);
 	target->name = xstrdup(process->name);
 	target->is_announced = false;
@@ -112,16 +124,13 @@ static void announce_waiting(struct watched *target)
 }
 
 /** Or else a watch that lacks the rights would wait for ever, and look as if all were well. */
-static void warn_of_hidden(struct watch *watch, const struct target_list *list)
+void watch_warn_of_hidden(struct watch *watch, size_t count)
 {
-	bool is_missing = false;
-	VEC_FOR_EACH (target, &watch->targets)
-		is_missing |= !target->name;
-	if (!is_missing || !list->hidden || watch->has_warned_of_hidden)
+	if (!count || watch->has_warned_of_hidden)
 		return;
 	watch->has_warned_of_hidden = true;
-	terminal_warn("another user runs %zu .NET process%s, which only that user or root can watch. Try sudo.",
-		      list->hidden, list->hidden == 1 ? "" : "es");
+	terminal_warn("another user runs %zu .NET process%s, which only that user or root can watch. Try sudo.", count,
+		      count == 1 ? "" : "es");
 }
 
 /** One look at the machine's processes serves all targets. */
@@ -143,12 +152,15 @@ static struct error *search(struct watch *watch)
 			begin_shift(watch, target, TAKE(next->process));
 		announce_waiting(target);
 	}
-	warn_of_hidden(watch, &list);
+	bool is_missing = false;
+	VEC_FOR_EACH (target, &watch->targets)
+		is_missing |= !target->name;
+	watch_warn_of_hidden(watch, is_missing ? list.hidden : 0);
 	VEC_FOR_EACH (target, &watch->targets)
 		if (target->shift && !target->was_recorded)
 			make_room(watch, target->name);
-	int64_t rest = (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FOR_EACH_SEARCH;
-	watch->next_search = clock_now() + MAX(rest, LEAST_SEARCH_INTERVAL);
+	int64_t pause = (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FOR_EACH_SEARCH;
+	watch->next_search = clock_now() + MAX(pause, LEAST_SEARCH_INTERVAL);
 	return NULL;
 }
 
@@ -165,57 +177,64 @@ static void forget_results(struct watch *watch, const char *replaced)
 	watch->results.count = kept;
 }
 
-static void tell_of_end(const struct watch_shift *shift, bool is_kept)
+static void tell_of_end(const struct process *process, const struct fate *fate, const char *path, bool is_kept)
 {
-	const struct fate *fate = &shift->fate;
 	if (!fate->kind)
 		return;
 	AUTO(drop_memory) char *phrase = fate_describe(fate);
-	AUTO(drop_memory) char *next = text_command("why", shift->path, NULL);
-	terminal_note("%s (pid %d) %s", shift->process->name, shift->process->pid, phrase);
+	AUTO(drop_memory) char *next = text_command("why", path, NULL);
+	terminal_note("%s (pid %d) %s", process->name, process->pid, phrase);
 	if (is_kept && (fate_is_out_of_memory(fate) || fate->exit_code))
 		terminal_note("Next: %s", next);
 }
 
-static void keep_recording(struct watch *watch, struct watch_shift *shift)
+void watch_keep_recording(struct watch *watch, const struct process *process, char **path, const struct fate *fate)
 {
-	const struct process *process = shift->process;
-	watch_store_keep(&watch->store, process->pid, &shift->path, &shift->fate);
+	watch_store_keep(&watch->store, process->pid, path, fate);
 	make_room(watch, process->name);
-	forget_results(watch, shift->path);
-	bool is_kept = access(shift->path, F_OK) == 0;
+	forget_results(watch, *path);
+	bool is_kept = access(*path, F_OK) == 0;
 	if (is_kept)
-		watch_result_vec_push(&watch->results,
-				      (struct watch_result){ xstrdup(shift->path), xstrdup(process->name), process->pid,
-							     shift->fate });
-	tell_of_end(shift, is_kept);
+		watch_result_vec_push(&watch->results, (struct watch_result){ xstrdup(*path), xstrdup(process->name),
+									      process->pid, *fate });
+	tell_of_end(process, fate, *path, is_kept);
+}
+
+void watch_note_failure(struct watch *watch, struct error *failure)
+{
+	terminal_warn("%s%s%s", failure->message, failure->hint ? ". " : "", failure->hint ?: "");
+	if (watch->failures.strings.count < MOST_FAILURES_KEPT)
+		string_pool_add(&watch->failures, failure->message);
+	error_destroy(failure);
 }
 
 static struct error *end_shift(struct watch *watch, struct watched *target)
 {
 	struct watch_shift *shift = TAKE(target->shift);
 	pid_t pid = shift->process->pid;
-	bool has_ended = shift->fate.kind || process_has_exited(shift->process);
+	if (target->meter)
+		target->fate = shift->fate;
+	bool is_visit = shift->is_visit, has_ended = shift->fate.kind || process_has_exited(shift->process);
 	lineage_note_end(&target->lineage);
 	target->is_announced = !has_ended;
 	if (shift->has_recording)
-		keep_recording(watch, shift);
+		watch_keep_recording(watch, shift->process, &shift->path, &shift->fate);
 	else
 		watch_store_release(&watch->store, shift->path);
 	target->was_recorded |= shift->has_recording;
 	// What fails because the process has ended is no failure of the watch.
 	AUTO(drop_error) struct error *failure = has_ended ? NULL : TAKE(shift->failure);
-	failure = error_wrap(failure, "recording %s (pid %d)", shift->process->name, shift->process->pid);
+	failure = error_wrap(failure, "%s %s (pid %d)", is_visit ? "taking a snapshot of" : "recording",
+			     shift->process->name, shift->process->pid);
 	watch_shift_destroy(shift);
 	if (!failure)
 		return NULL;
-	if (watch->targets.count == 1 && !target->was_recorded)
+	if (!watch->is_fleet && watch->targets.count == 1 && !target->was_recorded)
 		return TAKE(failure);
-	terminal_warn("%s%s%s", failure->message, failure->hint ? ". " : "", failure->hint ?: "");
-	if (watch->failures.strings.count < MOST_FAILURES_KEPT)
-		string_pool_add(&watch->failures, failure->message);
+	watch_note_failure(watch, TAKE(failure));
 	target->failed = pid;
-	target->retry_at = clock_now() + RETRY_INTERVAL;
+	if (!is_visit)
+		target->retry_at = clock_now() + (watch->is_fleet ? RETRY_INTERVAL_IN_FLEET : RETRY_INTERVAL);
 	return NULL;
 }
 
@@ -223,7 +242,11 @@ static struct error *step_shifts(struct watch *watch, bool *is_recording)
 {
 	*is_recording = false;
 	VEC_FOR_EACH (target, &watch->targets) {
-		if (target->shift && watch_shift_step(target->shift))
+		if (!target->shift)
+			continue;
+		bool is_over = watch_shift_step(target->shift);
+		watch_meters_notice_snapshot(watch, target);
+		if (is_over)
 			TRY(end_shift(watch, target));
 		*is_recording |= target->shift != NULL;
 	}
@@ -236,19 +259,57 @@ static void pass_on_requests(const struct watch *watch)
 	for (char key = 0; (key = stop_take_key());)
 		wants_snapshot |= key == 's';
 	VEC_FOR_EACH (target, &watch->targets)
-		if (wants_snapshot && target->shift)
+		if (watch->is_fleet)
+			target->member.is_snapshot_asked |= wants_snapshot;
+		else if (wants_snapshot && target->shift)
 			watch_shift_ask_snapshot(target->shift);
+}
+
+static bool has_meters(const struct watch *watch)
+{
+	return watch->is_fleet || watch->listener;
+}
+
+/** A fleet sleeps from one glance to the next, unless something is under way. */
+static int64_t time_to_rest(const struct watch *watch)
+{
+	bool is_busy = !watch->is_fleet || stop_has_keys() || watch->meters.ledger.sheet;
+	VEC_FOR_EACH (target, &watch->targets) {
+		const struct watch_shift *shift = target->shift;
+		is_busy |= shift && (!watch_shift_is_recording(shift) || !watch_shift_has_answered(shift) ||
+				     watch_shift_is_in_snapshot(shift) || (target->meter && target->meter->has_ended));
+	}
+	return is_busy ? STEP : MAX(watch->meters.next_glance - clock_now(), 0) + MILLISECOND;
+}
+
+static void rest(const struct watch *watch, struct watch_routes *routes)
+{
+	struct timespec span = clock_timespec(time_to_rest(watch));
+	if (routes)
+		watch_routes_serve(routes, watch->meters.alarms, time_to_rest(watch));
+	else
+		ppoll(&(struct pollfd){ watch->meters.alarms, POLLIN, 0 }, 1, &span, NULL);
 }
 
 static struct error *keep_watch(struct watch *watch)
 {
-	for (bool is_recording = false;; clock_sleep(STEP)) {
+	AUTO(drop_watch_routes) struct watch_routes *routes = NULL;
+	if (watch->listener) {
+		TRY(watch_routes_create(watch, &routes));
+		terminal_note("serving http://%s/metrics", watch->listener->authority);
+	}
+	for (bool is_recording = false;; rest(watch, routes)) {
 		bool is_last = stop_wanted();
 		pass_on_requests(watch);
 		if (is_last)
 			return NULL;
 		TRY(step_shifts(watch, &is_recording));
-		TRY(search(watch));
+		if (has_meters(watch))
+			watch_meters_step(watch);
+		if (watch->is_fleet)
+			watch_fleet_step(watch);
+		else
+			TRY(search(watch));
 	}
 }
 
@@ -259,6 +320,8 @@ static struct error *finish(struct watch *watch)
 			watch_shift_stop(target->shift);
 	for (bool is_recording = true; is_recording; clock_sleep(STEP / 10))
 		TRY(step_shifts(watch, &is_recording));
+	if (has_meters(watch))
+		watch_meters_step(watch);
 	forget_results(watch, "");
 	return NULL;
 }
@@ -267,6 +330,10 @@ struct error *watch_run(struct watch *watch)
 {
 	child_restore_oom_rank();
 	record_catch_snapshot_signal();
+	if (watch->is_fleet)
+		TRY(proc_check());
+	if (has_meters(watch))
+		TRY(watch_meters_begin(watch));
 	stop_ignore_enter();
 	stop_begin(watch->plan.duration, watch->with_keys);
 	struct error *error = keep_watch(watch);

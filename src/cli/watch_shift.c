@@ -1,18 +1,21 @@
 #include "cli/watch_shift.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/short_text.h"
+#include "capture/capture.h"
 #include "capture/recorder/recorded.h"
 #include "cli/record_loop.h"
 #include "cli/terminal.h"
+#include "cli/watch_child.h"
 #include "cli/watch_store.h"
 #include "formats/activity_appendix.h"
+#include "formats/recording_writer.h"
 #include "process/cgroup.h"
 
 #define LOOK_INTERVAL SECOND        // while the recorder has its own witness
@@ -23,12 +26,18 @@ struct shift_report {
 	bool is_complete, has_recording;
 	struct fate fate;
 	char failure[512], hint[512];
+	struct record_progress progress;
+	struct totals_turn turn;
 };
 
 static struct error *record(const struct record_plan *plan, struct watch_shift *shift)
 {
+	AUTO(totals_keeper_deinit) struct totals_keeper keeper = { 0 };
 	AUTO(record_loop_deinit) struct record_loop loop = { 0 };
 	TRY(record_loop_init(&loop, plan));
+	keeper = totals_keeper_make(record_file_ticks(loop.file), shift->turn, shift->totals);
+	tally_destroy(loop.tally);
+	loop.tally = tally_create(&keeper.sink);
 	struct error *error = record_attached(&loop, shift->process, false);
 	struct tally_view view;
 	tally_read(loop.tally, &view);
@@ -36,21 +45,39 @@ static struct error *record(const struct record_plan *plan, struct watch_shift *
 	return error;
 }
 
-static _Noreturn void be_recorder(struct record_plan plan, struct watch_shift *shift, pid_t watch)
+static struct error *visit(const struct record_plan *plan, struct watch_shift *shift)
 {
-	// The terminal and its signals are the watch's, which passes each on once.
-	setsid();
-	dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	if (getppid() != watch)
-		_exit(EXIT_FAILURE);
-	source_fit_to_machine();
+	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
+	TRY(output_file_init(&output, shift->path));
+	struct capture_options options = plan->recorder.capture;
+	options.output_is_memory = file_is_in_memory(output.fd);
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(output.fd, shift->path);
+	TRY(capture_live(shift->process, &options, recording_writer_sink(writer), &snapshot));
+	TRY(recording_writer_commit(writer));
+	if (recording_writer_size(writer) > plan->max_size)
+		return error_hint(error_create(ERROR_OS, "its %s are more than --max-size allows one file",
+					       text_bytes(recording_writer_size(writer)).text),
+				  "Raise --max-size.");
+	TRY(output_file_publish(&output));
+	shift->report->has_recording = true;
+	shift->report->progress.snapshots_ended = 1;
+	terminal_note("snapshot 1: %s objects, %s, pause %s, in %s", text_count(snapshot->object_count).text,
+		      text_bytes(snapshot->object_bytes).text, text_duration(snapshot->pause).text, shift->path);
+	VEC_FOR_EACH (warning, &snapshot->warnings)
+		terminal_warn("%s", *warning);
+	return NULL;
+}
+
+static _Noreturn void be_recorder(struct record_plan plan, struct watch_shift *shift)
+{
 	plan.output = shift->path;
 	plan.duration = 0;
 	plan.shows_live = false;
 	struct shift_report *report = shift->report;
 	plan.is_readable = &report->has_recording;
-	struct error *error = record(&plan, shift);
+	plan.progress = &report->progress;
+	struct error *error = shift->is_visit ? visit(&plan, shift) : record(&plan, shift);
 	if (error) {
 		snprintf(report->failure, sizeof(report->failure), "%s", error->message);
 		snprintf(report->hint, sizeof(report->hint), "%s", error->hint ?: "");
@@ -59,24 +86,35 @@ static _Noreturn void be_recorder(struct record_plan plan, struct watch_shift *s
 	_exit(EXIT_SUCCESS);
 }
 
-struct watch_shift *watch_shift_begin(const struct record_plan *plan, struct process *process, char *path)
+static struct watch_shift *begin(const struct record_plan *plan, struct process *process, char *path, bool is_visit)
 {
 	struct watch_shift *shift = xcalloc(1, sizeof(*shift));
 	shift->process = process;
 	shift->path = path;
+	shift->is_visit = is_visit;
 	shift->witness = oom_witness_create(process);
-	void *shared = mmap(NULL, sizeof(*shift->report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	shift->report = shared == MAP_FAILED ? NULL : shared;
-	// While it is ignored, the kernel throws exit codes away.
-	signal(SIGCHLD, SIG_DFL);
-	pid_t watch = getpid(), recorder = shift->report ? fork() : -1;
+	shift->totals = memfd_create("totals", MFD_CLOEXEC);
+	shift->report = watch_child_share(sizeof(*shift->report));
+	shift->turn = shift->report ? &shift->report->turn : NULL;
+	const int kept[] = { process->folder, process->root, shift->totals };
+	pid_t recorder = shift->report ? watch_child_fork(kept, ARRAY_LENGTH(kept)) : -1;
 	if (!recorder)
-		be_recorder(*plan, shift, watch);
+		be_recorder(*plan, shift);
 	if (recorder < 0)
 		shift->failure = error_os(errno, "starting a recorder");
 	else
 		shift->recorder.pid = recorder;
 	return shift;
+}
+
+struct watch_shift *watch_shift_begin(const struct record_plan *plan, struct process *process, char *path)
+{
+	return begin(plan, process, path, false);
+}
+
+struct watch_shift *watch_shift_visit(const struct record_plan *plan, struct process *process, char *path)
+{
+	return begin(plan, process, path, true);
 }
 
 void watch_shift_destroy(struct watch_shift *shift)
@@ -86,6 +124,7 @@ void watch_shift_destroy(struct watch_shift *shift)
 	child_deinit(&shift->recorder);
 	if (shift->report)
 		munmap(shift->report, sizeof(*shift->report));
+	drop_fd(&shift->totals);
 	oom_witness_destroy(shift->witness);
 	process_destroy(shift->process);
 	error_destroy(shift->failure);
@@ -165,21 +204,56 @@ bool watch_shift_step(struct watch_shift *shift)
 		}
 		return false;
 	}
+	if (!shift->report->is_complete && shift->is_visit) {
+		shift->failure =
+			error_create(ERROR_OS, "heapwhy's process ended with code %d", shift->recorder.exit_code);
+		return true;
+	}
 	if (!shift->report->is_complete)
 		return step_without_recorder(shift);
 	take_report(shift);
 	return true;
 }
 
+static bool has_recorder(const struct watch_shift *shift)
+{
+	return shift->recorder.pid && !shift->recorder.ended;
+}
+
 static void signal_recorder(const struct watch_shift *shift, int number)
 {
-	if (shift->recorder.pid && !shift->recorder.ended)
+	if (has_recorder(shift))
 		kill(shift->recorder.pid, number);
 }
 
-void watch_shift_ask_snapshot(const struct watch_shift *shift)
+bool watch_shift_is_recording(const struct watch_shift *shift)
 {
+	return has_recorder(shift) && shift->report->progress.has_begun && !shift->is_stopping;
+}
+
+void watch_shift_ask_snapshot(struct watch_shift *shift)
+{
+	if (has_recorder(shift))
+		shift->snapshots_awaited = shift->report->progress.snapshots_begun + 1;
 	signal_recorder(shift, SIGUSR1);
+}
+
+bool watch_shift_has_answered(const struct watch_shift *shift)
+{
+	return !has_recorder(shift) || shift->report->progress.snapshots_begun >= shift->snapshots_awaited;
+}
+
+bool watch_shift_is_in_snapshot(const struct watch_shift *shift)
+{
+	return has_recorder(shift) && shift->report->progress.snapshots_begun > shift->report->progress.snapshots_ended;
+}
+
+bool watch_shift_take_snapshot_news(struct watch_shift *shift)
+{
+	if (!shift->report || shift->report->progress.snapshots_ended == shift->snapshots_told)
+		return false;
+	shift->snapshots_told++;
+	return !*shift->report->progress.failure;
 }
 
 void watch_shift_stop(struct watch_shift *shift)

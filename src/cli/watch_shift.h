@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cli/record_options.h"
+#include "cli/watch_totals.h"
 #include "model/fate.h"
 #include "process/child.h"
 #include "process/oom_witness.h"
@@ -13,6 +14,11 @@
 struct watch_shift {
 	struct process *process;
 	char *path;
+	bool is_visit; // it records nothing but one snapshot
+	bool is_stopping;
+	// For totals_read(), while it is recording:
+	struct totals_turn *turn;
+	int totals;
 
 	// Once it is over:
 	bool has_recording;
@@ -24,16 +30,27 @@ struct watch_shift {
 	struct shift_report *report;
 	struct oom_witness *witness;
 	int64_t next_look, orphaned_at;
-	bool is_stopping;
+	unsigned snapshots_awaited, snapshots_told;
 };
 
 /** Takes over @process and @path. A failure shows as a shift that is over. */
 NEVER_NULL struct watch_shift *watch_shift_begin(const struct record_plan *plan, struct process *process, char *path);
+/** The same for one snapshot, with nothing loaded into the process. */
+NEVER_NULL struct watch_shift *watch_shift_visit(const struct record_plan *plan, struct process *process, char *path);
 /** Accepts NULL. */
 void watch_shift_destroy(struct watch_shift *shift);
 
 /** Call it often, until it tells that the shift is over. It does not wait for the recorder. */
 bool watch_shift_step(struct watch_shift *shift);
 
-void watch_shift_ask_snapshot(const struct watch_shift *shift);
+/** Whether its recorder has begun, and neither ended nor been told to. */
+bool watch_shift_is_recording(const struct watch_shift *shift);
+
+void watch_shift_ask_snapshot(struct watch_shift *shift);
+/** Whether a snapshot has begun since the last asking, and whether one is under way. */
+bool watch_shift_has_answered(const struct watch_shift *shift);
+bool watch_shift_is_in_snapshot(const struct watch_shift *shift);
+/** Whether one has been stored since the last call. */
+bool watch_shift_take_snapshot_news(struct watch_shift *shift);
+
 void watch_shift_stop(struct watch_shift *shift);

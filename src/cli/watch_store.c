@@ -13,10 +13,12 @@
 
 #define EXTENSION ".heapwhy"
 #define OWN_EXTENSION ".watch" EXTENSION // no file without it is ever removed
+#define FLEET_EXTENSION ".all" OWN_EXTENSION
 #define NEXT_EXTENSION ".next" EXTENSION
 #define MOST_COPY_DIGITS 3
 #define LONGEST_RESERVATION (60 * SECOND)
 #define MOST_KEPT 100 // for each target: one that fails at its start leaves a small file every few seconds
+#define MOST_KEPT_OF_FLEET 1000
 
 struct kept_file {
 	const char *path;
@@ -124,13 +126,14 @@ char *watch_store_path_for(struct watch_store *store, const struct process *proc
 	// It may have been cleaned away since the watch began.
 	error_discard(folder_create(store->folder, 0700));
 	AUTO(drop_memory) char *stem = xasprintf("%.64s-%d", process->name, process->pid);
-	AUTO(drop_memory) char *name = file_name_for_now(stem, OWN_EXTENSION);
+	const char *extension = store->is_of_fleet ? FLEET_EXTENSION : OWN_EXTENSION;
+	AUTO(drop_memory) char *name = file_name_for_now(stem, extension);
 	AUTO(drop_memory) char *path = xasprintf("%s/%s", store->folder, name);
 	// Containers that share the folder may each have a process of this name and pid.
 	for (unsigned copy = 2; !reserve(path); copy++) {
 		free(path);
-		path = xasprintf("%s/%.*s-%u" OWN_EXTENSION, store->folder, (int)(strlen(name) - strlen(OWN_EXTENSION)),
-				 name, copy);
+		path = xasprintf("%s/%.*s-%u%s", store->folder, (int)(strlen(name) - strlen(extension)), name, copy,
+				 extension);
 	}
 	return TAKE(path);
 }
@@ -183,18 +186,27 @@ static bool skip_number(const char **at, size_t least, size_t most)
 	return fits;
 }
 
-/** Whether @file is exactly "@stem-PID-DATE-TIME[-COPY].watch.heapwhy". One that was renamed is the user's. */
-static bool is_recording_of(const char *file, const char *stem)
+/** Whether @rest is exactly "-PID-DATE-TIME[-COPY]@extension". A file that was renamed is the user's. */
+static bool is_own_ending(const char *rest, const char *extension)
 {
-	size_t length = strlen(stem);
-	if (strncmp(file, stem, length) != 0)
-		return false;
-	const char *rest = file + length;
 	if (!skip_number(&rest, 1, strlen("4194304")) || !skip_number(&rest, strlen("YYYYMMDD"), strlen("YYYYMMDD")) ||
 	    !skip_number(&rest, strlen("HHMMSS"), strlen("HHMMSS")))
 		return false;
 	skip_number(&rest, 1, MOST_COPY_DIGITS);
-	return strcmp(rest, OWN_EXTENSION) == 0;
+	return strcmp(rest, extension) == 0;
+}
+
+static bool is_recording_of(const char *file, const char *stem)
+{
+	return strncmp(file, stem, strlen(stem)) == 0 && is_own_ending(file + strlen(stem), OWN_EXTENSION);
+}
+
+static bool is_recording_of_fleet(const char *file)
+{
+	for (const char *at = file; (at = strchr(at, '-')); at++)
+		if (is_own_ending(at, FLEET_EXTENSION))
+			return true;
+	return false;
 }
 
 /** An empty file that has stayed so is what a killed watch has left. */
@@ -203,15 +215,17 @@ static bool is_reserved(const struct stat *status)
 	return !status->st_size && clock_wall() - file_modified_at(status) < LONGEST_RESERVATION;
 }
 
-static void list_ended(const char *folder, const char *name, struct string_pool *paths, struct kept_file_vec *files)
+static void list_ended(const struct watch_store *store, const char *name, struct string_pool *paths,
+		       struct kept_file_vec *files)
 {
 	AUTO(drop_memory) char *short_name = xstrndup(name, 64);
 	AUTO(drop_memory) char *stem = file_name_harmless(short_name);
+	const char *folder = store->folder;
 	DIR *listing = opendir(folder);
 	if (!listing)
 		return;
 	for (const struct dirent *entry; (entry = readdir(listing));) {
-		if (!is_recording_of(entry->d_name, stem))
+		if (store->is_of_fleet ? !is_recording_of_fleet(entry->d_name) : !is_recording_of(entry->d_name, stem))
 			continue;
 		AUTO(drop_fd)
 		int fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -237,9 +251,9 @@ void watch_store_make_room(const struct watch_store *store, const char *name, si
 	AUTO(string_pool_deinit) struct string_pool paths = { 0 };
 	AUTO(kept_file_vec_deinit) struct kept_file_vec files = { 0 };
 	if (store->folder)
-		list_ended(store->folder, name, &paths, &files);
+		list_ended(store, name, &paths, &files);
 	uint64_t room = MIN(store->max_size - watch_store_file_size(store), UINT64_MAX / targets) * targets, total = 0;
-	size_t places = MOST_KEPT * targets;
+	size_t places = store->is_of_fleet ? MOST_KEPT_OF_FLEET : MOST_KEPT * targets;
 	VEC_FOR_EACH (file, &files)
 		total += file->size;
 	if (total <= room && files.count <= places)

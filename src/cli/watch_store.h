@@ -3,6 +3,7 @@
 //
 // In a folder, each process has a file. With one named file, that holds the present process until one is killed; later
 // ones go to a second file beside it, which takes its place when that process too is killed.
+// A fleet counts as one target, whatever the names of its programs. Its files have an ending of their own.
 #pragma once
 
 #include "model/fate.h"
@@ -15,9 +16,10 @@ enum worth {
 	WORTH_MOST,   // it ran out of memory
 };
 
-/** The caller sets the first two, and after watch_store_prepare() the third. */
+/** The caller sets the first three, and after watch_store_prepare() the fourth. */
 struct watch_store {
 	const char *folder, *file; // one of them is NULL
+	bool is_of_fleet;
 	uint64_t max_size;
 	bool is_in_memory;
 	enum worth worth_of_file;

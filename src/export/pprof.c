@@ -202,7 +202,12 @@ static struct error *put_samples(struct encoder *encoder)
 		for (unsigned cost = 0; cost < profile->cost_count; cost++)
 			buffer_append_varint(&encoder->part, sample->values[cost]);
 		put_nested(&encoder->message, SAMPLE_VALUES, &encoder->part);
-		if (sample->thread != PROFILE_NO_THREAD) {
+		if (encoder->export->label_sets) {
+			const struct text_vec *labels = &encoder->export->label_sets[sample->thread];
+			for (size_t i = 0; i + 1 < labels->count; i += 2)
+				put_label(encoder, labels->items[i], LABEL_TEXT,
+					  string_index(encoder, labels->items[i + 1]));
+		} else if (sample->thread != PROFILE_NO_THREAD) {
 			const struct profile_thread *thread = &profile->threads.items[sample->thread];
 			put_label(encoder, "thread_id", LABEL_NUMBER, thread->id);
 			if (*thread->name)

@@ -10,6 +10,8 @@ struct profile_export {
 	int fd;
 	const char *name; // of the file
 	struct buffer out;
+	// For pprof, or NULL. A sample's thread is then an index into these, each of which has keys and values in turn.
+	const struct text_vec *label_sets;
 };
 
 void profile_export_deinit(struct profile_export *export);

@@ -91,30 +91,49 @@ void listener_deinit(struct listener *listener)
 	drop_fd(&listener->socket);
 }
 
-static bool is_token(const struct listener *listener, const char *given)
+static bool is_token(const char *token, const char *given)
 {
-	if (!given || strlen(given) != TOKEN_LENGTH)
+	if (!given || strlen(given) != strlen(token))
 		return false;
 	// The time that it takes must not tell how much was right.
 	unsigned difference = 0;
-	for (size_t i = 0; i < TOKEN_LENGTH; i++)
-		difference |= (unsigned)(given[i] ^ listener->token[i]);
+	for (size_t i = 0; token[i]; i++)
+		difference |= (unsigned)(given[i] ^ token[i]);
 	return !difference;
 }
 
-struct error *listener_check_caller(const struct listener *listener, const struct caller *caller)
+static struct error *check_host(const struct caller *caller)
 {
 	// Another site can point a name of its own at this machine, but not an IP address. Any port will do: a tunnel
 	// has its own.
 	if (!caller->host || !parse_authority(caller->host, &(union address){ 0 }))
 		return error_hint(error_usage("the server answers only to an IP address or to localhost"),
 				  "Put one of those in the URL.");
+	return NULL;
+}
+
+struct error *listener_check_caller(const struct listener *listener, const struct caller *caller)
+{
+	TRY(check_host(caller));
 	AUTO(drop_memory) char *own_origin = xasprintf("http://%s", caller->host);
 	if (caller->origin && strcasecmp(caller->origin, own_origin) != 0)
 		return error_hint(error_usage("the request comes from another site"),
 				  "Open the URL that `heapwhy view` printed.");
-	if (!is_token(listener, caller->token))
+	if (!is_token(listener->token, caller->token))
 		return error_hint(error_usage("the token is missing or wrong"),
 				  "Open the whole URL that `heapwhy view` printed. Each start makes a new one.");
+	return NULL;
+}
+
+struct error *listener_check_scraper(const struct listener *listener, const char *token, const struct caller *caller)
+{
+	if (listener->is_loopback)
+		TRY(check_host(caller));
+	if (caller->origin)
+		return error_hint(error_usage("the request comes from a web page"),
+				  "Ask with a scraper, or with curl.");
+	if (token && !is_token(token, caller->token))
+		return error_hint(error_usage("the token is missing or wrong"),
+				  "Send the text of --token-file in the header `Authorization: Bearer TOKEN`.");
 	return NULL;
 }

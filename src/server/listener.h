@@ -25,3 +25,7 @@ struct caller {
 
 /** NULL if @caller may be answered. */
 MUST_USE struct error *listener_check_caller(const struct listener *listener, const struct caller *caller);
+
+/** The same for a scraper, which may use a host name to come from another machine. @token is NULL if none is needed. */
+MUST_USE struct error *listener_check_scraper(const struct listener *listener, const char *token,
+					      const struct caller *caller);

@@ -1,8 +1,9 @@
-// glutton [WORD...]: prints "ready PID", and exits when standard input closes, or else after five minutes.
+// glutton [WORD...]: prints "ready PID", and exits when standard input closes, or else after ten minutes.
 // Beside a constant cache of 8 MB it takes memory of one KIND: small (objects of 40 and 32 bytes, in Pantry.Crumbs),
 // large (arrays of 256 KiB, in Pantry.Loaves), listed (numbers in the list Pantry.Grains, which doubles), or native.
 //   take KIND MIB    takes that much more, and prints "taken"
 //   flood KIND MIB   takes that much more each second from now on, and prints "flooding"
+//   waste MIB        makes that much garbage each second from now on
 //   abort, exit CODE
 using System.Diagnostics;
 using System.Runtime.CompilerServices;
@@ -63,9 +64,17 @@ static class Program
         }
     }
 
+    static byte[] Scrap;
+
+    static void Waste(int mibPerSecond)
+    {
+        for (;; Thread.Sleep(100))
+            for (int i = 0; i < mibPerSecond * 100; i++) Scrap = new byte[1024];
+    }
+
     static int Main()
     {
-        new Thread(() => { Thread.Sleep(300_000); Environment.Exit(99); }) { IsBackground = true }.Start();
+        new Thread(() => { Thread.Sleep(600_000); Environment.Exit(99); }) { IsBackground = true }.Start();
         var kinds = new Dictionary<string, Action>
         {
             ["small"] = Pantry.Sweep, ["large"] = Pantry.Bake, ["listed"] = Pantry.Thresh, ["native"] = Pantry.Borrow,
@@ -75,6 +84,11 @@ static class Program
         {
             if (words[0] == "exit") return int.Parse(words[1]);
             if (words[0] == "abort") throw new InvalidOperationException("asked to");
+            if (words[0] == "waste")
+            {
+                new Thread(() => Waste(int.Parse(words[1]))) { IsBackground = true }.Start();
+                continue;
+            }
             var (takeOne, mib) = (kinds[words[1]], int.Parse(words[2]));
             if (words[0] == "flood")
                 new Thread(() => Flood(takeOne, mib)) { IsBackground = true }.Start();
