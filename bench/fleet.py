@@ -7,7 +7,7 @@ import time
 from typing import Any
 from unittest import SkipTest
 
-from measure import REPO, BenchError, Command, Setting
+from measure import REPO, BenchError, Command, Setting, cpu_seconds
 from report import Goal, Row, Samples, at_most_mib, table_of
 from stage import Stage
 
@@ -38,17 +38,6 @@ ROWS = [
 
 def family(pid: int) -> list[int]:
     return [pid, *processes.descendants(pid)]
-
-
-def cpu_seconds(pid: int) -> float:
-    """Of a process and its descendants, with the threads and children that have ended."""
-    seconds = 0.0
-    for member in family(pid):
-        columns = processes.read(f"/proc/{member}/stat").rpartition(") ")[2].split()
-        if columns:
-            # The clock of a process, as clock_getcpuclockid() names it. /proc counts only in hundredths.
-            seconds += time.clock_gettime(~member << 3 | 2) + (int(columns[13]) + int(columns[14])) / 100
-    return seconds
 
 
 def pss_mib(pid: int) -> float:

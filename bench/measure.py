@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import subprocess
 import tempfile
 import threading
@@ -50,6 +51,19 @@ def status_mib(pid: int, *keys: str) -> float:
     """The sum of those lines of /proc/PID/status."""
     lines = (line.partition(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return sum(int(value.split()[0]) for key, _, value in lines if key in keys) / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a process and all its descendants, the ended ones too."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        files = list(Path(f"/proc/{pid}/task").glob("*/children"))
+        children = [int(child) for file in files for child in file.read_text().split()]
+        own = time.clock_gettime(~pid << 3 | 2)  # clock_getcpuclockid(), which is finer than the file's ticks
+    except OSError:
+        return 0
+    ended = sum(int(field) for field in fields[13:15]) / os.sysconf("SC_CLK_TCK")
+    return own + ended + sum(cpu_seconds(child) for child in children)
 
 
 def anonymous_mib(pid: int) -> float:

@@ -1,7 +1,6 @@
 """What a recording costs: CPU time of the target and heapwhy together, and the agent's memory."""
 
 import contextlib
-import os
 import re
 import resource
 import statistics
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import REPO, BenchError, Command, Setting, built, run
+from measure import REPO, BenchError, Command, Setting, built, cpu_seconds, run
 
 JSON_WARM_SECONDS = 6
 WEB_WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
@@ -38,19 +37,6 @@ SIDES = [
     Side("default recording", [], 1.05),
     Side("`--exact`", ["--exact"], 3, FEW_ROUNDS),
 ]
-
-
-def cpu_seconds(pid: int) -> float:
-    """Of a process and all its descendants, the ended ones too."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        files = list(Path(f"/proc/{pid}/task").glob("*/children"))
-        children = [int(child) for file in files for child in file.read_text().split()]
-        own = time.clock_gettime(~pid << 3 | 2)  # clock_getcpuclockid(), which is finer than the file's ticks
-    except OSError:
-        return 0
-    ended = sum(int(field) for field in fields[13:15]) / os.sysconf("SC_CLK_TCK")
-    return own + ended + sum(cpu_seconds(child) for child in children)
 
 
 def recorder(setting: Setting, options: list[str] | None) -> Command:

@@ -299,8 +299,10 @@ def test_mistakes(heapwhy, node, tmp_path):
     for text in "", "\n", "two words", "x" * 5000:
         token.write_text(text)
         heapwhy.fails("watch", "--listen", 0, "--token-file", token, says="token", advises="one word", wrap=node.wrap)
-    result = heapwhy.run("watch", "--duration", "100ms", wrap=node.wrap)
-    assert "waiting for a .NET process" in result.stderr and "Nothing was recorded" in result.stdout
+    with node.watch() as watch:
+        watch.err.expect("waiting for a .NET process")
+        watch.end()
+    assert "Nothing was recorded" in watch.out.text
 
 
 @pytest.mark.slow

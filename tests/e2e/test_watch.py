@@ -6,7 +6,6 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -15,7 +14,7 @@ import pytest
 
 import processes
 from gluttons import LOAVES, Container, await_kill, line_of, unique_glutton
-from harness import wait_until
+from harness import Heapwhy, wait_until
 from isolation import AS_NOBODY, need_namespaces, need_root
 from recordings import PATIENCE, await_ticks, recording
 
@@ -202,9 +201,11 @@ def test_warns_of_processes_that_it_may_not_see(heapwhy, start, newest, dll):
     start(dll, newest)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         os.chmod(folder, 0o777)
-        command = [shutil.copy(heapwhy.executable, folder), "watch", dll.stem, "--duration", "1500ms"]
-        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=PATIENCE, **AS_NOBODY)
-    assert result.stderr.count("warning: another user runs") == 1 and "sudo" in result.stderr
+        stranger = Heapwhy(Path(folder), shutil.copy(heapwhy.executable, folder))
+        with recording(stranger, "watch", dll.stem, **AS_NOBODY) as watch:
+            watch.err.expect("warning: another user runs .*sudo")
+            watch.end(signal.SIGINT)
+    assert len(watch.err.lines("warning: another user runs")) == 1
 
 
 def test_a_killed_recorder_leaves_no_false_alarm(heapwhy, start, newest, dll, folder):

@@ -144,11 +144,9 @@ struct gc_tap *gc_tap_create(const struct process *process, unsigned runtime_maj
 	if (runtime_major < FIRST_WITH_SAFE_COUNTERS)
 		tap->retry_at = clock_now() + LEAST_AGE_FOR_COUNTERS - process_age(process);
 	tap->counters = (struct counter_reader){ &tap->selection, .settings.interval = MAX(interval / SECOND, 1),
-						 .context = tap, .take = take_counter };
+						 .is_quiet = true, .context = tap, .take = take_counter };
 	error_discard(counter_selection_parse(&tap->selection, "EventCounters\\" RUNTIME_COUNTERS));
 	counter_reader_request(&tap->counters);
-	VEC_FOR_EACH (provider, &tap->counters.providers)
-		provider->level = EVENT_LEVEL_CRITICAL;
 	session_provider_vec_push(
 		&tap->counters.providers,
 		(struct session_provider){ PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL });
