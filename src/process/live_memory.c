@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -44,12 +46,24 @@ static bool is_untouched(const struct live_memory *memory, uint64_t address, siz
 	return untouched;
 }
 
+/** Since the map was read, another file may have taken that place. */
+static bool is_still_mapped(const struct live_memory *memory, const struct mapping *mapping)
+{
+	char name[64], path[PATH_MAX];
+	snprintf(name, sizeof(name), "map_files/%jx-%jx", (uintmax_t)mapping->start, (uintmax_t)mapping->end);
+	ssize_t length = readlinkat(memory->process->folder, name, path, sizeof(path));
+	if (length < 0)
+		return errno != ENOENT;
+	return (size_t)length == strlen(mapping->path) && memcmp(path, mapping->path, (size_t)length) == 0;
+}
+
 static size_t read_run(struct live_memory *memory, uint64_t address, void *data, size_t size)
 {
 	const struct mapping *mapping = mappings_at(&memory->process->mappings, address);
 	if (mapping && *mapping->path == '/' && !mapping->deleted) {
 		size = MIN(size, mapping->end - address);
-		int file = is_untouched(memory, address, &size) ? file_of(memory, mapping) : -1;
+		bool is_in_file = is_untouched(memory, address, &size) && is_still_mapped(memory, mapping);
+		int file = is_in_file ? file_of(memory, mapping) : -1;
 		size_t got = file_read_at(file, data, size, mapping->offset + (address - mapping->start));
 		if (got)
 			return got;

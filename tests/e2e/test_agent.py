@@ -120,6 +120,15 @@ def test_stacks_have_every_frame_that_the_runtime_reports(heapwhy, runtime, tmp_
     assert total(whole, "allocated_count") >= 0.99 * 12000 * 20
 
 
+def test_sampled_stacks_are_whole_too(heapwhy, newest, tmp_path):
+    """Only such a walk reuses the frames of the one before."""
+    file = tmp_path / "json.heapwhy"
+    run(heapwhy, newest, file, ["json 40000"])
+    found = stacks(heapwhy, file, "--cost", "allocated", "--type", "Allocator.Line")["stacks"]
+    whole = [stack for stack in found if [name for name, _ in places(stack)[-2:]] == ["Allocator.Work.Json", "Main"]]
+    assert total(whole, "allocated_bytes") >= 0.9 * total(found, "allocated_bytes") > 0
+
+
 def test_a_stack_that_is_too_deep_keeps_its_innermost_frames(heapwhy, newest, tmp_path):
     file = tmp_path / "deep.heapwhy"
     run(heapwhy, newest, file, ["deep 400", "deep 2000", "collect"])

@@ -225,9 +225,10 @@ def test_exec(run_program):
     assert account.live("largest_at_end") == 0
 
 
-def test_library_that_is_unloaded_keeps_its_names(run_program, folder):
-    account = run_program("reload", folder / "libimages.so")
-    assert account.live(DECODE_FRAMES[0][0]) == 50 * 16 * MIB
+@pytest.mark.parametrize("options", [["--exact"], []], ids=["exact", "sampled"])
+def test_library_that_is_unloaded_keeps_its_names(run_program, folder, options):
+    account = run_program("reload", folder / "libimages.so", options=options)
+    assert account.live(DECODE_FRAMES[0][0]) == pytest.approx(50 * 16 * MIB, rel=0 if options else 0.001)
 
 
 def test_libraries_as_they_load_and_a_separate_debug_file(heapwhy, folder, file, tmp_path):

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "capture/recorder/mapping_tracker.h"
 #include "capture/recorder/range_map.h"
 #include "synthetic.h"
@@ -442,6 +443,58 @@ static void rows_add_up_to_rss_and_outlast_the_process(void **state)
 	assert_int_equal(watch.tick.changes.count, 0);
 }
 
+static void readings_thin_out_with_age_but_follow_a_leap(void **state)
+{
+	(void)state;
+	const int64_t cost = 10 * MILLISECOND, hour = 3600 * SECOND;
+	assert_int_equal(mapping_rest(cost, SECOND, GIB, GIB + MIB), 2 * SECOND);
+	assert_int_equal(mapping_rest(cost, 60 * SECOND, GIB, GIB + MIB), 5 * SECOND);
+	assert_int_equal(mapping_rest(cost, hour, GIB, GIB + MIB), 20 * SECOND);
+	assert_int_equal(mapping_rest(cost, SECOND, GIB, GIB), 20 * SECOND);
+	assert_int_equal(mapping_rest(cost, hour, GIB, GIB + 40 * MIB), 2 * SECOND);
+	assert_int_equal(mapping_rest(cost, hour, GIB, GIB - 40 * MIB), 2 * SECOND);
+}
+
+static void a_hurried_reading_does_not_wait(void **state)
+{
+	(void)state;
+	read_and_report();
+	char *memory = map(NULL, 4, READ_WRITE, ANONYMOUS, -1, "late");
+	write_pages(memory, 4);
+	mapping_tracker_hurry(watch.tracker);
+	mapping_tracker_read(watch.tracker, false);
+	report();
+	assert_pages(site("late"), PRIVATE_DIRTY, 4);
+	munmap(memory, 4 * PAGE);
+}
+
+static void growth_just_before_a_kill_is_counted_or_told(void **state)
+{
+	(void)state;
+	uint64_t pages = 64 * MIB / PAGE;
+	char *memory = map(NULL, pages, READ_WRITE, ANONYMOUS, -1, NULL);
+	pid_t child = fork();
+	if (!child) {
+		raise(SIGSTOP);
+		write_pages(memory, pages);
+		raise(SIGSTOP);
+		_exit(0);
+	}
+	munmap(memory, pages * PAGE);
+	waitpid(child, NULL, WUNTRACED);
+	watch_process(child);
+	read_and_report();
+	int64_t before = resident_in_all_rows();
+	kill(child, SIGCONT);
+	waitpid(child, NULL, WUNTRACED);
+	mapping_tracker_read(watch.tracker, false); // too soon, unless the machine is slow
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	read_and_report();
+	bool is_counted = resident_in_all_rows() - before > (int64_t)(32 * MIB);
+	assert_int_equal(watch.activity->stacks->warnings.count, !is_counted);
+}
+
 #define WATCHING_SELF(test) cmocka_unit_test_setup_teardown(test, watch_self, stop_watching)
 
 int main(void)
@@ -459,6 +512,9 @@ int main(void)
 		WATCHING_SELF(a_call_that_comes_after_the_reading_gets_its_memory),
 		WATCHING_SELF(libraries_are_marked),
 		cmocka_unit_test_teardown(rows_add_up_to_rss_and_outlast_the_process, stop_watching),
+		cmocka_unit_test(readings_thin_out_with_age_but_follow_a_leap),
+		WATCHING_SELF(a_hurried_reading_does_not_wait),
+		cmocka_unit_test_teardown(growth_just_before_a_kill_is_counted_or_told, stop_watching),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,10 +4,12 @@
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/file.h"
 #include "process/cgroup.h"
 #include "process/file_root.h"
+#include "process/live_memory.h"
 #include "process/oom_witness.h"
 #include "synthetic.h"
 
@@ -261,6 +263,33 @@ static void maps_keep_awkward_paths(void **state)
 	assert_null(mappings_at(&mappings, 0x4000));
 }
 
+static void *map_untouched(const char *name, void *place)
+{
+	AUTO(drop_fd) int fd = open(name, O_RDONLY | O_CLOEXEC);
+	void *memory = mmap(place, 1, PROT_READ, MAP_PRIVATE | (place ? MAP_FIXED : 0), fd, 0);
+	assert_ptr_not_equal(memory, MAP_FAILED);
+	return memory;
+}
+
+static void an_old_map_gives_no_bytes_of_a_file_that_has_gone(void **state)
+{
+	(void)state;
+	put("first", "1");
+	put("second", "2");
+	void *place = map_untouched("first", NULL);
+	AUTO(drop_process) struct process *process = NULL;
+	assert_ok(process_open(getpid(), &process));
+	AUTO(live_memory_deinit) struct live_memory live = LIVE_MEMORY_NONE;
+	assert_ok(live_memory_init(&live, process));
+	char before = 0, after = 0;
+	live.memory.read(&live.memory, (uintptr_t)place, &before, 1);
+	map_untouched("second", place);
+	live.memory.read(&live.memory, (uintptr_t)place, &after, 1);
+	munmap(place, 1);
+	assert_int_equal(before, '1');
+	assert_int_equal(after, '2');
+}
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_new_folder, remove_folder)
 
 int main(void)
@@ -277,6 +306,7 @@ int main(void)
 		cmocka_unit_test(evidence_of_a_kill_is_weighed),
 		IN_FOLDER(links_stay_inside_the_root),
 		cmocka_unit_test(maps_keep_awkward_paths),
+		IN_FOLDER(an_old_map_gives_no_bytes_of_a_file_that_has_gone),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

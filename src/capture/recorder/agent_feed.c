@@ -350,6 +350,12 @@ static void report_mappings(struct agent_feed *feed, struct tick *tick, bool is_
 	mapping_tracker_report(feed->tracker, tick);
 }
 
+void agent_feed_hurry(struct agent_feed *feed)
+{
+	if (feed->tracker)
+		mapping_tracker_hurry(feed->tracker);
+}
+
 static void add_reading(struct agent_feed *feed, struct tick *tick, const char *name, uint64_t value)
 {
 	reading_vec_push(&tick->readings,

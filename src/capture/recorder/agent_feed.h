@@ -31,6 +31,9 @@ void agent_feed_stop(struct agent_feed *feed, int64_t limit);
 /** The process has replaced itself, so no answer will come. */
 void agent_feed_give_up(struct agent_feed *feed);
 
+/** The next report then has a new reading of the resident pages. */
+void agent_feed_hurry(struct agent_feed *feed);
+
 /** Adds the changes since the last call to @tick, whose time is set. */
 void agent_feed_report(struct agent_feed *feed, struct tick *tick, bool is_last);
 

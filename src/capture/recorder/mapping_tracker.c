@@ -4,13 +4,15 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/short_text.h"
 #include "capture/recorder/mapping_ledger.h"
 #include "capture/recorder/range_map.h"
 
 #define LEAST_REST_PER_WORK 200 // so that readings take 0.5% of a processor at most
 #define MOST_REST_PER_WORK 2000
 #define STEADY_MARGIN (64 * KIB)
-#define LEAP_FRACTION 4       // of the resident size
+#define LEAP_FRACTION 32 // of the resident size
+#define LEAST_LEAP (4 * MIB)
 #define READINGS_PER_TREND 12 // over the whole recording
 #define ADDRESS_LIMIT ((uint64_t)1 << 57)
 #define NO_BLOCK UINT32_MAX
@@ -45,7 +47,7 @@ struct mapping_tracker {
 	struct mark_vec marks;
 	bool has_read;
 	int64_t began, read_at, reading_cost;
-	uint64_t resident; // at that time
+	uint64_t resident, most_resident; // at that time, and since
 };
 
 struct mapping_tracker *mapping_tracker_create(const struct process *process, struct activity *activity)
@@ -303,13 +305,14 @@ static bool read_mappings(struct mapping_tracker *tracker)
 	return list->count > 0;
 }
 
-static void take_reading(struct mapping_tracker *tracker, bool the_last)
+/** False if the process is gone. */
+static bool take_reading(struct mapping_tracker *tracker, bool the_last)
 {
 	AUTO(drop_pagemap) struct pagemap *pagemap = NULL;
 	AUTO(drop_error) struct error *error = pagemap_open(tracker->process, &pagemap);
 	// The map of a process that ends while it is read breaks off without an error.
 	if (!read_mappings(tracker) || (pagemap ? pagemap_is_gone(pagemap) : process_has_exited(tracker->process)))
-		return;
+		return false;
 	reconcile(tracker);
 	if (the_last)
 		reconcile(tracker); // no call will claim what was just noticed
@@ -317,40 +320,62 @@ static void take_reading(struct mapping_tracker *tracker, bool the_last)
 	tracker->has_read = true;
 	if (error) {
 		activity_warn(tracker->activity, "The resident pages of mappings are not known: %s.", error->message);
-		return;
+		return true;
 	}
 
 	mapping_ledger_clear_readings(&tracker->ledger);
 	VEC_FOR_EACH (mapping, &tracker->mappings.list)
 		count_pages(tracker, pagemap, mapping);
 	double share_of_real = pagemap_share_of_real(pagemap);
-	if (!pagemap_is_gone(pagemap))
-		mapping_ledger_accept_readings(&tracker->ledger, share_of_real);
+	if (pagemap_is_gone(pagemap))
+		return false;
+	mapping_ledger_accept_readings(&tracker->ledger, share_of_real);
+	return true;
 }
 
-/** The longer a recording, the fewer readings its trends need; but a leap is looked at as soon as can be afforded. */
-static int64_t rest_before_reading(const struct mapping_tracker *tracker, uint64_t resident)
+static bool is_leap(uint64_t change, uint64_t resident)
 {
-	uint64_t change = MAX(resident, tracker->resident) - MIN(resident, tracker->resident);
-	int64_t least = tracker->reading_cost * LEAST_REST_PER_WORK, most = tracker->reading_cost * MOST_REST_PER_WORK;
+	return change > MAX(resident / LEAP_FRACTION, LEAST_LEAP);
+}
+
+int64_t mapping_rest(int64_t cost, int64_t age, uint64_t resident_then, uint64_t resident_now)
+{
+	uint64_t change = MAX(resident_now, resident_then) - MIN(resident_now, resident_then);
+	int64_t least = cost * LEAST_REST_PER_WORK, most = cost * MOST_REST_PER_WORK;
 	if (change < STEADY_MARGIN)
 		return most;
-	if (change > tracker->resident / LEAP_FRACTION)
-		return least;
-	return MIN(MAX((tracker->read_at - tracker->began) / READINGS_PER_TREND, least), most);
+	return is_leap(change, resident_then) ? least : MIN(MAX(age / READINGS_PER_TREND, least), most);
+}
+
+static void warn_of_unread_growth(const struct mapping_tracker *tracker)
+{
+	uint64_t growth = tracker->most_resident - tracker->resident;
+	if (tracker->has_read && is_leap(growth, tracker->resident))
+		activity_warn(tracker->activity,
+			      "The process grew by %s after its pages were last read, and then ended: the resident "
+			      "bytes of mappings lack that.",
+			      text_bytes(growth).text);
 }
 
 void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last)
 {
-	int64_t now = clock_now();
+	int64_t now = clock_now(), age = tracker->read_at - tracker->began;
 	uint64_t resident = process_resident_bytes(tracker->process);
-	if (!the_last && now - tracker->read_at < rest_before_reading(tracker, resident))
+	tracker->most_resident = MAX(tracker->most_resident, resident);
+	if (!the_last && now - tracker->read_at < mapping_rest(tracker->reading_cost, age, tracker->resident, resident))
 		return;
 	int64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	take_reading(tracker, the_last);
+	if (take_reading(tracker, the_last))
+		tracker->resident = tracker->most_resident = resident;
+	else if (the_last)
+		warn_of_unread_growth(tracker);
 	tracker->reading_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
 	tracker->read_at = now;
-	tracker->resident = resident;
+}
+
+void mapping_tracker_hurry(struct mapping_tracker *tracker)
+{
+	tracker->reading_cost = 0;
 }
 
 void mapping_tracker_report(struct mapping_tracker *tracker, struct tick *tick)

@@ -47,5 +47,14 @@ void mapping_tracker_add(struct mapping_tracker *tracker, const struct mapping_c
  */
 void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last);
 
+/** Makes the next call of that read, whatever it costs. */
+void mapping_tracker_hurry(struct mapping_tracker *tracker);
+
+/**
+ * The time from a reading that took @cost, at the recording's @age, to the next. The longer a recording, the fewer
+ * readings its trends need; but a leap of the resident size is looked at as soon as can be afforded.
+ */
+int64_t mapping_rest(int64_t cost, int64_t age, uint64_t resident_then, uint64_t resident_now);
+
 /** Adds the changes since the last call to @tick, whose time is set, and marks for libraries that came and went. */
 void mapping_tracker_report(struct mapping_tracker *tracker, struct tick *tick);

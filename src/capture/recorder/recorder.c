@@ -385,6 +385,8 @@ struct error *recorder_snapshot(struct recorder *recorder, struct block_sink *si
 	// So that the stacks have a reading of the same moment.
 	if (recorded)
 		recorder->recorded->next_tick = 0;
+	if (link)
+		agent_feed_hurry(recorded->feed);
 	pthread_mutex_unlock(&recorder->lock);
 	if (!recorded)
 		return error_not_found("the process has ended");

@@ -191,7 +191,7 @@ static struct error *ask_runtime(struct site_names *names, bool was_unloaded, co
 				 struct frame *frames, const char **other_lines, const struct u64_vec *tables,
 				 const char **types)
 {
-	// Reading them takes milliseconds. One that is missed only makes us read a file's page from the process.
+	// Reading them takes milliseconds. An old map only makes us read more pages from the process.
 	if (!names->code_names || was_unloaded || clock_now() - names->mappings_read_at > MAPPINGS_LIFE)
 		refresh_mappings(names);
 	if (!runtime_is_loaded(&names->process->mappings))
