@@ -401,10 +401,12 @@ static uint32_t usual_type_of(const struct refs_question *question, const struct
 
 static struct error *listing_init(struct listing *listing, const struct snapshot *snapshot, struct order order)
 {
-	uint32_t type = order.baseline ? TYPE_NONE : usual_type_of(order.question, snapshot);
-	if (type == TYPE_NONE)
+	uint32_t type = usual_type_of(order.question, snapshot);
+	uint64_t baseline = order.baseline ? memo_number(order.baseline->memo) : 0;
+	if (type == TYPE_NONE || (order.baseline && !baseline))
 		return build_listing(listing, snapshot, &order);
-	return derived_init(listing, &derivation, snapshot, (uint64_t)type << 1 | order.question->incoming, &order);
+	uint64_t key = baseline << 33 | (uint64_t)type << 1 | order.question->incoming;
+	return derived_init(listing, &derivation, snapshot, key, &order);
 }
 
 static void listing_deinit(struct listing *listing)
@@ -412,7 +414,8 @@ static void listing_deinit(struct listing *listing)
 	derived_deinit(listing, &derivation);
 }
 
-struct error *refs_prepare(const struct snapshot *snapshot, const char *type, bool incoming)
+struct error *refs_prepare(const struct snapshot *snapshot, const struct snapshot *baseline, const char *type,
+			   bool incoming)
 {
 	struct refs_question question = {
 		.incoming = incoming,
@@ -421,7 +424,7 @@ struct error *refs_prepare(const struct snapshot *snapshot, const char *type, bo
 		.subset.within = { &(struct within){ GROUP_BY_TYPE, type }, .count = 1 },
 	};
 	AUTO(listing_deinit) struct listing listing = { 0 };
-	return listing_init(&listing, snapshot, (struct order){ &question, NULL });
+	return listing_init(&listing, snapshot, (struct order){ &question, baseline });
 }
 
 static void explain(struct answer *answer, const struct listing *listing, const struct refs_question *question,

@@ -23,5 +23,6 @@ struct refs_question {
 MUST_USE struct error *query_refs(const struct subject *subject, const struct subject *baseline,
 				  const struct refs_question *question, struct answer *answer);
 
-/** Puts the usual tree of the type with the name @type into the memo of @snapshot. */
-MUST_USE struct error *refs_prepare(const struct snapshot *snapshot, const char *type, bool incoming);
+/** Puts the usual tree of the type with the name @type into the memo of @snapshot. @baseline may be NULL. */
+MUST_USE struct error *refs_prepare(const struct snapshot *snapshot, const struct snapshot *baseline, const char *type,
+				    bool incoming);

@@ -248,16 +248,24 @@ static void a_type_is_costly_for_its_references_or_for_what_it_retains(void **st
 }
 
 /** As CSV, to free(). */
-static char *tree_of(const struct snapshot *snapshot, const struct refs_question *question)
+static char *changes_of(const struct snapshot *snapshot, const struct snapshot *baseline,
+			const struct refs_question *question)
 {
+	const struct subject now = { .snapshot = snapshot, .source = "file" },
+			     before = { .snapshot = baseline, .source = "older" };
 	AUTO(answer_deinit) struct answer answer = { 0 };
-	assert_ok(query_refs(&(struct subject){ .snapshot = snapshot, .source = "file" }, NULL, question, &answer));
+	assert_ok(query_refs(&now, baseline ? &before : NULL, question, &answer));
 	AUTO(drop_fd) int fd = memfd_create("answer", 0);
 	assert_ok(render_answer(&answer, &(struct render_target){ fd, "answer", ANSWER_CSV, false }));
 	size_t size = (size_t)lseek(fd, 0, SEEK_END);
 	char *text = xcalloc(size + 1, 1);
 	assert_int_equal(file_read_at(fd, text, size, 0), size);
 	return text;
+}
+
+static char *tree_of(const struct snapshot *snapshot, const struct refs_question *question)
+{
+	return changes_of(snapshot, NULL, question);
 }
 
 static unsigned builds, steps_built;
@@ -275,7 +283,7 @@ static void a_prepared_tree_answers_its_own_question_only(void **state)
 	kept->memo = memo_create(count_build);
 	static const char *const names[] = { "Catalog", "Item", "Maker", "Absent" };
 	for (size_t i = 0; i < 2 * ARRAY_LENGTH(names); i++)
-		assert_ok(refs_prepare(kept, names[i / 2], i % 2));
+		assert_ok(refs_prepare(kept, NULL, names[i / 2], i % 2));
 	builds = 0;
 	for (size_t i = 0; i < 2 * ARRAY_LENGTH(names); i++) {
 		struct within within = { GROUP_BY_TYPE, names[i / 2] };
@@ -292,6 +300,27 @@ static void a_prepared_tree_answers_its_own_question_only(void **state)
 		}
 	}
 	assert_int_equal(builds, 0);
+}
+
+static void a_prepared_tree_of_growth_is_for_its_own_baseline(void **state)
+{
+	struct snapshot *other = *state;
+	AUTO(drop_snapshot) struct snapshot *plain = shop(), *kept = shop(), *same = shop();
+	struct refs_question usual = { .type = "*", .depth = REFS_USUAL_DEPTH(false), .top = REFS_USUAL_TOP };
+	usual.subset.within = (struct within_vec){ &(struct within){ GROUP_BY_TYPE, "Catalog" }, .count = 1 };
+	kept->memo = memo_create(count_build);
+	same->memo = memo_create(count_build);
+	other->memo = memo_create(count_build);
+	assert_ok(refs_prepare(kept, same, "Catalog", false));
+	const struct snapshot *baselines[] = { same, other, NULL };
+	for (size_t i = 0; i < ARRAY_LENGTH(baselines); i++) {
+		AUTO(drop_memory) char *expected = changes_of(plain, baselines[i], &usual);
+		builds = 0;
+		AUTO(drop_memory) char *got = changes_of(kept, baselines[i], &usual);
+		assert_string_equal(got, expected);
+		assert_int_equal(builds > 0, baselines[i] != same);
+	}
+	memo_destroy(TAKE(other->memo));
 }
 
 static void kept_steps_change_no_tree(void **state)
@@ -335,6 +364,7 @@ int main(void)
 		cmocka_unit_test(links_count_the_fields_of_live_objects),
 		cmocka_unit_test(a_type_is_costly_for_its_references_or_for_what_it_retains),
 		cmocka_unit_test(a_prepared_tree_answers_its_own_question_only),
+		cmocka_unit_test(a_prepared_tree_of_growth_is_for_its_own_baseline),
 		cmocka_unit_test(kept_steps_change_no_tree),
 		cmocka_unit_test(a_field_that_only_the_last_object_has_is_named),
 	};

@@ -25,8 +25,8 @@ struct entry {
 	uint64_t compared_with; // the number of the memo of the baseline that was last prepared for
 	bool knows_costly_types;
 	struct text_vec costly_types;
-	size_t prepared_trees; // two for each of those
-	struct entry *next;    // was borrowed less recently
+	size_t prepared_trees, compared_trees; // two for each of those: alone, and against that baseline
+	struct entry *next;                    // was borrowed less recently
 };
 
 struct shelf {
@@ -59,6 +59,7 @@ static void prepare(struct shelf *shelf, struct entry *entry, struct entry *base
 	if (baseline) {
 		baseline->borrowers++;
 		entry->compared_with = memo_number(baseline->snapshot->memo);
+		entry->compared_trees = 0;
 	}
 	pthread_mutex_unlock(&shelf->lock);
 	if (has_room_to_prepare(entry))
@@ -70,20 +71,34 @@ static void prepare(struct shelf *shelf, struct entry *entry, struct entry *base
 		baseline->borrowers--;
 }
 
-/** As prepare(), for the next reference tree. The first time, it chooses the types instead. */
-static void prepare_tree(struct shelf *shelf, struct entry *entry)
+static struct error *prepare_tree_of(struct entry *entry, const struct entry *baseline, size_t tree)
 {
-	bool is_first = !entry->knows_costly_types;
-	size_t tree = is_first ? 0 : entry->prepared_trees++;
-	entry->knows_costly_types = true;
+	if (!entry->knows_costly_types)
+		return find_costly_types(entry->snapshot, LEAST_COST, MOST_COSTLY_TYPES, &entry->costly_types);
+	return refs_prepare(entry->snapshot, baseline ? baseline->snapshot : NULL, entry->costly_types.items[tree / 2],
+			    tree % 2);
+}
+
+/** As prepare(), for the next reference tree, or false if none is left. The first time, it chooses the types instead.
+ */
+static bool prepare_tree(struct shelf *shelf, struct entry *entry, struct entry *baseline)
+{
+	size_t *count = baseline ? &entry->compared_trees : &entry->prepared_trees;
+	if (entry->knows_costly_types && *count == 2 * entry->costly_types.count)
+		return false;
 	entry->borrowers++;
+	if (baseline)
+		baseline->borrowers++;
 	pthread_mutex_unlock(&shelf->lock);
 	if (has_room_to_prepare(entry))
-		error_discard(is_first ? find_costly_types(entry->snapshot, LEAST_COST, MOST_COSTLY_TYPES,
-							   &entry->costly_types)
-				       : refs_prepare(entry->snapshot, entry->costly_types.items[tree / 2], tree % 2));
+		error_discard(prepare_tree_of(entry, baseline, *count));
 	pthread_mutex_lock(&shelf->lock);
+	*count += entry->knows_costly_types;
+	entry->knows_costly_types = true;
 	entry->borrowers--;
+	if (baseline)
+		baseline->borrowers--;
+	return true;
 }
 
 /** False if there is nothing to do. */
@@ -100,19 +115,13 @@ static bool prepare_next(struct shelf *shelf)
 			return true;
 		}
 	}
-	if (count == 2) {
-		bool first_is_later = recent[0]->snapshot->taken_at >= recent[1]->snapshot->taken_at;
-		struct entry *later = recent[!first_is_later], *earlier = recent[first_is_later];
-		if (later->compared_with != memo_number(earlier->snapshot->memo)) {
-			prepare(shelf, later, earlier);
-			return true;
-		}
-	}
-	// Only of the last one: no tree serves a comparison.
-	struct entry *last = recent[0];
-	if (!last || (last->knows_costly_types && last->prepared_trees == 2 * last->costly_types.count))
-		return false;
-	prepare_tree(shelf, last);
+	if (count < 2)
+		return count && prepare_tree(shelf, recent[0], NULL);
+	bool first_is_later = recent[0]->snapshot->taken_at >= recent[1]->snapshot->taken_at;
+	struct entry *later = recent[!first_is_later], *earlier = recent[first_is_later];
+	if (later->compared_with == memo_number(earlier->snapshot->memo))
+		return prepare_tree(shelf, recent[0], NULL) || prepare_tree(shelf, later, earlier);
+	prepare(shelf, later, earlier);
 	return true;
 }
 
