@@ -189,7 +189,7 @@ static void tend_ledgers(struct watch *watch)
 			target->ledger = sheet;
 	}
 	VEC_FOR_EACH (target, &watch->targets) {
-		if (meters->ledger.sheet || !target->unread_path)
+		if (meters->ledger.sheet || !target->meter || !target->unread_path)
 			continue;
 		AUTO(drop_memory) char *path = TAKE(target->unread_path);
 		meters->ledger_of = target->meter->process->pid;
