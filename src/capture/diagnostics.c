@@ -115,8 +115,7 @@ static int locate_cut_off(const struct process *process, const char *folder, con
 	return place >= 0 && ipc_socket_is_of(place, process->pid) ? take_fd(&place) : -1;
 }
 
-/** The variable that has turned the socket off, to free(); or NULL. */
-static char *disabling_variable(const struct process *process)
+char *diagnostics_disabling_variable(const struct process *process)
 {
 	static const char *const names[] = { "DOTNET_EnableDiagnostics", "DOTNET_EnableDiagnostics_IPC",
 					     "COMPlus_EnableDiagnostics", "COMPlus_EnableDiagnostics_IPC" };
@@ -140,7 +139,7 @@ static struct error *no_socket(const struct process *process, const char *folder
 	if (process_has_exited(process))
 		return process_error(process, 0, "opening");
 	struct error *error = error_not_found("process %d has no diagnostics socket in its %s", process->pid, folder);
-	AUTO(drop_memory) char *variable = disabling_variable(process);
+	AUTO(drop_memory) char *variable = diagnostics_disabling_variable(process);
 	if (variable)
 		return error_hint(error, "It runs with %s=0: restart it without that. " WITHOUT_SOCKET, variable);
 	if (was_bound(process, name))

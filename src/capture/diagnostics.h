@@ -9,3 +9,6 @@ MUST_USE struct error *diagnostics_open(const struct process *process, struct ip
 
 /** The value that @name had in the environment when the process started, to free(); or NULL. */
 char *diagnostics_target_variable(const struct process *process, const char *name);
+
+/** The variable that has turned the socket off, to free(); or NULL. */
+char *diagnostics_disabling_variable(const struct process *process);

@@ -23,6 +23,7 @@
 	X(view_command) \
 	/* capture */ \
 	X(ps_command) \
+	X(doctor_command) \
 	X(snapshot_command) \
 	X(run_command) \
 	X(attach_command) \

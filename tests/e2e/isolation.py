@@ -1,21 +1,27 @@
 """The parts of a container, made without an engine: a root of its own, namespaces, another user, a memory limit."""
 
 import contextlib
+import ctypes
+import errno
 import functools
 import os
+import platform
 import re
 import secrets
 import shutil
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
 from unittest import SkipTest
 
 import processes
-from harness import HEAPWHY, Runtime, fetch, target_dll, wait_until
+from harness import HEAPWHY, LIBC, Runtime, fetch, target_dll, wait_until
 
 NOBODY = 65534
 AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+PR_SET_SECCOMP = 22
+PR_SET_NO_NEW_PRIVS = 38
 
 
 def need_root(why):
@@ -31,6 +37,19 @@ def namespace_refusal():
 def need_namespaces():
     if namespace_refusal():
         raise SkipTest(f"cannot make namespaces: {namespace_refusal().strip()}")
+
+
+def forbid_ptrace():
+    """As a container's seccomp profile can. The filter is: load the call's number; if ptrace, fail; else allow."""
+    ptrace = {"x86_64": 101, "aarch64": 117}[platform.machine()]
+    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, ptrace), (0x06, 0, 0, 0x50000 | errno.EPERM), (0x06, 0, 0, 0x7FFF0000)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    assert LIBC.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == LIBC.prctl(PR_SET_SECCOMP, 2, program, 0, 0) == 0
+
+
+# LeakSanitizer needs ptrace itself.
+NO_PTRACE = {"preexec_fn": forbid_ptrace, "env": {"LSAN_OPTIONS": "detect_leaks=0"}}
 
 
 def link_or_copy(source, destination):
@@ -80,12 +99,12 @@ class Image:
     def add_heapwhy(self):
         return Path(shutil.copy(HEAPWHY, self.root / "heapwhy"))
 
-    def start(self, launcher, *args):
+    def start(self, launcher, *args, tmp=("--tmpfs", "/tmp"), wrap=()):
         """Runs the app as process 1 of its own pid and mount namespaces. The target's pid is the one outside."""
         need_namespaces()
         sandbox = ["bwrap", "--unshare-pid", "--as-pid-1", "--die-with-parent", "--ro-bind", self.root, "/"]
-        sandbox += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", self.out, "/out", "--chdir", "/"]
-        command = [*sandbox, "/dotnet/dotnet", f"/app/{self.name}.dll", *args]
+        sandbox += ["--proc", "/proc", "--dev", "/dev", *tmp, "--bind", self.out, "/out", "--chdir", "/"]
+        command = [*wrap, *sandbox, "/dotnet/dotnet", f"/app/{self.name}.dll", *args]
         target = launcher.command(command, env={"TMPDIR": "/tmp"}, runtime=self.runtime)
         assert target.ready[0] == "1"
         [target.pid] = processes.descendants(target.pid)

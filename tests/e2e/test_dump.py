@@ -1,13 +1,9 @@
 """`dump collect` and `analyze`, and snapshots through a core that the runtime writes."""
 
-import ctypes
-import errno
 import json
-import platform
 import re
 import shlex
 import signal
-import struct
 import subprocess
 from pathlib import Path
 
@@ -15,11 +11,10 @@ import pytest
 
 import isolation
 import processes
-from harness import LIBC, Runtime, assert_clear_failure, fetch, make_core, wait_until
+from harness import Runtime, assert_clear_failure, fetch, make_core, wait_until
+from isolation import NO_PTRACE
 
 NODES = 1000
-PR_SET_SECCOMP = 22
-PR_SET_NO_NEW_PRIVS = 38
 
 
 @pytest.fixture(scope="module")
@@ -143,19 +138,6 @@ def test_analyze_names_questions_that_work(heapwhy, target, tmp_path):
         words = [{"T": "Node", "ADDRESS": address}.get(word, word) for word in shlex.split(line)[1:]]
         if "TimerQueueTimer" not in words:  # the target has no timer
             heapwhy.run(*words)
-
-
-def forbid_ptrace():
-    """As a container's seccomp profile can. The filter is: load the call's number; if ptrace, fail; else allow."""
-    ptrace = {"x86_64": 101, "aarch64": 117}[platform.machine()]
-    steps = [(0x20, 0, 0, 0), (0x15, 0, 1, ptrace), (0x06, 0, 0, 0x50000 | errno.EPERM), (0x06, 0, 0, 0x7FFF0000)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    assert LIBC.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == LIBC.prctl(PR_SET_SECCOMP, 2, program, 0, 0) == 0
-
-
-# LeakSanitizer needs ptrace itself.
-NO_PTRACE = {"preexec_fn": forbid_ptrace, "env": {"LSAN_OPTIONS": "detect_leaks=0"}}
 
 
 def test_auto_falls_back_when_ptrace_is_denied(heapwhy, target, tmp_path):

@@ -86,14 +86,20 @@ struct error *agent_file_offer(int *fd, char **path)
 }
 
 /** Only where the target's /proc shows us under the same number, or it would load some other process's file. */
+static bool sees_descriptor(const struct process *process, int fd, const char *path)
+{
+	struct stat ours, theirs;
+	return !process->in_pid_namespace && fstat(fd, &ours) == 0 &&
+	       fstatat(process->root, path + 1, &theirs, 0) == 0 && ours.st_ino == theirs.st_ino &&
+	       ours.st_dev == theirs.st_dev;
+}
+
 static struct error *load_from_descriptor(const struct process *process, struct ipc *ipc)
 {
 	AUTO(drop_fd) int fd = -1;
 	AUTO(drop_memory) char *path = NULL;
 	TRY(share(&fd, &path));
-	struct stat ours, theirs;
-	if (process->in_pid_namespace || fstat(fd, &ours) < 0 || fstatat(process->root, path + 1, &theirs, 0) < 0 ||
-	    ours.st_ino != theirs.st_ino || ours.st_dev != theirs.st_dev)
+	if (!sees_descriptor(process, fd, path))
 		return error_not_found("it has no folder that is both writable and executable");
 	return ipc_attach_profiler(ipc, AGENT_CLSID_BYTES, path);
 }
@@ -116,15 +122,42 @@ static void load_from_folder(const struct process *process, struct ipc *ipc, con
 	unlinkat(place, name, 0);
 }
 
+/** Where a copy may go, in the order to try. */
+static void list_folders(const struct process *process, struct string_pool *folders)
+{
+	static const char *const usual[] = { "/tmp", "/var/tmp", "/dev/shm", "/run" };
+	AUTO(drop_memory) char *setting = diagnostics_target_variable(process, "TMPDIR");
+	if (setting && *setting == '/')
+		string_pool_add(folders, setting);
+	for (size_t i = 0; i < ARRAY_LENGTH(usual); i++)
+		string_pool_add(folders, usual[i]);
+}
+
 struct error *agent_file_load(const struct process *process)
 {
 	AUTO(drop_ipc) struct ipc *ipc = NULL;
 	TRY(diagnostics_open(process, &ipc));
-	AUTO(drop_memory) char *setting = diagnostics_target_variable(process, "TMPDIR");
-	const char *folders[] = { setting && *setting == '/' ? setting : NULL, "/tmp", "/var/tmp", "/dev/shm", "/run" };
+	AUTO(string_pool_deinit) struct string_pool folders = { 0 };
+	list_folders(process, &folders);
 	struct error *error = load_from_descriptor(process, ipc);
-	for (size_t i = 0; i < ARRAY_LENGTH(folders) && error && error->kind != ERROR_TIMEOUT; i++)
-		if (folders[i])
-			load_from_folder(process, ipc, folders[i], &error);
+	VEC_FOR_EACH (folder, &folders.strings)
+		if (error && error->kind != ERROR_TIMEOUT)
+			load_from_folder(process, ipc, *folder, &error);
 	return error;
+}
+
+bool agent_file_has_place(const struct process *process)
+{
+	AUTO(drop_fd) int fd = -1;
+	AUTO(drop_memory) char *path = NULL;
+	if (!error_discard(share(&fd, &path)) && sees_descriptor(process, fd, path))
+		return true;
+	AUTO(string_pool_deinit) struct string_pool folders = { 0 };
+	list_folders(process, &folders);
+	VEC_FOR_EACH (folder, &folders.strings) {
+		AUTO(drop_fd) int place = file_root_locate(process->root, *folder);
+		if (can_hold_code(place) && faccessat(place, ".", W_OK, 0) == 0)
+			return true;
+	}
+	return false;
 }

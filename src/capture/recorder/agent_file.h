@@ -12,3 +12,6 @@ MUST_USE struct error *agent_file_store(const char *folder, char **path);
 
 /** Has the runtime of @process load it, and leaves no file behind. */
 MUST_USE struct error *agent_file_load(const struct process *process);
+
+/** Whether that has anywhere to put it. Nothing is written or loaded. */
+bool agent_file_has_place(const struct process *process);

@@ -1,0 +1,42 @@
+#include "process/ptrace_rights.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/ptrace.h>
+
+#include "base/file.h"
+
+static bool has_capability(void)
+{
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	error_discard(file_read_all("/proc/self/status", &status));
+	return strtoull(keyed_text(buffer_text(&status), "CapEff:") ?: "", NULL, 16) >> CAP_SYS_PTRACE & 1;
+}
+
+/** The kernel answers this request with ESRCH, since no process traces itself. */
+static bool is_filtered(void)
+{
+	return ptrace(PTRACE_INTERRUPT, getpid(), NULL, NULL) < 0 && errno != ESRCH;
+}
+
+enum ptrace_obstacle ptrace_obstacle_of_denial(void)
+{
+	AUTO(buffer_deinit) struct buffer scope = { 0 };
+	if (!error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &scope)) && *buffer_text(&scope) == '3')
+		return PTRACE_SWITCHED_OFF;
+	return has_capability() ? PTRACE_CONFINED : PTRACE_NEEDS_CAPABILITY;
+}
+
+enum ptrace_obstacle ptrace_obstacle_to(const struct process *process)
+{
+	// Opening this file takes the same rights as attaching.
+	AUTO(drop_fd) int memory = openat(process->folder, "mem", O_RDONLY | O_CLOEXEC);
+	if (memory < 0)
+		return ptrace_obstacle_of_denial();
+	if (is_filtered())
+		return PTRACE_FILTERED;
+	AUTO(buffer_deinit) struct buffer status = { 0 };
+	error_discard(process_read_file(process, "status", &status));
+	return keyed_number(buffer_text(&status), "TracerPid:") ? PTRACE_TAKEN : PTRACE_ALLOWED;
+}

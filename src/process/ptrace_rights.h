@@ -1,0 +1,18 @@
+// What stands between heapwhy and pausing a process, found without stopping it.
+#pragma once
+
+#include "process/process.h"
+
+enum ptrace_obstacle {
+	PTRACE_ALLOWED,
+	PTRACE_NEEDS_CAPABILITY, // the process is another user's, or Yama is at 1 or 2
+	PTRACE_FILTERED,         // by seccomp
+	PTRACE_CONFINED,         // by AppArmor or SELinux, since nothing else explains it
+	PTRACE_SWITCHED_OFF,     // Yama is at 3
+	PTRACE_TAKEN,            // it has a tracer
+};
+
+/** Of a process that heapwhy may not even open. */
+enum ptrace_obstacle ptrace_obstacle_of_denial(void);
+
+enum ptrace_obstacle ptrace_obstacle_to(const struct process *process);
