@@ -1,5 +1,6 @@
 #include "capture/targets.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 
@@ -26,9 +27,15 @@ static bool has_thread(uint32_t pid, const char *prefix)
 	return false;
 }
 
-bool target_has_runtime_thread(uint32_t pid)
+static bool has_runtime_thread(uint32_t pid)
 {
 	return has_thread(pid, ".NET ");
+}
+
+bool target_is_hidden(uint32_t pid, const struct error *of_opening)
+{
+	// A process that is ending cannot be opened either.
+	return (of_opening->os_code == EACCES || of_opening->os_code == EPERM) && has_runtime_thread(pid);
 }
 
 static bool has_runtime(const struct process *process)
@@ -66,8 +73,9 @@ static void list_processes(struct target_list *list, bool (*counts)(const struct
 	proc_list_ids(AT_FDCWD, "/proc", &pids);
 	VEC_FOR_EACH (pid, &pids) {
 		AUTO(drop_process) struct process *process = NULL;
-		if (error_discard(process_open((pid_t)*pid, &process)))
-			list->hidden += target_has_runtime_thread(*pid);
+		AUTO(drop_error) struct error *error = process_open((pid_t)*pid, &process);
+		if (error)
+			list->hidden += target_is_hidden(*pid, error);
 		else if (counts(process))
 			target_vec_push(&list->targets, describe(TAKE(process)));
 	}
@@ -97,7 +105,7 @@ static struct error *open_by_pid(pid_t pid, struct process **ret)
 		return process_error(process, 0, "opening");
 	struct error *error = error_unsupported(
 		"process %d (%s) is not a .NET process: it has not loaded libcoreclr.so", process->pid, process->name);
-	if (target_has_runtime_thread((uint32_t)process->pid))
+	if (has_runtime_thread((uint32_t)process->pid))
 		return error_hint(error,
 				  "heapwhy cannot read single-file or Native AOT programs yet. Publish it without "
 				  "PublishSingleFile and PublishAot.");

@@ -33,8 +33,8 @@ bool target_matches(const struct target *target, const char *argument);
 /** False if it has none. */
 bool target_identify_runtime(const struct process *process, struct runtime *ret);
 
-/** Whether one of its threads is named as .NET's are. Any user may ask that of any process. */
-bool target_has_runtime_thread(uint32_t pid);
+/** Whether @pid, for which process_open() gave that error, runs .NET as a user that heapwhy may not look into. */
+bool target_is_hidden(uint32_t pid, const struct error *of_opening);
 
 /** Whether it has not only loaded a runtime, but started it. */
 bool target_has_started(const struct process *process);

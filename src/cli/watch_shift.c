@@ -226,6 +226,12 @@ static void signal_recorder(const struct watch_shift *shift, int number)
 		kill(shift->recorder.pid, number);
 }
 
+const struct record_progress *watch_shift_progress(const struct watch_shift *shift)
+{
+	static const struct record_progress none;
+	return shift->report ? &shift->report->progress : &none;
+}
+
 bool watch_shift_is_recording(const struct watch_shift *shift)
 {
 	return has_recorder(shift) && shift->report->progress.has_begun && !shift->is_stopping;

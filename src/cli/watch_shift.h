@@ -43,6 +43,9 @@ void watch_shift_destroy(struct watch_shift *shift);
 /** Call it often, until it tells that the shift is over. It does not wait for the recorder. */
 bool watch_shift_step(struct watch_shift *shift);
 
+/** What its recorder reports meanwhile. It takes the place of the plan's `progress`. */
+NEVER_NULL const struct record_progress *watch_shift_progress(const struct watch_shift *shift);
+
 /** Whether its recorder has begun, and neither ended nor been told to. */
 bool watch_shift_is_recording(const struct watch_shift *shift);
 

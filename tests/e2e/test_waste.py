@@ -1,6 +1,7 @@
 """`why` on memory and time that could be saved. The sizes follow from tests/targets/waste/Mechanisms.cs."""
 
 import concurrent.futures
+import json
 import shlex
 import signal
 import time
@@ -35,8 +36,9 @@ def waste(answer):
 
 
 def only(answer, kind):
-    (finding,) = [finding for finding in answer["findings"] if finding["kind"] == kind]
-    return finding
+    found = [finding for finding in answer["findings"] if finding["kind"] == kind]
+    assert len(found) == 1, json.dumps(answer)
+    return found[0]
 
 
 def places(finding):

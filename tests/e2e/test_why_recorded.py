@@ -12,7 +12,7 @@ import pytest
 from harness import MAJORS, REPO, Runtime, target_dll
 from native_programs import SOURCES, line_of, tool
 from recordings import await_end, recording
-from why_answers import findings_of
+from why_answers import findings_of, sole_finding
 
 WINDOW = "10s"
 CHANGES_CHUNK = b"\x89HWY\r\n\x1a\n\x10\x00"
@@ -37,13 +37,13 @@ def side_by_side(jobs):
 
 def only_finding(answer):
     assert answer["verdict"] == "leak", answer
-    (finding,) = findings_of(answer)
+    finding = sole_finding(answer)
     return finding
 
 
 def only_suspect(answer):
     """Of a window that is too short for a verdict, unless a busy machine has stretched it."""
-    (finding,) = findings_of(answer)
+    finding = sole_finding(answer)
     is_short = answer["window_seconds"] < 10
     assert (answer["verdict"], finding["class"]) in [("unknown", "suspect")] * is_short + [("leak", "leak")], answer
     return finding

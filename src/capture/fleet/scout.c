@@ -31,8 +31,9 @@ static void examine(struct scouted *entry, int proc, int64_t now, struct process
 	if (threads < LEAST_THREADS || !has_changed)
 		return;
 	AUTO(drop_process) struct process *process = NULL;
-	if (error_discard(process_open((pid_t)entry->pid, &process))) {
-		entry->is_hidden = target_has_runtime_thread((uint32_t)entry->pid);
+	AUTO(drop_error) struct error *error = process_open((pid_t)entry->pid, &process);
+	if (error) {
+		entry->is_hidden = target_is_hidden((uint32_t)entry->pid, error);
 	} else if (target_has_started(process)) {
 		entry->is_reported = true;
 		entry->is_hidden = false;

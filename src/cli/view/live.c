@@ -1,8 +1,6 @@
 #include "cli/view/live.h"
 
-#include <errno.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -17,8 +15,8 @@
 
 struct live {
 	struct watch_shift *shift;
-	struct record_progress *progress; // shared with the recorder
-	int64_t deadline;                 // or 0
+	const struct record_progress *progress; // the shift's
+	int64_t deadline;                       // or 0
 	bool is_stopping, is_hurried;
 	char *_Atomic ending; // why the recording is over, or NULL. Set once
 };
@@ -69,17 +67,12 @@ struct error *live_begin(const struct record_plan *plan, const char *target, str
 	TRY(check_output(plan->output));
 	AUTO(drop_process) struct process *process = NULL;
 	TRY(target_find(target, &process));
-	struct record_plan watched = *plan;
-	watched.progress =
-		mmap(NULL, sizeof(*watched.progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (watched.progress == MAP_FAILED)
-		return error_os(errno, "starting a recorder");
 	stop_catch_signals();
 	record_catch_snapshot_signal();
 	struct live *live = xcalloc(1, sizeof(*live));
-	live->progress = watched.progress;
 	char *path = choose_path(plan->output, process);
-	live->shift = watch_shift_begin(&watched, TAKE(process), path);
+	live->shift = watch_shift_begin(plan, TAKE(process), path);
+	live->progress = watch_shift_progress(live->shift);
 	struct error *error = await_first_tick(live);
 	if (error) {
 		live_destroy(live);
@@ -96,7 +89,6 @@ void live_destroy(struct live *live)
 		return;
 	error_discard(live_finish(live));
 	watch_shift_destroy(live->shift);
-	munmap(live->progress, sizeof(*live->progress));
 	free(live->ending);
 	free(live);
 }
