@@ -69,9 +69,9 @@ def files(heapwhy, shared_path):
         "held": (HELD, 1, 0),
         "healthy": (["healthy"], 1, 6),
         "leaking": (["leaking-strings"], 4, 0),
-        "churn": (["churn"], 0, 7),
-        "gc-time": (["gc-time"], 0, 7, FREQUENT_GC),
-        "induced": (["induced"], 0, 7),
+        "churn": (["await-listener", "churn"], 0, 7),
+        "gc-time": (["await-listener", "gc-time"], 0, 7, FREQUENT_GC),
+        "induced": (["await-listener", "induced"], 0, 7),
     }
     with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
         return {name: pool.submit(record, name, *job) for name, job in jobs.items()}

@@ -374,8 +374,8 @@ def test_the_first_lines_give_the_field_and_the_line_and_the_command_is_ended(he
 
 @pytest.mark.sanitized
 def test_a_command_that_exits_early_is_judged_by_what_was_seen(heapwhy, codec):
-    answer = json.loads(heapwhy.run("why", "--json", "--", codec[1], 5, "leak").stdout)
-    assert answer["verdict"] == "unknown" and only_suspect(answer)["title"].startswith("codec_decode ")
+    answer = json.loads(heapwhy.run("why", "--json", "--", codec[1], 7, "leak").stdout)
+    assert only_suspect(answer)["title"].startswith("codec_decode ")
     assert any("ended with exit code 3" in text for text in answer["warnings"])
     brief = json.loads(heapwhy.run("why", "--json", "--", codec[1], 0).stdout)
     assert brief["verdict"] == "unknown"

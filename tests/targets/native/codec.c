@@ -73,12 +73,18 @@ void codec_recycle(void)
 #ifdef PROGRAM
 int main(int argc, char **argv)
 {
-	for (time_t end = time(NULL) + strtol(argv[1], NULL, 10); time(NULL) <= end;) {
+	// It goes by the clock, so that a busy machine does not change the rate.
+	struct timespec due;
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	for (long steps = strtol(argv[1], NULL, 10) * 100 + 50; steps--;) {
 		codec_churn();
 		codec_warm_up();
 		if (argc > 2)
 			codec_decode();
-		nanosleep(&(struct timespec){ .tv_nsec = 10000000 }, NULL);
+		due.tv_nsec += 10000000;
+		due.tv_sec += due.tv_nsec / 1000000000;
+		due.tv_nsec %= 1000000000;
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
 	}
 	return 3;
 }

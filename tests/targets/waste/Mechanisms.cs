@@ -51,6 +51,7 @@ static class Mechanisms {
         case "churn": return RenderAfresh;
         case "gc-time": Held.Links = new Link[2_000_000]; return Relink;
         case "induced": return Tidy;
+        case "await-listener": AwaitListener(); return null;
         case "leaking-strings": Held.Log = new(); Log(100_000); return () => Log(40);
         case "healthy": MakeTwins(); return RenderPooled;
         default: throw new ArgumentException(name);
@@ -113,6 +114,12 @@ static class Mechanisms {
     static void Relink() {
         for (int index = 0; index < 200_000; index++)
             Held.Links[index * 7919L % Held.Links.Length] = new Link(); // line: link
+    }
+
+    // While GCs follow each other without a break, the runtime may take seconds to start an event session.
+    static void AwaitListener() {
+        while (!System.Diagnostics.Tracing.EventSource.GetSources().Any(source => source.Name == "System.Runtime" && source.IsEnabled()))
+            Thread.Sleep(10);
     }
 
     static void Tidy() {
