@@ -268,7 +268,9 @@ def test_the_same_line_as_dotnet_trace(heapwhy, start, newest, tmp_path, kind):
     report = ["report", tmp_path / "ours.nettrace", "topN", "-n", "1000", "--inclusive"]
     theirs = tools.top_functions(tools.output_of(tools.dotnet_trace(*report)))
     ours = tools.top_functions(heapwhy.run("trace", *report, "--wall").stdout)
-    assert ours["Work.Compute(int32)"][0] == pytest.approx(theirs["Work.Compute(int32)"][0], abs=2)
+    # Of one thread, since dotnet-trace also counts the thread that starts the session if a sample catches it.
+    our_share, their_share = (rows["Work.Compute(int32)"][0] / rows["Work.Alternate()"][0] for rows in (ours, theirs))
+    assert our_share == pytest.approx(their_share, abs=0.04)
     answer = heapwhy.json("stacks", tmp_path / "theirs.nettrace", "--function", "Alternate")
     costliest = "Cpu.Work.SleepInC" if newest.major == 9 else COMPUTE  # there, a P/Invoke looks like managed code
     assert answer["estimated"] and answer["rows"][2]["function"] == costliest

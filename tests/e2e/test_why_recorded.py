@@ -37,8 +37,7 @@ def side_by_side(jobs):
 
 def only_finding(answer):
     assert answer["verdict"] == "leak", answer
-    finding = sole_finding(answer)
-    return finding
+    return sole_finding(answer)
 
 
 def only_suspect(answer):
