@@ -87,7 +87,8 @@ class TestTheKill:
         memory = heapwhy.json("memory", file)
         readings = {reading["series"]: reading for reading in memory["readings"]}
         assert memory["rows"] == [] and "no snapshots" in " ".join(memory["warnings"])
-        assert readings["live_malloc" if kind == "native" else "heap"]["change"] > 50 * MIB
+        # Of about 130 MiB. The last reading can be a second or two before the kill.
+        assert readings["live_malloc" if kind == "native" else "heap"]["change"] > 25 * MIB
         assert readings["limit"]["last"] == group.limit and "container_tmpfs" in readings
 
     @pytest.mark.slow

@@ -20,6 +20,7 @@ def test_snapshots_succeed(heapwhy, start, newest, tmp_path, activity):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1200)  # on .NET 6, a snapshot amid thousands of short threads takes seconds
 @pytest.mark.parametrize("activity", ACTIVITIES)
 def test_many_snapshots_succeed(heapwhy, start, runtime, tmp_path, activity):
     check(heapwhy, start("restless", runtime, activity), tmp_path / "restless.heapwhy", 50)

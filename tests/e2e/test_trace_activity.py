@@ -101,7 +101,7 @@ def test_counters_without_gcs_or_allocations(heapwhy, start, newest, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("profile", ["gc-verbose", "gc-collect"])
 @pytest.mark.parametrize("whose", ["ours", "theirs"])
-def test_the_profiles_of_both_tools(heapwhy, runtime, tmp_path, whose, profile):
+def test_the_profiles_of_both_tools(heapwhy, start, runtime, tmp_path, whose, profile):
     file, script = tmp_path / "a.nettrace", tmp_path / "steps"
     script.write_text(f"keep {KEPT}\nkeep 0\n")
     shell = ["/bin/sh", "-c", 'exec "$0" "$1" <"$2"', runtime.dotnet, target_dll("ledger"), script]
@@ -109,7 +109,7 @@ def test_the_profiles_of_both_tools(heapwhy, runtime, tmp_path, whose, profile):
     if whose == "ours":
         heapwhy.run("trace", *line, status=None)
     else:
-        tools.dotnet_trace(*line, env={"TMPDIR": str(tmp_path)}).communicate(timeout=120)
+        tools.dotnet_trace(*line, env={"TMPDIR": start.tmpdir}).communicate(timeout=120)
     assert_forced_gcs(heapwhy, file, 2)
     if profile == "gc-verbose":
         assert_entries_are_found(heapwhy, file)
