@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 import processes
-from gluttons import LOAVES, MIB, NO_GC_LIMIT, Container, await_kill, line_of
+from gluttons import LOAVES, MIB, NO_GC_LIMIT, Container, await_kill, line_of, unique_glutton
 from harness import target_dll, wait_until
 from isolation import NOBODY, need_root
 from nodes import Node, Watch, get, prometheus_tool
@@ -257,8 +257,9 @@ def test_a_lone_process_is_recorded_until_another_needs_it_more(node, newest, fo
     assert set(folder.iterdir()) == {named, *files}
 
 
-def test_named_targets_are_served_too(heapwhy, start, newest, folder):
-    target, _ = start("glutton", newest), start("glutton", newest, "bystander")
+def test_named_targets_are_served_too(heapwhy, start, newest, folder, tmp_path):
+    dll = unique_glutton(tmp_path)  # or the watch would take another test's process for a restart
+    target, _ = start(dll, newest), start(dll, newest, "bystander")
     with recording(heapwhy, "watch", target.pid, "--dir", folder, "--listen", "0") as running:
         watch = Watch(running, running.process.pid)
         assert [int(labels["pid"]) for labels, _ in watch.until("process_recorded").find("process_info")] == [
