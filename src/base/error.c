@@ -47,6 +47,11 @@ struct error *error_wrap(struct error *error, const char *format, ...)
 	return error;
 }
 
+bool error_is_denial(const struct error *error)
+{
+	return error && (error->os_code == EACCES || error->os_code == EPERM);
+}
+
 void error_destroy(struct error *error)
 {
 	if (!error)

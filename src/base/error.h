@@ -43,6 +43,9 @@ MUST_USE PRINTF_LIKE(2) struct error *error_hint(struct error *error, const char
 /** Puts "<format>: " before the message. NULL passes through. */
 MUST_USE PRINTF_LIKE(2) struct error *error_wrap(struct error *error, const char *format, ...);
 
+/** Whether it comes from a lack of rights. Accepts NULL. */
+bool error_is_denial(const struct error *error);
+
 void error_destroy(struct error *error);
 
 static inline void drop_error(struct error **error)

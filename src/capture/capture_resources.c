@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "process/file_root.h"
 #include "symbols/native.h"
 
 #define CONTROL_BLOCK_WORDS 256 // glibc's has the start routine after 1.6 KiB
@@ -106,17 +105,12 @@ static uint64_t find_start(struct memory *memory, const struct mappings *mapping
 	return start;
 }
 
-static int open_target_file(void *process, const char *path)
-{
-	return file_root_open(((const struct process *)process)->root, path);
-}
-
 static void name_start(const struct freeze *freeze, const struct mapping *mapping, struct native_thread_group *group,
 		       struct snapshot *snapshot)
 {
 	AUTO(drop_native_symbols)
 	struct native_symbols *symbols =
-		native_symbols_create(open_target_file, freeze->process, freeze->options->symbols);
+		native_symbols_create(process_open_file, freeze->process, freeze->options->symbols);
 	AUTO(frame_vec_deinit) struct frame_vec frames = { 0 };
 	native_symbols_find(symbols, &(struct native_place){ mapping->path, mapping->inode, group->offset }, &frames);
 	const struct frame *frame = frames.count ? &frames.items[frames.count - 1] : NULL;

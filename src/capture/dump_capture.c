@@ -1,7 +1,5 @@
 #include "capture/dump_capture.h"
 
-#include <errno.h>
-
 #include "capture/diagnostics.h"
 #include "capture/dump_file.h"
 #include "process/cgroup.h"
@@ -72,7 +70,7 @@ struct error *capture_dump(struct process *process, const struct capture_options
 /** A file that cannot be opened gives the same codes. */
 static bool is_denied_ptrace(const struct error *error)
 {
-	return error && (error->os_code == EPERM || error->os_code == EACCES) && strstr(error->message, "needs ptrace");
+	return error_is_denial(error) && strstr(error->message, "needs ptrace");
 }
 
 static struct error *add_to_hint(struct error *error, const char *sentence)

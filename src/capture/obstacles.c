@@ -134,11 +134,6 @@ static struct obstacle try_agent(const struct process *process)
 				  "--tmpfs /tmp:exec", EMPTY_DIR_AT("/tmp"), true };
 }
 
-static int open_in_root(void *root, const char *path)
-{
-	return file_root_open(*(const int *)root, path);
-}
-
 static struct error *try_pdb(const struct process *process, const char *symbols_folder)
 {
 	AUTO(drop_memory) char *name = xasprintf("%s.dll", process->name);
@@ -148,8 +143,7 @@ static struct error *try_pdb(const struct process *process, const char *symbols_
 	if (!path)
 		return error_hint(error_not_found("the process has no assembly %s, so no PDB was tried", name),
 				  "Each assembly needs its PDB beside it, embedded, or under --symbols DIR.");
-	int root = process->root;
-	AUTO(drop_symbols) struct symbols *symbols = symbols_create(open_in_root, &root, symbols_folder);
+	AUTO(drop_symbols) struct symbols *symbols = symbols_create(process_open_file, (void *)process, symbols_folder);
 	if (symbols_of_assembly(symbols, path, NULL))
 		return NULL;
 	return error_hint(error_not_found("%s has no PDB of its own build", name),

@@ -1,6 +1,5 @@
 #include "capture/targets.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 
@@ -35,7 +34,7 @@ static bool has_runtime_thread(uint32_t pid)
 bool target_is_hidden(uint32_t pid, const struct error *of_opening)
 {
 	// A process that is ending cannot be opened either.
-	return (of_opening->os_code == EACCES || of_opening->os_code == EPERM) && has_runtime_thread(pid);
+	return error_is_denial(of_opening) && has_runtime_thread(pid);
 }
 
 static bool has_runtime(const struct process *process)

@@ -1,5 +1,3 @@
-#include <errno.h>
-
 #include "capture/obstacles.h"
 #include "capture/recorder/agent_link.h"
 #include "capture/targets.h"
@@ -145,7 +143,7 @@ static struct error *explain_not_found(struct answer *answer, const char *argume
 {
 	AUTO(target_list_deinit) struct target_list list;
 	target_list_init(&list);
-	bool is_denied = error->os_code == EACCES || error->os_code == EPERM;
+	bool is_denied = error_is_denial(error);
 	bool is_matched = false;
 	VEC_FOR_EACH (target, &list.targets)
 		is_matched |= target_matches(target, argument);

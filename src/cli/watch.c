@@ -284,9 +284,10 @@ static int64_t time_to_rest(const struct watch *watch)
 
 static void rest(const struct watch *watch, struct watch_routes *routes)
 {
-	struct timespec span = clock_timespec(time_to_rest(watch));
+	int64_t length = time_to_rest(watch);
+	struct timespec span = clock_timespec(length);
 	if (routes)
-		watch_routes_serve(routes, watch->meters.alarms, time_to_rest(watch));
+		watch_routes_serve(routes, watch->meters.alarms, length);
 	else
 		ppoll(&(struct pollfd){ watch->meters.alarms, POLLIN, 0 }, 1, &span, NULL);
 }

@@ -86,7 +86,7 @@ struct gc_limit gc_limit_of(const struct process *process, uint64_t container_li
 {
 	AUTO(settings_deinit) struct settings settings = { .config = read_config(process) };
 	error_discard(process_read_file(process, "environ", &settings.environment));
-	uint64_t machine = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	uint64_t machine = machine_memory();
 	uint64_t memory = container_limit ? MIN(container_limit, machine) : machine;
 	uint64_t bytes = configured_limit(&settings, memory);
 	if (bytes)

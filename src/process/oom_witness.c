@@ -115,7 +115,7 @@ static void survey(struct oom_witness *witness)
 		witness->group_kills = cgroup_counters_kills(&witness->group);
 	witness->machine_kills = machine_kills;
 	witness->has_limit = usage.limit;
-	witness->evidence.limit = usage.limit ?: (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	witness->evidence.limit = usage.limit ?: machine_memory();
 	witness->evidence.used = usage.limit ? usage.bytes : 0;
 	witness->surveyed_usage = cgroup_counters_usage(&witness->group);
 	witness->surveyed_at = clock_now();

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/reader.h"
+#include "process/file_root.h"
 
 // Columns of /proc/PID/stat, counted from the state.
 #define STAT_START_TIME 19
@@ -50,11 +51,26 @@ bool process_has_exited(const struct process *process)
 	       !text.size;
 }
 
+int process_open_file(void *process, const char *path)
+{
+	return file_root_open(((const struct process *)process)->root, path);
+}
+
+bool ptrace_is_switched_off(void)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	return !error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &text)) && *buffer_text(&text) == '3';
+}
+
+uint64_t machine_memory(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+}
+
 static struct error *denied(const struct process *process, int code, const char *doing)
 {
 	struct error *error = error_os(code, "%s process %d needs ptrace, which was denied", doing, process->pid);
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (!error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &text)) && *buffer_text(&text) == '3')
+	if (ptrace_is_switched_off())
 		return error_hint(error,
 				  "This machine forbids ptrace (kernel.yama.ptrace_scope is 3). Have the runtime "
 				  "write a core with `heapwhy dump collect`, and give heapwhy that file.");

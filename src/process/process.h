@@ -54,6 +54,14 @@ int64_t process_age(const struct process *process);
 
 bool process_has_exited(const struct process *process);
 
+/** Opens one of its files by its own name for it, as file_root_open(). It fits where a callback takes a context. */
+int process_open_file(void *process, const char *path);
+
+/** Whether Yama lets nobody trace a process. */
+bool ptrace_is_switched_off(void);
+
+uint64_t machine_memory(void);
+
 /** The error for a failure, with errno @code, of @doing ("reading the memory of") to the process. */
 NEVER_NULL struct error *process_error(const struct process *process, int code, const char *doing);
 

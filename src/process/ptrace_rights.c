@@ -22,8 +22,7 @@ static bool is_filtered(void)
 
 enum ptrace_obstacle ptrace_obstacle_of_denial(void)
 {
-	AUTO(buffer_deinit) struct buffer scope = { 0 };
-	if (!error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &scope)) && *buffer_text(&scope) == '3')
+	if (ptrace_is_switched_off())
 		return PTRACE_SWITCHED_OFF;
 	return has_capability() ? PTRACE_CONFINED : PTRACE_NEEDS_CAPABILITY;
 }

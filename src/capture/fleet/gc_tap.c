@@ -11,9 +11,6 @@
 #include "formats/runtime_readings.h"
 
 #define BUFFER_MB 16
-// .NET 6 can crash if it exits while its counters make their first write.
-#define FIRST_WITH_SAFE_COUNTERS 8
-#define LEAST_AGE_FOR_COUNTERS (10 * SECOND)
 #define FIRST_RETRY SECOND
 #define LONGEST_RETRY (300 * SECOND)
 #define FAILURES_BEFORE_TELLING 2

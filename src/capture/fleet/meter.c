@@ -11,11 +11,6 @@
 #define LEAP_FRACTION 8      // of the limit
 #define LEAP_INTERVALS 6
 
-static uint64_t machine_memory(void)
-{
-	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-}
-
 static uint64_t machine_available(void)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };

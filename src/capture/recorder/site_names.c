@@ -4,7 +4,6 @@
 #include "clr/code_names.h"
 #include "clr/runtime.h"
 #include "formats/stack_lines.h"
-#include "process/file_root.h"
 #include "symbols/native.h"
 
 #define NOT_YET (UINT32_MAX - 1)
@@ -59,11 +58,6 @@ struct site_names {
 	size_t native_done, managed_done, sites_done;
 };
 
-static int open_target_file(void *process, const char *path)
-{
-	return file_root_open(((const struct process *)process)->root, path);
-}
-
 struct site_names *site_names_create(struct process *process, const struct capture_options *options,
 				     struct activity *activity)
 {
@@ -71,8 +65,8 @@ struct site_names *site_names_create(struct process *process, const struct captu
 	names->process = process;
 	names->options = options;
 	names->activity = activity;
-	names->symbols = symbols_create(open_target_file, process, options->symbols);
-	names->native_symbols = native_symbols_create(open_target_file, process, options->symbols);
+	names->symbols = symbols_create(process_open_file, process, options->symbols);
+	names->native_symbols = native_symbols_create(process_open_file, process, options->symbols);
 	return names;
 }
 

@@ -12,8 +12,6 @@
 #define COUNTERS "EventCounters\\" RUNTIME_COUNTERS ",EventCounters\\Microsoft.AspNetCore.Hosting"
 // Each thread that writes takes 100 KB or more of it until the next flush, and server GC has one for each processor.
 #define BUFFER_MB 16
-#define FIRST_WITH_SAFE_COUNTERS 8
-#define LEAST_AGE_FOR_COUNTERS (10 * SECOND)
 #define MOST_COUNTERS 256
 #define COUNTER_LIFE (3 * SECOND)
 #define TIME_TO_START SECOND
