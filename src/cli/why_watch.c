@@ -72,9 +72,12 @@ static bool wait_until(struct watch *watch, int64_t time, int64_t end)
 {
 	struct sigaction before = catch_signal(SIGINT);
 	bool goes_on = true;
-	for (int64_t now = clock_now(); (goes_on = !interrupted && !why_target_poll(&watch->target)) && now < time;
-	     now = clock_now()) {
+	while ((goes_on = !interrupted && !why_target_poll(&watch->target))) {
+		int64_t now = clock_now();
+		// Even if the next snapshot is overdue, as each one is on a busy machine.
 		show_progress(watch, end - now);
+		if (now >= time)
+			break;
 		clock_sleep(MIN(time - now, 4 * POLL_INTERVAL));
 	}
 	sigaction(SIGINT, &before, NULL);

@@ -279,7 +279,7 @@ def test_a_snapshot_that_fails_is_skipped(start, newest, heapwhy):
     target = start("leaks", newest, "list")
     with (
         subprocess.Popen([sys.executable, "-c", DEBUGGER, str(target.pid)], stdin=subprocess.PIPE, bufsize=0) as holder,
-        watching(heapwhy, target, "3s") as (why, wait_for),
+        watching(heapwhy, target, "8s") as (why, wait_for),
     ):
         wait_for(b"so far")
         holder.stdin.write(b"\n")
@@ -288,6 +288,11 @@ def test_a_snapshot_that_fails_is_skipped(start, newest, heapwhy):
         answer = json.loads(why.communicate(timeout=60)[0])
     assert holders_of(answer) == ["static Leaks.Journal.Last"]
     assert any(text.startswith("skipped snapshot") and "being traced" in text for text in answer["warnings"])
+
+
+def test_progress_is_shown_when_each_snapshot_is_overdue(start, newest, heapwhy):
+    with watching(heapwhy, start("leaks", newest, "list"), "1ms") as (_, wait_for):
+        wait_for(b"2 snapshots so far")
 
 
 @pytest.mark.sanitized
