@@ -93,6 +93,7 @@ def recording(heapwhy, *args, **popen):
 
 def await_ticks(file, count=2):
     """Until so many more ticks have reached FILE."""
+    wait_until(file.exists, "the first tick is written", PATIENCE)
     for number in range(count):
         time.sleep(0.5 if number else 0)  # one tick is several writes
         size = file.stat().st_size

@@ -168,6 +168,10 @@ class Journal {
     public Journal Previous;
     public readonly byte[] Text = new byte[1000];
 
+    // A Journal is seldom sampled. After an attach on .NET 6, only this frame ties the samples of its Text to it.
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    Journal() { }
+
     [MethodImpl(MethodImplOptions.NoInlining)]
     public static void Append() => Last = new Journal { Previous = Last };
 }
