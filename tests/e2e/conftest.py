@@ -4,8 +4,25 @@ import signal
 import tempfile
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from harness import MAJORS, Heapwhy, Launcher, OlderFile, Runtime
+
+# Each of these files runs many targets at once. Side by side they would starve those of every other test.
+CROWDS = ("test_causes.py", "test_check.py", "test_verdicts.py", "test_waste.py", "test_why")
+
+
+def is_of_a_crowd(nodeid):
+    return nodeid.split("::")[0].rpartition("/")[2].startswith(CROWDS)
+
+
+class OneCrowdAtATime(LoadFileScheduling):
+    def _split_scope(self, nodeid):
+        return "crowds" if is_of_a_crowd(nodeid) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return OneCrowdAtATime(config, log)
 
 
 def pytest_configure():
@@ -18,6 +35,7 @@ def pytest_configure():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Most tests run on the oldest and the newest runtime, and leave those between to `make test-slow`."""
+    items.sort(key=lambda item: not is_of_a_crowd(item.nodeid))  # the longest queue first
     for item in items:
         major = item.callspec.params.get("runtime") if hasattr(item, "callspec") else None
         if major and min(MAJORS) < major < max(MAJORS) and not item.get_closest_marker("every_runtime"):
