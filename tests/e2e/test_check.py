@@ -168,7 +168,8 @@ def test_the_exit_of_every_runtime(heapwhy, runtime):
 @pytest.mark.parametrize("steps", [[], ["sleep", 1000, "drop"]])
 def test_a_peak_that_is_gone_at_the_exit_does_not_pass(heapwhy, newest, steps):
     result = heapwhy.run("check", "--max-live", "10M", *batch(newest, "load", 30_000, *steps), status=None)
-    assert (result.returncode, "local in Batch.Program" in result.stdout, "too briefly" in result.stderr) in [
+    # The root is a local, or a conservative one if the thread was stopped inside the allocator.
+    assert (result.returncode, "-> List<Record> [*]" in result.stdout, "too briefly" in result.stderr) in [
         (BREACH, True, False),
         (1, False, True),
     ]
