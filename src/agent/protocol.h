@@ -62,6 +62,9 @@ struct agent_shared {
 	_Atomic uint32_t read;
 	_Atomic uint32_t named; // a futex: how many frames it no longer needs their libraries for
 
+	// A futex for any heapwhy: a pid that Yama is to let trace the process. The agent clears it once that is done.
+	_Atomic uint32_t ptracer;
+
 	// The agent's.
 	_Atomic uint32_t state;
 	_Atomic uint32_t written; // a futex. It and `read` count bytes, and always lie between two messages

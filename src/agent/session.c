@@ -103,12 +103,31 @@ void agent_add_runtime(void)
 	lock_release(&changing);
 }
 
+/** Only for .NET, whose diagnostics socket already lets the same user run any code in the process. */
+static void admit_ptracer(void)
+{
+	uint32_t pid = shared->ptracer;
+	if (!pid)
+		return;
+	if (runtime_is_connected() && pid <= INT32_MAX)
+		SYSTEM_CALL(SYS_prctl, PR_SET_PTRACER, pid);
+	atomic_compare_exchange_strong(&shared->ptracer, &pid, 0);
+	futex_wake(&shared->ptracer);
+}
+
+/** Waits for the bell to differ from *@heard, and tells whether it did. */
+static bool listen_for(uint32_t *heard, unsigned milliseconds)
+{
+	admit_ptracer();
+	bool was_rung = futex_wait(&shared->bell, *heard, milliseconds);
+	*heard = shared->bell;
+	return was_rung;
+}
+
 /** Time is counted in waits that ran out, so that a process that was itself stopped does not blame the recorder. */
 static unsigned wait_for_bell(uint32_t *heard)
 {
-	bool was_rung = futex_wait(&shared->bell, *heard, REPORT_MILLISECONDS);
-	*heard = shared->bell;
-	return was_rung ? 1 : REPORT_MILLISECONDS;
+	return listen_for(heard, REPORT_MILLISECONDS) ? 1 : REPORT_MILLISECONDS;
 }
 
 static bool await_recorder(void)
@@ -139,9 +158,8 @@ static void *serve(void *unused)
 	if (lock_take(&starting))
 		lock_release(&starting);
 	do {
-		for (uint32_t heard = shared->bell; shared->state == AGENT_IDLE && shared->command != AGENT_RECORD;
-		     heard = shared->bell)
-			futex_wait(&shared->bell, heard, 0);
+		for (uint32_t heard = shared->bell; shared->state == AGENT_IDLE && shared->command != AGENT_RECORD;)
+			listen_for(&heard, 0);
 		if (shared->state == AGENT_AWAITING ? await_recorder() : begin_session(shared->flags, false))
 			record();
 		if (is_in_session && !process_is_exiting)

@@ -4,6 +4,7 @@
 #include "capture/dump_capture.h"
 #include "capture/events_heap.h"
 #include "capture/freeze.h"
+#include "capture/recorder/consent.h"
 #include "clr/heap_reader.h"
 #include "process/container.h"
 
@@ -79,6 +80,8 @@ struct error *capture_live(struct process *process, const struct capture_options
 		return capture_events(process, options, sink, ret);
 	if (options->mode == CAPTURE_DUMP)
 		return capture_dump(process, options, sink, ret);
+	if (!options->no_agent)
+		consent_obtain(process);
 	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
 	AUTO(drop_error) struct error *error = take(process, options, sink, &snapshot);
 	// Types and names are read from the running process, so its exit spoils even what seemed to work.

@@ -155,15 +155,16 @@ void obstacles_init(struct obstacles *obstacles, const struct process *process, 
 {
 	*obstacles = (struct obstacles){ 0 };
 	struct obstacle *to = obstacles->to;
-	enum ptrace_obstacle ptrace = ptrace_obstacle_to(process);
+	to[NEED_SOCKET] = try_socket(process, &obstacles->strings);
+	to[NEED_AGENT] = try_agent(process);
+	enum ptrace_obstacle ptrace = ptrace_obstacle_to(process, !to[NEED_SOCKET].error && !to[NEED_AGENT].error);
 	to[NEED_PTRACE] = explain_ptrace(ptrace);
 	if (ptrace != PTRACE_FILTERED && ptrace != PTRACE_TAKEN)
 		to[NEED_MEMORY] = explain_ptrace(ptrace);
-	to[NEED_DAC].error = try_dac(process, runtime, options->dac, !to[NEED_MEMORY].error);
+	bool can_read = !to[NEED_MEMORY].error && !ptrace_needs_consent(process);
+	to[NEED_DAC].error = try_dac(process, runtime, options->dac, can_read);
 	to[NEED_ROOM] = try_room(process);
-	to[NEED_SOCKET] = try_socket(process, &obstacles->strings);
 	to[NEED_CORE_PLACE] = try_core_place(process, runtime);
-	to[NEED_AGENT] = try_agent(process);
 	to[NEED_PDB].error = try_pdb(process, options->symbols);
 }
 

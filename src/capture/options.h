@@ -15,6 +15,7 @@ struct capture_options {
 	enum capture_mode mode;
 	int64_t max_pause; // nanoseconds; 0 is 5 s
 	bool redact;
+	bool no_agent;            // it is not loaded, for a recording or to get past Yama
 	bool files_only;          // a SOURCE never means a process
 	bool output_is_memory;    // the sink writes to a tmpfs
 	bool threads_only;        // copy no heap: the snapshot has threads and frames, and an empty graph

@@ -177,15 +177,12 @@ static void pass_on_warnings(const struct activity *activity, struct answer *ans
 			answer_warn(answer, "%s", *warning);
 }
 
-struct error *check_launch(struct check *check, const struct arguments *arguments, bool no_agent)
+struct error *check_launch(struct check *check, const struct arguments *arguments)
 {
 	AUTO(launch_watch_deinit)
 	struct launch_watch watch = { .check = check, .arguments = arguments, .peak = heap_peak_make() };
 	watch.target = (struct why_target){
-		.options = { .no_native = true,
-			     .no_agent = no_agent,
-			     .holds_exit = true,
-			     .capture = arguments->capture },
+		.options = { .no_native = true, .holds_exit = true, .capture = arguments->capture },
 		.ticks = &watch.peak.sink,
 		.answer = check->answer,
 	};

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "query/check_rules.h"
 
-MUST_USE struct error *check_launch(struct check *check, const struct arguments *arguments, bool no_agent);
+MUST_USE struct error *check_launch(struct check *check, const struct arguments *arguments);
 
 /** Sets the check's doubt if the run was cut short by a signal to heapwhy, or @words ended with a failure. */
 void check_note_end(struct check *check, char **words, bool is_interrupted, int exit_code);

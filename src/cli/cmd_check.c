@@ -159,7 +159,7 @@ static struct error *examine(struct check *check, struct investigation *why, str
 	if (arguments->baseline)
 		TRY(load_baseline(check, arguments));
 	if (arguments->launch && !own->no_leak)
-		return check_launch(check, arguments, own->watch.no_agent);
+		return check_launch(check, arguments);
 	if (own->no_leak || arguments->duration)
 		return investigate(check, why, question);
 	return examine_source(check, arguments, question);
@@ -233,7 +233,6 @@ static const struct option_row rows[] = {
 	{ "max-growth", "SIZE", OPTION_TEXT, AT(max_growth), "live objects may take this much more than in --baseline",
 	  0 },
 	{ "junit", "FILE", OPTION_TEXT, AT(junit), "also write a JUnit XML report", 0 },
-	{ "no-agent", NULL, OPTION_FLAG, AT(watch.no_agent), "load nothing into the process", 0 },
 	{ "no-native", NULL, OPTION_FLAG, AT(watch.no_native), "leave malloc and mmap out of --no-leak", 0 },
 };
 

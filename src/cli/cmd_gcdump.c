@@ -210,7 +210,7 @@ static const struct command collect = {
 	.summary = "Write the live objects of a process to a .gcdump",
 	.details = "The heap is copied as by `heapwhy snapshot`: no GC is forced, and no size is too large but the\n"
 		   "format's 2 GiB. FILE is yyyyMMdd_HHmmss_PID.gcdump unless given, and always ends in .gcdump.\n",
-	.options = OPTIONS_PORT "output mode max-pause dac ",
+	.options = OPTIONS_PORT "output mode max-pause no-agent dac ",
 	OWN_OPTIONS(collect_options, defaults),
 	.run = run_collect,
 };
@@ -220,7 +220,7 @@ static const struct command report = {
 	.usage = "FILE | -p PID",
 	.summary = "List the types in a .gcdump or a process",
 	.details = "Object Bytes is the size of one object, not of all. `heapwhy heap` gives totals.\n",
-	.options = OPTIONS_PORT "mode max-pause dac ",
+	.options = OPTIONS_PORT "mode max-pause no-agent dac ",
 	OWN_OPTIONS(report_options, defaults),
 	.most_operands = 1,
 	.run = run_report,

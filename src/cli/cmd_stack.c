@@ -83,7 +83,7 @@ static const struct command report_command = {
 	.details = "FILE is a core or a recording.\n"
 		   "--duration is accepted and has no effect: the stacks are read at one moment.\n"
 		   "`heapwhy threads` merges them, and adds source lines and who waits for whom.\n",
-	.options = OPTIONS_PROCESS "duration max-pause dac sysroot ",
+	.options = OPTIONS_PROCESS "duration max-pause no-agent dac sysroot ",
 	.most_operands = 1,
 	.run = report,
 };

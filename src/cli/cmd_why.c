@@ -12,8 +12,6 @@ static struct error *run_why(const struct arguments *arguments)
 static const struct why_options defaults = { 0 };
 
 static const struct option_row rows[] = {
-	{ "no-agent", NULL, OPTION_FLAG, offsetof(struct why_options, no_agent),
-	  "load nothing into the process: sample over EventPipe", 0 },
 	{ "no-native", NULL, OPTION_FLAG, offsetof(struct why_options, no_native), "leave out malloc and mmap", 0 },
 	{ "from", "D", OPTION_TEXT, offsetof(struct why_options, time.from), "leave out the first D of a recording",
 	  0 },

@@ -65,7 +65,7 @@ struct arguments {
 
 // For a command's `options`.
 #define OPTIONS_VIA " via via-heapwhy via-timeout " // see via/plan.c for a command whose -o is not its answer
-#define OPTIONS_HEAP " mode max-pause redact sysroot dac symbols "
+#define OPTIONS_HEAP " mode max-pause no-agent redact sysroot dac symbols "
 #define OPTIONS_CAPTURE OPTIONS_HEAP OPTIONS_VIA
 #define OPTIONS_ANSWER " json output "
 #define OPTIONS_TABLE " top csv" OPTIONS_ANSWER

@@ -35,6 +35,7 @@ static const struct option_row option_rows[] = {
 	{ "output", "FILE", OPTION_TEXT, AT(output), "write to FILE; - is standard output", 'o' },
 	{ "mode", "M", OPTION_TEXT, AT(mode), "how to read a live heap: auto (default), copy, stream, dump or events", 0 },
 	{ "max-pause", "D", OPTION_DURATION, AT(capture.max_pause), "the longest stop of the target (default 5s)", 0 },
+	{ "no-agent", NULL, OPTION_FLAG, AT(capture.no_agent), "load nothing into the process", 0 },
 	{ "redact", NULL, OPTION_FLAG, AT(capture.redact), "keep no strings or field values", 0 },
 	{ "sysroot", "DIR", OPTION_TEXT, AT(capture.sysroot), "where the files of a core from elsewhere are", 0 },
 	{ "dac", "FILE", OPTION_TEXT, AT(capture.dac), "the target's libmscordaccore.so", 0 },

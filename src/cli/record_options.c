@@ -31,7 +31,7 @@ static struct error *parse_level(const char *text, struct trigger_rules *rules)
 static struct error *check_agreement(const struct arguments *arguments)
 {
 	const struct record_options *own = arguments->own;
-	if (own->no_agent && own->exact)
+	if (arguments->capture.no_agent && own->exact)
 		return error_hint(error_usage("--exact needs the agent"), "Leave out --no-agent.");
 	if (own->keys && own->no_keys)
 		return error_usage("--keys and --no-keys exclude each other");
@@ -48,7 +48,6 @@ struct error *record_plan_init(struct record_plan *plan, const struct arguments 
 	*plan = (struct record_plan){
 		.recorder = { .exact = own->exact,
 			      .no_native = own->no_native,
-			      .no_agent = own->no_agent,
 			      .track_objects = own->track_objects,
 			      .capture = arguments->capture },
 		.triggers.every = own->snapshot_every,

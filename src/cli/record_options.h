@@ -7,7 +7,7 @@
 
 /** A command's `own` values. */
 struct record_options {
-	bool exact, no_native, no_agent, track_objects;
+	bool exact, no_native, track_objects;
 	int64_t duration, snapshot_every;
 	const char *snapshot_at, *snapshot_on_growth;
 	uint64_t max_size;
@@ -31,7 +31,6 @@ extern const struct record_options record_defaults;
 #define RECORD_PLAN_ROWS \
 	RECORD_NO_NATIVE_ROW, \
 	RECORD_OPTION("track-objects", NULL, OPTION_FLAG, track_objects, "follow objects between snapshots, for diff --only"), \
-	RECORD_OPTION("no-agent", NULL, OPTION_FLAG, no_agent, "load nothing into the process: sample over EventPipe"), \
 	RECORD_OPTION("duration", "D", OPTION_DURATION, duration, "end the recording after this long"), \
 	RECORD_OPTION("snapshot-every", "D", OPTION_DURATION, snapshot_every, "take a snapshot this often"), \
 	RECORD_OPTION("snapshot-at", "SIZE|PERCENT", OPTION_TEXT, snapshot_at, "take one at this resident size, or share of the limit"), \

@@ -122,7 +122,7 @@ static bool has_recorder(const struct watched *target)
 static bool has_room_for_agent(const struct watch *watch, struct watched *target)
 {
 	const struct meter_reading *last = &target->meter->last;
-	if (watch->plan.recorder.no_agent || !last->limit || meter_pinned(last) + AGENT_MEMORY <= last->limit)
+	if (watch->plan.recorder.capture.no_agent || !last->limit || meter_pinned(last) + AGENT_MEMORY <= last->limit)
 		return true;
 	if (!target->member.was_too_full)
 		terminal_warn("%s (pid %d) gets no recorder while its container has less than %s left", target->name,

@@ -6,7 +6,7 @@
 #include "query/why.h"
 
 struct why_options {
-	bool no_agent, no_native;
+	bool no_native;
 	struct time_options time; // of a recording
 };
 

@@ -194,7 +194,7 @@ struct error *investigation_watch(struct investigation *why)
 	AUTO(watch_deinit)
 	struct watch watch = {
 		.why = why,
-		.target = { { .no_native = own->no_native, .no_agent = own->no_agent, .capture = arguments->capture },
+		.target = { { .no_native = own->no_native, .capture = arguments->capture },
 			    &why->sites.sink,
 			    &why->answer },
 		.duration = MIN(arguments->duration ?: DEFAULT_DURATION, INT64_MAX / 4),

@@ -88,7 +88,8 @@ size_t live_memory_gather(const struct live_memory *memory, const struct iovec *
 		for (size_t i = 0; i < count; i++)
 			local.iov_len += ranges[i].iov_len;
 		ssize_t got = process_vm_readv(memory->process->pid, &local, 1, ranges, count, 0);
-		return got < 0 ? 0 : (size_t)got;
+		if (got >= 0 || errno != EPERM)
+			return got < 0 ? 0 : (size_t)got;
 	}
 	size_t done = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -111,8 +112,8 @@ struct error *live_memory_init(struct live_memory *memory, const struct process 
 	struct iovec local = { &byte, 1 };
 	struct iovec nowhere = { NULL, 1 };
 	memory->has_vm_readv = process_vm_readv(process->pid, &local, 1, &nowhere, 1, 0) >= 0 || errno == EFAULT;
-	if (!memory->has_vm_readv)
-		memory->mem = openat(process->folder, "mem", O_RDONLY | O_CLOEXEC);
+	// Once open, it also stays readable if Yama's consent passes to another heapwhy.
+	memory->mem = openat(process->folder, "mem", O_RDONLY | O_CLOEXEC);
 	if (!memory->has_vm_readv && memory->mem < 0)
 		return process_error(process, errno, "reading the memory of");
 	memory->pagemap = openat(process->folder, "pagemap", O_RDONLY | O_CLOEXEC);

@@ -56,10 +56,11 @@ int process_open_file(void *process, const char *path)
 	return file_root_open(((const struct process *)process)->root, path);
 }
 
-bool ptrace_is_switched_off(void)
+enum yama_scope yama_scope(void)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	return !error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &text)) && *buffer_text(&text) == '3';
+	error_discard(file_read_all("/proc/sys/kernel/yama/ptrace_scope", &text));
+	return (enum yama_scope)strtoul(buffer_text(&text), NULL, 10);
 }
 
 uint64_t machine_memory(void)
@@ -70,7 +71,7 @@ uint64_t machine_memory(void)
 static struct error *denied(const struct process *process, int code, const char *doing)
 {
 	struct error *error = error_os(code, "%s process %d needs ptrace, which was denied", doing, process->pid);
-	if (ptrace_is_switched_off())
+	if (yama_scope() == YAMA_NOBODY)
 		return error_hint(error,
 				  "This machine forbids ptrace (kernel.yama.ptrace_scope is 3). Have the runtime "
 				  "write a core with `heapwhy dump collect`, and give heapwhy that file.");

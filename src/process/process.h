@@ -57,8 +57,15 @@ bool process_has_exited(const struct process *process);
 /** Opens one of its files by its own name for it, as file_root_open(). It fits where a callback takes a context. */
 int process_open_file(void *process, const char *path);
 
-/** Whether Yama lets nobody trace a process. */
-bool ptrace_is_switched_off(void);
+/** Who may trace a process. */
+enum yama_scope {
+	YAMA_SAME_USER, // as without Yama
+	YAMA_BY_CONSENT,
+	YAMA_CAPABLE,
+	YAMA_NOBODY,
+};
+
+enum yama_scope yama_scope(void);
 
 uint64_t machine_memory(void);
 

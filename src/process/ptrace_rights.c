@@ -22,16 +22,28 @@ static bool is_filtered(void)
 
 enum ptrace_obstacle ptrace_obstacle_of_denial(void)
 {
-	if (ptrace_is_switched_off())
+	if (yama_scope() == YAMA_NOBODY)
 		return PTRACE_SWITCHED_OFF;
 	return has_capability() ? PTRACE_CONFINED : PTRACE_NEEDS_CAPABILITY;
 }
 
-enum ptrace_obstacle ptrace_obstacle_to(const struct process *process)
+/** Opening this file takes the same rights as attaching. */
+static bool may_attach(const struct process *process)
 {
-	// Opening this file takes the same rights as attaching.
 	AUTO(drop_fd) int memory = openat(process->folder, "mem", O_RDONLY | O_CLOEXEC);
-	if (memory < 0)
+	return memory >= 0;
+}
+
+/** That the process could be opened shows that it is our user's. From a pid namespace below ours it cannot name us. */
+bool ptrace_needs_consent(const struct process *process)
+{
+	return !may_attach(process) && yama_scope() == YAMA_BY_CONSENT && !process->in_pid_namespace &&
+	       !has_capability();
+}
+
+enum ptrace_obstacle ptrace_obstacle_to(const struct process *process, bool can_consent)
+{
+	if (!may_attach(process) && !(can_consent && ptrace_needs_consent(process)))
 		return ptrace_obstacle_of_denial();
 	if (is_filtered())
 		return PTRACE_FILTERED;

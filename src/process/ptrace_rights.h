@@ -15,4 +15,7 @@ enum ptrace_obstacle {
 /** Of a process that heapwhy may not even open. */
 enum ptrace_obstacle ptrace_obstacle_of_denial(void);
 
-enum ptrace_obstacle ptrace_obstacle_to(const struct process *process);
+/** Whether we could trace @process if it named us as its ptracer, and not otherwise. */
+bool ptrace_needs_consent(const struct process *process);
+
+enum ptrace_obstacle ptrace_obstacle_to(const struct process *process, bool can_consent);

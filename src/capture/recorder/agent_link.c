@@ -97,6 +97,22 @@ uint32_t agent_link_ring(struct agent_link *link)
 	return bell;
 }
 
+bool agent_link_name_ptracer(const struct process *process)
+{
+	AUTO(drop_link) struct agent_link *link = find(process);
+	if (!link)
+		return false;
+	uint32_t own = (uint32_t)getpid();
+	link->shared->ptracer = own;
+	agent_link_ring(link);
+	for (int64_t deadline = clock_now() + STATE_TIMEOUT;
+	     link->shared->ptracer == own && clock_now() < deadline && !process_has_exited(process);)
+		futex_wait(&link->shared->ptracer, own, 20 * MILLISECOND);
+	// A request that is left would be carried out for whoever has the pid by then.
+	atomic_compare_exchange_strong(&link->shared->ptracer, &own, 0);
+	return true;
+}
+
 static void command(struct agent_link *link, enum agent_command command)
 {
 	link->shared->command = command;

@@ -12,6 +12,9 @@ bool agent_link_is_awaited(const struct process *process);
 /** Whether @process runs on without an agent, as after an exec(). */
 bool agent_link_is_gone_from(const struct process *process);
 
+/** Asks the agent to let us trace its process, whoever records it. False if there is no agent. */
+bool agent_link_name_ptracer(const struct process *process);
+
 /**
  * Starts a session with @flags, or takes over the one that awaits a recorder. ERROR_NOT_FOUND if the process has no
  * agent of this version, and os_code EWOULDBLOCK if that has a recorder.

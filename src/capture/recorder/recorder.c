@@ -10,6 +10,7 @@
 #include "capture/capture.h"
 #include "capture/recorder/agent_file.h"
 #include "capture/recorder/agent_objects.h"
+#include "capture/recorder/consent.h"
 #include "capture/recorder/launch.h"
 #include "capture/recorder/object_tracker.h"
 #include "capture/recorder/recorded.h"
@@ -186,7 +187,7 @@ static void search_for_app(struct recorder *recorder)
 		begin_recorded(recorder, TAKE(app));
 	recorded_note_runtime(recorder->recorded);
 	recorded_use_events(recorder->recorded,
-			    recorder->options.no_agent
+			    recorder->options.capture.no_agent
 				    ? NULL
 				    : error_unsupported("the runtime did not load it, as happens with "
 							"DOTNET_EnableDiagnostics=0, a cleared environment or a fork"));
@@ -272,6 +273,7 @@ static struct error *start_serving(struct recorder *recorder)
 static struct error *connect_agent(struct recorded *recorded)
 {
 	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
+	consent_obtain(recorded->process);
 	TRY(live_memory_init(&memory, recorded->process));
 	struct error *error = recorded_use_agent(recorded);
 	if (!error || error->kind != ERROR_NOT_FOUND)
@@ -289,7 +291,7 @@ struct error *recorder_attach(struct process *process, const struct recorder_opt
 	TRY(process_open(process->pid, &own));
 	begin_recorded(recorder, own);
 	recorded_note_runtime(recorder->recorded);
-	struct error *error = options->no_agent ? NULL : connect_agent(recorder->recorded);
+	struct error *error = options->capture.no_agent ? NULL : connect_agent(recorder->recorded);
 	if (error && (error->os_code == EWOULDBLOCK || error->kind == ERROR_TIMEOUT || process_has_exited(own)))
 		return error;
 	if (!recorder->recorded->feed)
@@ -309,7 +311,7 @@ struct error *recorder_prepare_launch(const struct recorder_options *options, st
 {
 	AUTO(drop_recorder) struct recorder *recorder = create(options, sink);
 	recorder->is_launch = true;
-	if (!options->no_agent)
+	if (!options->capture.no_agent)
 		TRY(launch_init(&recorder->launch, agent_flags(options)));
 	TRY(start_serving(recorder));
 	*ret = TAKE(recorder);

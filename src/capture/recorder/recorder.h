@@ -11,7 +11,7 @@
 
 struct recorder_options {
 	bool exact; // only for a launch
-	bool no_native, no_agent;
+	bool no_native;
 	bool track_objects;
 	bool holds_exit; // an app with the agent that exits waits a few seconds for one more snapshot
 	struct capture_options capture;
