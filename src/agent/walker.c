@@ -11,6 +11,7 @@
 #define TRAIL_FRAMES 48
 #define SHORT_STACK 12
 #define MOST_FAILED_LESSONS 8
+#define LONGEST_CALL_SEQUENCE 64
 #define WALKS_PER_CHECK 64
 #define EXACT_WALKS_PER_CHECK 2048
 #define BORROW_ROUNDS 1000
@@ -204,6 +205,13 @@ ALWAYS_INLINE bool step_out(struct registers *at, struct unwind_rule rule, uintp
 	return true;
 }
 
+/** For a method that is in a P/Invoke, the runtime may list an address a little before the one that it returns to. */
+static bool is_same_frame(const struct listed_frame *listed, uintptr_t address, uintptr_t stack_pointer)
+{
+	return listed->address == address ||
+	       (listed->stack_pointer == stack_pointer && address - listed->address < LONGEST_CALL_SEQUENCE);
+}
+
 /**
  * Works out a managed frame's rule from where the runtime says the next frame is. The runtime hides stubs and dynamic
  * methods, so that may be further than the caller's: the smallest size ever seen is the true one.
@@ -213,7 +221,7 @@ static struct unwind_rule take_lesson(const struct walk *walk, const struct regi
 	const struct listed_frame *next = walk->walker->listed, *end = next + walk->listed_count;
 	bool is_listed = false;
 	for (; next < end && next->stack_pointer <= at->stack_pointer; next++)
-		is_listed |= next->address == at->address;
+		is_listed |= is_same_frame(next, at->address, at->stack_pointer);
 	if (next == end || next->stack_pointer > walk->top || next->stack_pointer % WORD ||
 	    word_at(next->stack_pointer - WORD) != next->address) {
 		if (rule.flags & RULE_GUESSED && ++rule.failed_lessons == MOST_FAILED_LESSONS)
@@ -329,7 +337,7 @@ static bool agrees_with_runtime(const struct walk *walk)
 				return count == MOST_FRAMES;
 			const struct step *step =
 				found < walk->fresh_count ? &walker->fresh[found] : &walker->last[count - 1 - found];
-			matches = step->address == frame->address;
+			matches = is_same_frame(frame, step->address, walk->top - step->depth);
 		}
 	}
 	return true;

@@ -104,13 +104,26 @@ def test_lifetimes_hold_through_background_gcs(heapwhy, runtime, tmp_path):
     assert live == {"Leaked": pytest.approx(40e6, rel=0.25), "Mortal": pytest.approx(24e6, rel=0.3)}
 
 
+def checked_and_faulty(heapwhy, file):
+    ticks = heapwhy.json("timeline", file)["ticks"]
+    names = "stacks-checked", "stacks-lacking-a-frame"
+    return [max(tick.get(f"heapwhy/{name}") or 0 for tick in ticks) for name in names]
+
+
+def test_a_method_that_is_in_a_pinvoke_is_not_taken_for_missing(heapwhy, newest, tmp_path):
+    """A web service's start calls malloc that way some hundreds of times, and allocates little else."""
+    file = tmp_path / "start.heapwhy"
+    with recording(heapwhy, "run", "-o", file, "--", newest.dotnet, target_dll("webapi")) as launch:
+        launch.app_pid()
+        launch.end(signal.SIGTERM)
+    checked, faulty = checked_and_faulty(heapwhy, file)
+    assert faulty < checked / 2
+
+
 def test_stacks_have_every_frame_that_the_runtime_reports(heapwhy, runtime, tmp_path):
     file = tmp_path / "json.heapwhy"
     run(heapwhy, runtime, file, ["json 12000"], "--exact", "--no-native")
-    ticks = heapwhy.json("timeline", file)["ticks"]
-    checked, faulty = (
-        max(tick.get(f"heapwhy/{name}") or 0 for tick in ticks) for name in ("stacks-checked", "stacks-lacking-a-frame")
-    )
+    checked, faulty = checked_and_faulty(heapwhy, file)
     assert checked > 500
     assert faulty <= 0.01 * checked
     found = stacks(heapwhy, file, "--cost", "allocated", "--type", "Allocator.Line")["stacks"]
