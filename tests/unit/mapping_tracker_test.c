@@ -447,12 +447,12 @@ static void readings_thin_out_with_age_but_follow_a_leap(void **state)
 {
 	(void)state;
 	const int64_t cost = 10 * MILLISECOND, hour = 3600 * SECOND;
-	assert_int_equal(mapping_rest(cost, SECOND, GIB, GIB + MIB), 2 * SECOND);
+	assert_int_equal(mapping_rest(cost, SECOND, GIB, GIB + MIB), 4 * SECOND);
 	assert_int_equal(mapping_rest(cost, 60 * SECOND, GIB, GIB + MIB), 5 * SECOND);
 	assert_int_equal(mapping_rest(cost, hour, GIB, GIB + MIB), 20 * SECOND);
 	assert_int_equal(mapping_rest(cost, SECOND, GIB, GIB), 20 * SECOND);
-	assert_int_equal(mapping_rest(cost, hour, GIB, GIB + 40 * MIB), 2 * SECOND);
-	assert_int_equal(mapping_rest(cost, hour, GIB, GIB - 40 * MIB), 2 * SECOND);
+	assert_int_equal(mapping_rest(cost, hour, GIB, GIB + 40 * MIB), 4 * SECOND);
+	assert_int_equal(mapping_rest(cost, hour, GIB, GIB - 40 * MIB), 4 * SECOND);
 }
 
 static void a_hurried_reading_does_not_wait(void **state)

@@ -8,7 +8,7 @@
 #include "capture/recorder/mapping_ledger.h"
 #include "capture/recorder/range_map.h"
 
-#define LEAST_REST_PER_WORK 200 // so that readings take 0.5% of a processor at most
+#define LEAST_REST_PER_WORK 400 // so that readings take 0.25% of a processor at most
 #define MOST_REST_PER_WORK 2000
 #define STEADY_MARGIN (64 * KIB)
 #define LEAP_FRACTION 32 // of the resident size
