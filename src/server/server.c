@@ -1,18 +1,15 @@
 #include "server/server.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
-#include <event2/event.h>
-#include <event2/http.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "query/answer.h"
+#include "server/http.h"
 #include "server/jobs.h"
 #include "server/page.h"
 
 #define API_PREFIX "/api/"
-#define BEARER "Bearer "
 #define MOST_HEADER_BYTES (64 * KIB) // with the URL, which may hold a query in SQL
 #define MOST_BODY_BYTES KIB
 #define IDLE_SECONDS 60
@@ -40,8 +37,7 @@ DEFINE_VEC(waiter_vec, struct waiter);
 struct server {
 	struct listener *listener;
 	struct backend *backend;
-	struct event_base *events;
-	struct evhttp *http;
+	struct http http;
 	struct event *tick, *ring;
 	int doorbell;
 	struct jobs *jobs;
@@ -50,16 +46,10 @@ struct server {
 
 static void send_reply(struct evhttp_request *http, enum status status, const char *type, const void *body, size_t size)
 {
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(http);
-	evhttp_add_header(headers, "Content-Type", type);
-	evhttp_add_header(headers, "Cache-Control", "no-store");
-	evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
-	evhttp_add_header(headers, "Referrer-Policy", "same-origin");
-	evhttp_add_header(headers, "Cross-Origin-Resource-Policy", "same-origin");
+	http_add_header(http, "Referrer-Policy", "same-origin");
 	// The rest of the policy is in the page, so that an exported one has it too.
-	evhttp_add_header(headers, "Content-Security-Policy", "frame-ancestors 'none'");
-	evbuffer_add(evhttp_request_get_output_buffer(http), body, size);
-	evhttp_send_reply(http, (int)status, NULL, NULL);
+	http_add_header(http, "Content-Security-Policy", "frame-ancestors 'none'");
+	http_reply(http, (int)status, type, body, size);
 }
 
 /** Takes over the reference to @json. */
@@ -132,14 +122,10 @@ static struct error *serve_api(struct server *server, struct evhttp_request *htt
 static struct error *check_caller(const struct server *server, struct evhttp_request *http, bool is_api,
 				  const char *query)
 {
-	const struct evkeyvalq *headers = evhttp_request_get_input_headers(http);
-	struct caller caller = { evhttp_find_header(headers, "Host"), evhttp_find_header(headers, "Origin"), NULL };
-	const char *authorization = evhttp_find_header(headers, "Authorization");
+	struct caller caller = http_caller(http);
 	AUTO(request_deinit) struct request page = { 0 };
-	if (is_api && authorization && strncmp(authorization, BEARER, strlen(BEARER)) == 0)
-		caller.token = authorization + strlen(BEARER);
-	else if (!is_api && !error_discard(request_init(&page, "", query)))
-		caller.token = request_value(&page, "token");
+	if (!is_api)
+		caller.token = error_discard(request_init(&page, "", query)) ? NULL : request_value(&page, "token");
 	return listener_check_caller(server->listener, &caller);
 }
 
@@ -174,33 +160,21 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	eventfd_read(server->doorbell, &(eventfd_t){ 0 });
 	tend(server);
 	if (!server->backend->goes_on(server->backend))
-		event_base_loopbreak(server->events);
-}
-
-static void stay_silent(int severity, const char *message)
-{
-	(void)severity, (void)message;
+		event_base_loopbreak(server->http.events);
 }
 
 static bool server_start(struct server *server)
 {
-	event_set_log_callback(stay_silent);
+	const struct http_plan plan = {
+		EVHTTP_REQ_GET | EVHTTP_REQ_POST, MOST_HEADER_BYTES, MOST_BODY_BYTES, IDLE_SECONDS, on_request, server
+	};
 	server->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	server->events = server->doorbell < 0 ? NULL : event_base_new();
-	if (!server->events)
+	if (server->doorbell < 0 || !http_init(&server->http, server->listener, &plan))
 		return false;
 	server->jobs = jobs_create(server->backend, server->doorbell);
-	server->http = evhttp_new(server->events);
-	server->tick = event_new(server->events, -1, EV_PERSIST, on_tick, server);
-	server->ring = event_new(server->events, server->doorbell, EV_READ | EV_PERSIST, on_tick, server);
-	if (!server->http || !server->tick || !server->ring)
-		return false;
-	evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_POST);
-	evhttp_set_max_headers_size(server->http, MOST_HEADER_BYTES);
-	evhttp_set_max_body_size(server->http, MOST_BODY_BYTES);
-	evhttp_set_timeout(server->http, IDLE_SECONDS);
-	evhttp_set_gencb(server->http, on_request, server);
-	return evhttp_accept_socket(server->http, take_fd(&server->listener->socket)) == 0 &&
+	server->tick = event_new(server->http.events, -1, EV_PERSIST, on_tick, server);
+	server->ring = event_new(server->http.events, server->doorbell, EV_READ | EV_PERSIST, on_tick, server);
+	return server->tick && server->ring &&
 	       event_add(server->tick, &(struct timeval){ .tv_usec = TICK_MICROSECONDS }) == 0 &&
 	       event_add(server->ring, NULL) == 0;
 }
@@ -212,21 +186,18 @@ static void server_stop(struct server *server)
 		answer_waiter(waiter);
 	}
 	waiter_vec_deinit(&server->waiters);
-	if (server->http)
-		evhttp_free(server->http);
 	if (server->tick)
 		event_free(server->tick);
 	if (server->ring)
 		event_free(server->ring);
-	if (server->events)
-		event_base_free(server->events);
+	http_deinit(&server->http);
 }
 
 struct error *server_run(struct listener *listener, struct backend *backend, bool *is_busy)
 {
 	struct server server = { listener, backend, .doorbell = -1 };
 	struct error *error = NULL;
-	if (!server_start(&server) || event_base_dispatch(server.events) < 0)
+	if (!server_start(&server) || event_base_dispatch(server.http.events) < 0)
 		error = error_hint(error_os(errno, "serving the page"), "Raise the limit on open files.");
 	server_stop(&server);
 	*is_busy = !jobs_destroy(server.jobs);
