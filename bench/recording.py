@@ -16,7 +16,7 @@ from measure import REPO, BenchError, Command, Setting, built, cpu_seconds, run
 JSON_WARM_SECONDS = 6
 WEB_WARM_SECONDS = 15  # tiered compilation takes that long on two busy cores
 SECONDS = 10
-WEB_SECONDS = 30  # its turns differ by a tenth, which is twice the goal
+TURNS = 30  # single ones differ by a tenth, which is twice the goal
 MALLOC_CALLS = 10_000_000
 AGENT_GOAL_MIB = 32
 # A few rounds settle what is far from its goal.
@@ -103,10 +103,10 @@ def web_worker(setting: Setting, options: list[str] | None) -> Iterator[Worker]:
         yield Worker(process.pid, load)
 
 
-def microseconds_per_request(turns: int, *pair: Worker) -> list[float]:
+def microseconds_per_request(*pair: Worker) -> list[float]:
     """They take turns of a second, since a shared machine's speed drifts by more than a recording costs."""
     seconds, requests = [0.0, 0.0], [0, 0]
-    for turn in range(turns):
+    for turn in range(TURNS):
         for index in (1, 0) if turn % 2 else (0, 1):
             before = cpu_seconds(pair[index].pid)
             requests[index] += pair[index].work_for(1)
@@ -122,7 +122,7 @@ def verdict(is_met: bool) -> str:
     return "yes" if is_met else "**no**"
 
 
-def managed_rows(setting: Setting, title: str, start: Start, turns: int) -> list[str]:
+def managed_rows(setting: Setting, title: str, start: Start) -> list[str]:
     pairs: dict[str, list[list[float]]] = {side.title: [] for side in SIDES}
     for number in range(setting.rounds):
         print(f"{title}: round {number + 1} of {setting.rounds}", file=sys.stderr)
@@ -131,7 +131,7 @@ def managed_rows(setting: Setting, title: str, start: Start, turns: int) -> list
             order = -1 if number % 2 else 1
             first, second = (start(setting, each) for each in [None, side.options][::order])
             with first as one, second as other:
-                pairs[side.title].append(microseconds_per_request(turns, one, other)[::order])
+                pairs[side.title].append(microseconds_per_request(one, other)[::order])
     bases = [base for measured in pairs.values() for base, _ in measured]
     rows = [f"| {title}, no profiler | {spread(bases, '.1f')} µs a request | | | |"]
     for side in SIDES:
@@ -201,8 +201,8 @@ def measure(setting: Setting) -> str:
         [
             "| Recording | CPU time | Ratio to no profiler | Goal | Met |",
             "|---|---|---|---|---|",
-            *managed_rows(setting, "JSON work", json_worker, SECONDS),
-            *managed_rows(setting, "ASP.NET Core", web_worker, WEB_SECONDS),
+            *managed_rows(setting, "JSON work", json_worker),
+            *managed_rows(setting, "ASP.NET Core", web_worker),
             *malloc_rows(setting),
             *memory_rows(setting),
         ]
