@@ -71,6 +71,20 @@ ALWAYS_INLINE bool is_resolved(void)
 	return progress == RESOLVED;
 }
 
+static const char *_Atomic single_file_name;
+
+static int note_single_file(struct dl_phdr_info *program, size_t size, void *unused)
+{
+	(void)size, (void)unused;
+	single_file_name = program->dlpi_name;
+	return 1;
+}
+
+bool hooks_is_runtime_file(const char *name)
+{
+	return strstr(name, "/libcoreclr.so") || (single_file_name && strcmp(name, single_file_name) == 0);
+}
+
 /** In a program that is not position-independent, a function's address may be a stub that would lead back to us. */
 static int is_at_fixed_address(struct dl_phdr_info *program, size_t size, void *answer)
 {
@@ -93,6 +107,10 @@ bool hooks_resolve(void)
 		FOR_ALLOCATOR_FUNCTIONS(RESOLVE)
 	}
 #undef RESOLVE
+	// A single-file app has the runtime in its program.
+	if (dlsym(dlopen(NULL, RTLD_LAZY), "DotNetRuntimeInfo"))
+		dl_iterate_phdr(note_single_file, NULL);
+	dlerror();
 	return true;
 }
 

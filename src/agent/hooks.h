@@ -7,6 +7,9 @@
 /** Finds the functions to pass calls on to. False if that cannot be done safely. */
 bool hooks_resolve(void);
 
+/** Whether the loaded file of that name holds the runtime. The program's name is "" to glibc, and its path to musl. */
+bool hooks_is_runtime_file(const char *name);
+
 /** A hook, and what it calls. */
 struct hook {
 	void *hook, *real;

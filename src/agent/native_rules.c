@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include "agent/hooks.h"
 #include "agent/system.h"
 #include "agent/unwind_rule.h"
 
@@ -270,7 +271,7 @@ bool native_rule_at(uintptr_t return_address, struct unwind_rule *ret)
 	struct loaded_file file = { .address = return_address - 1 };
 	if (!find_file(&file))
 		return false;
-	bool is_runtime = strstr(file.name, "/libcoreclr.so") || strstr(file.name, "/libclr");
+	bool is_runtime = hooks_is_runtime_file(file.name) || strstr(file.name, "/libclr");
 	*ret = FRAME_POINTER_RULE(RULE_NATIVE | (is_runtime ? RULE_RUNTIME : 0));
 	struct row row;
 	if (!find_row(file.table, file.address, &row))

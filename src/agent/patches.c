@@ -99,7 +99,7 @@ static bool find_hooks(const struct library *library, const char *name, struct h
 		return false;
 	// What dlsym() finds depends on who calls it, so only the runtime's is replaced. A preloaded agent needs no
 	// more.
-	return strcmp(name, "dlsym") == 0 ? strstr(library->file->dlpi_name, "/libcoreclr.so") != NULL : !is_preloaded;
+	return strcmp(name, "dlsym") == 0 ? hooks_is_runtime_file(library->file->dlpi_name) : !is_preloaded;
 }
 
 static void patch_slot(struct library *library, const Elf64_Rela *relocation, bool removes)
@@ -136,10 +136,15 @@ static int patch_library(struct dl_phdr_info *file, size_t size, void *context)
 	pass->is_current = file->dlpi_adds == pass->load_count;
 	if (!pass->is_current)
 		return 1;
+	// Two threads must not protect a page under each other, and only glibc's loader keeps them apart here.
+	static struct lock patching;
+	if (!lock_take(&patching))
+		return 1;
 	struct library library = describe(file);
 	for (unsigned i = 0; i < LENGTH(library.relocations) && !lies_in(&library, patch_library); i++)
 		for (size_t j = 0; j < library.relocations[i].size / sizeof(Elf64_Rela); j++)
 			patch_slot(&library, &library.relocations[i].first[j], pass->removes);
+	lock_release(&patching);
 	return 0;
 }
 
@@ -150,7 +155,6 @@ static int count_loads(struct dl_phdr_info *file, size_t size, void *count)
 	return 1;
 }
 
-/** Holding the list of libraries also keeps two threads from protecting a page under each other. */
 static void patch_all(bool removes)
 {
 	struct pass pass = { .removes = removes };
