@@ -15,6 +15,7 @@
 
 #include "base/buffer.h"
 #include "clr/cpu.h"
+#include "clr/dac_reading.h"
 #include "dac_host/protocol.h"
 
 #define NOBODY 65534
@@ -146,6 +147,7 @@ static void become_host(const struct dac_files *files, int socket, int log, pid_
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		return;
+	dac_limit_reading(FD_LOADER, FD_LOADER + (int)files->library_count);
 	set_limit(RLIMIT_DATA, MOST_DATA);
 	struct sock_fprog program = { (unsigned short)filter.count, filter.items };
 	// EINVAL: a kernel without seccomp.

@@ -1,6 +1,7 @@
 // Starts dac_host where it can do no harm. The DAC, the loader and the libraries all come from the target, and so
 // deserve no more trust than the target: they run as nobody if we are root, without capabilities, and under a seccomp
 // filter that lets them read files but not write one, open a socket, start a process or signal one.
+// dac_reading.h limits which files they can read.
 #pragma once
 
 #include <sys/types.h>
