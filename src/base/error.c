@@ -37,6 +37,12 @@ struct error *error_hint(struct error *error, const char *format, ...)
 	return error;
 }
 
+struct error *error_add_to_hint(struct error *error, const char *sentence)
+{
+	AUTO(drop_memory) char *hint = TAKE(error->hint);
+	return error_hint(error, "%s %s", sentence, hint ? hint : "");
+}
+
 struct error *error_wrap(struct error *error, const char *format, ...)
 {
 	if (!error)

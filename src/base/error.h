@@ -40,6 +40,9 @@ NEVER_NULL PRINTF_LIKE(2) struct error *error_os(int code, const char *format, .
 /** Sets the hint unless a deeper caller, who knew more, already has. NULL passes through. */
 MUST_USE PRINTF_LIKE(2) struct error *error_hint(struct error *error, const char *format, ...);
 
+/** Puts @sentence before its hint. */
+MUST_USE struct error *error_add_to_hint(struct error *error, const char *sentence);
+
 /** Puts "<format>: " before the message. NULL passes through. */
 MUST_USE PRINTF_LIKE(2) struct error *error_wrap(struct error *error, const char *format, ...);
 

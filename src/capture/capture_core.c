@@ -40,7 +40,7 @@ static struct error *read_core(struct core_file *core, const struct capture_opti
 	if (!runtime_identify(&core->mappings, &image->memory, &runtime))
 		return error_hint(
 			error_unsupported("it is not the core of a .NET process: libcoreclr.so was not loaded"),
-			"heapwhy reads .NET 6 and later, but not yet single-file or Native AOT programs.");
+			"If it is of a single-file app, give --sysroot a folder with that program at its path.");
 	TRY(heap_check_runtime(&runtime));
 	snapshot->process.runtime = string_pool_add(&snapshot->strings, runtime.version);
 	const struct dac_search search = { &runtime, &core->mappings, core->files, options->dac };

@@ -44,7 +44,10 @@ static struct error *take(struct process *process, const struct capture_options 
 	TRY(brink_check_start());
 	AUTO(brink_deinit) struct brink brink;
 	brink_init(&brink, process, options->output_is_memory);
-	const struct target_files files = { .root = process->root };
+	// The bundle of a newer program at the same path would give wrong lines.
+	const struct mapping *program = mappings_find_program(&process->mappings);
+	const struct target_files files = { process->root,
+					    .program = program && !program->deleted ? program->path : NULL };
 	const struct dac_search search = { &runtime, &process->mappings, files, options->dac };
 	AUTO(drop_dac) struct dac *dac = NULL;
 	TRY(dac_create(&search, &memory.memory, &dac));
@@ -73,11 +76,25 @@ static struct error *take(struct process *process, const struct capture_options 
 	}
 }
 
+/** For an app that comes without a DAC. Beforehand, so that no agent is loaded and no core is written for nothing. */
+static struct error *check_dac(const struct process *process, const struct capture_options *options)
+{
+	struct runtime runtime;
+	if (!runtime_identify_by_files(process, &runtime) || runtime.form == RUNTIME_LIBRARY)
+		return NULL;
+	const struct dac_search search = { &runtime, &process->mappings, { .root = process->root }, options->dac };
+	AUTO(dac_files_deinit) struct dac_files files = DAC_FILES_NONE;
+	return dac_files_init(&files, &search);
+}
+
 struct error *capture_live(struct process *process, const struct capture_options *options, struct block_sink *sink,
 			   struct snapshot **ret)
 {
 	if (options->mode == CAPTURE_EVENTS)
 		return capture_events(process, options, sink, ret);
+	struct error *no_dac = check_dac(process, options);
+	if (no_dac)
+		return capture_events_instead(no_dac, process, options, sink, ret);
 	if (options->mode == CAPTURE_DUMP)
 		return capture_dump(process, options, sink, ret);
 	if (!options->no_agent)

@@ -1,7 +1,6 @@
 // Each owner in turn claims its addresses from what is still unclaimed, those with the best evidence first.
 #include "capture/capture_memory.h"
 
-#include <elf.h>
 #include <fnmatch.h>
 #include <sys/mman.h>
 
@@ -9,11 +8,12 @@
 #include "capture/capture_resources.h"
 #include "capture/recorder/range_map.h"
 #include "clr/gc_limit.h"
+#include "process/elf_image.h"
 #include "process/glibc_malloc.h"
+#include "process/musl_malloc.h"
 
 #define DAC_PATIENCE (3 * SECOND)
 #define DAC_TRIES 3
-#define MOST_PROGRAM_HEADERS 64
 
 struct survey {
 	const struct freeze *freeze;
@@ -99,25 +99,6 @@ static enum memory_use use_by_name(const struct mapping *mapping)
 	return USE_UNKNOWN;
 }
 
-/** Where the ELF file that begins at @start ends, with the zeroed data that no file backs; or 0. */
-static uint64_t end_of_library(struct memory *memory, uint64_t start)
-{
-	Elf64_Ehdr file;
-	Elf64_Phdr headers[MOST_PROGRAM_HEADERS];
-	if (!memory_read(memory, start, &file, sizeof(file)) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    file.e_phnum > MOST_PROGRAM_HEADERS ||
-	    !memory_read(memory, start + file.e_phoff, headers, file.e_phnum * sizeof(*headers)))
-		return 0;
-	uint64_t low = UINT64_MAX, high = 0, page = (uint64_t)getpagesize();
-	for (const Elf64_Phdr *header = headers; header < headers + file.e_phnum; header++) {
-		if (header->p_type == PT_LOAD) {
-			low = MIN(low, header->p_vaddr);
-			high = MAX(high, header->p_vaddr + header->p_memsz);
-		}
-	}
-	return low < high ? start + align_up(high, page) - align_down(low, page) : 0;
-}
-
 /** A library is a file with code, which was mapped from its start just before. */
 static void claim_libraries(struct survey *survey)
 {
@@ -128,9 +109,11 @@ static void claim_libraries(struct survey *survey)
 		if (!first || first->path != mapping->path || !(mapping->protection & PROT_EXEC))
 			continue;
 		enum memory_use use = use_by_name(mapping);
-		if (use == USE_ASSEMBLY || use == USE_LOADER_HEAP)
+		struct elf_image image;
+		if (use == USE_ASSEMBLY || use == USE_LOADER_HEAP ||
+		    !elf_image_at(&survey->freeze->memory->memory, first->start, &image))
 			continue;
-		uint64_t end = end_of_library(&survey->freeze->memory->memory, first->start);
+		uint64_t end = first->start + elf_image_size(&image);
 		claim_for(survey, (struct address_range){ first->start, end }, use == USE_AGENT ? use : USE_LIBRARY, 0,
 			  first->path);
 	}
@@ -138,8 +121,11 @@ static void claim_libraries(struct survey *survey)
 
 static void claim_named(struct survey *survey)
 {
+	const char *program = survey->freeze->process->mappings.program;
 	VEC_FOR_EACH (mapping, &survey->mappings.list) {
-		enum memory_use use = use_by_name(mapping);
+		// What is left of the program after its code is the bundle of a single-file app.
+		enum memory_use use =
+			program && strcmp(mapping->path, program) == 0 ? USE_ASSEMBLY : use_by_name(mapping);
 		// The runtime's code is in its double mapping or, without W^X, in anonymous memory.
 		if (mapping->protection & PROT_EXEC && (use == USE_LOADER_HEAP || !*mapping->path))
 			use = USE_JIT_CODE;
@@ -200,6 +186,23 @@ static void claim_runtime(struct survey *survey, enum dac_operation operation, c
 	}
 }
 
+static bool claim_groups_of_musl(struct survey *survey)
+{
+	AUTO(musl_malloc_deinit) struct musl_malloc state = { 0 };
+	musl_malloc_read(&state, &survey->freeze->memory->memory, &survey->mappings, &survey->pages);
+	if (!state.arena.address)
+		return false;
+	state.arena.threads = survey->freeze->image.threads.count;
+	malloc_arena_vec_push(&survey->snapshot->memory.arenas, state.arena);
+	VEC_FOR_EACH (range, &state.groups)
+		claim(survey, range->start, range->end, USE_MALLOC_ARENA, 0);
+	VEC_FOR_EACH (range, &state.large)
+		claim(survey, range->start, range->end, USE_MALLOC_MAPPED, 0);
+	if (state.is_cut_short)
+		warn(survey, "some memory of malloc was not found, and is unexplained");
+	return true;
+}
+
 static void claim_arenas(struct survey *survey)
 {
 	struct glibc_malloc *state = &survey->malloc;
@@ -211,8 +214,9 @@ static void claim_arenas(struct survey *survey)
 		malloc_arena_vec_push(&survey->snapshot->memory.arenas, *arena);
 	VEC_FOR_EACH (heap, &state->heaps)
 		claim(survey, heap->start, heap->end, USE_MALLOC_ARENA, heap->arena);
-	if (!state->arenas.count)
-		warn(survey, "the process does not use glibc's malloc, so what its allocator holds is unexplained");
+	if (!state->arenas.count && !claim_groups_of_musl(survey))
+		warn(survey,
+		     "the process does not use musl's or glibc's malloc, so what its allocator holds is unexplained");
 	if (state->missed_heaps)
 		warn(survey, "some memory of malloc's arenas was not found, and is unexplained");
 	if (state->missed_free)

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "clr/runtime.h"
 #include "symbols/native.h"
 
 #define CONTROL_BLOCK_WORDS 256 // glibc's has the start routine after 1.6 KiB
@@ -112,7 +113,8 @@ static void name_start(const struct freeze *freeze, const struct mapping *mappin
 	struct native_symbols *symbols =
 		native_symbols_create(process_open_file, freeze->process, freeze->options->symbols);
 	AUTO(frame_vec_deinit) struct frame_vec frames = { 0 };
-	native_symbols_find(symbols, &(struct native_place){ mapping->path, mapping->inode, group->offset }, &frames);
+	native_symbols_find(symbols, &(struct native_place){ mapping->path, mapping->inode, group->offset, false },
+			    &frames);
 	const struct frame *frame = frames.count ? &frames.items[frames.count - 1] : NULL;
 	if (!frame || !frame->function)
 		return;
@@ -121,9 +123,12 @@ static void name_start(const struct freeze *freeze, const struct mapping *mappin
 	group->start.line = frame->line;
 }
 
-static bool is_runtimes(const char *library)
+static bool is_runtimes(const struct process *process, const char *path)
 {
-	return strcmp(library, "libcoreclr.so") == 0 || strncmp(library, "libclrgc", strlen("libclrgc")) == 0;
+	const char *library = path_file_name(path), *program = process->mappings.program;
+	if (program && strcmp(path, program) == 0)
+		return runtime_form_of(process) == RUNTIME_IN_PROGRAM;
+	return strcmp(library, RUNTIME_FILE) == 0 || strncmp(library, "libclrgc", strlen("libclrgc")) == 0;
 }
 
 static void list_native_threads(const struct freeze *freeze, const struct mappings *mappings, struct snapshot *snapshot)
@@ -144,7 +149,7 @@ static void list_native_threads(const struct freeze *freeze, const struct mappin
 		const struct mapping *mapping = start ? mappings_at(mappings, start) : NULL;
 		if (mapping) {
 			group.start.assembly = string_pool_add(&snapshot->strings, path_file_name(mapping->path));
-			group.start.in_framework = is_runtimes(group.start.assembly);
+			group.start.in_framework = is_runtimes(freeze->process, mapping->path);
 			group.offset = start - mapping->start + mapping->offset;
 		}
 		if (mapping && group.count >= FEWEST_NAMED && !group.start.in_framework)

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "base/reader.h"
+#include "clr/runtime.h"
 #include "process/file_root.h"
 
 #define SOCKET_PREFIX "dotnet-diagnostic-"
@@ -140,6 +141,9 @@ static struct error *no_socket(const struct process *process, const char *folder
 		return process_error(process, 0, "opening");
 	struct error *error = error_not_found("process %d has no diagnostics socket in its %s", process->pid, folder);
 	AUTO(drop_memory) char *variable = diagnostics_disabling_variable(process);
+	if (runtime_form_of(process) == RUNTIME_NATIVE_AOT)
+		return error_hint(error, "A Native AOT program makes one only if it was published with "
+					 "-p:EventSourceSupport=true, has diagnostics enabled and can write there.");
 	if (variable)
 		return error_hint(error, "It runs with %s=0: restart it without that. " WITHOUT_SOCKET, variable);
 	if (was_bound(process, name))

@@ -38,13 +38,16 @@ static struct error *write_core(const struct process *process, struct core_file 
 {
 	AUTO(drop_ipc) struct ipc *ipc = NULL;
 	AUTO(dump_file_deinit) struct dump_file file = DUMP_FILE_NONE;
+	enum ipc_dump_type type = dump_type_with_heap(process);
 	TRY(diagnostics_open(process, &ipc));
-	TRY(dump_file_init(&file, process, NULL, IPC_DUMP_HEAP));
+	TRY(dump_file_init(&file, process, NULL, type));
 	int64_t taken_at = clock_wall();
-	TRY(dump_file_fill(&file, ipc, IPC_DUMP_HEAP, 0));
+	TRY(dump_file_fill(&file, ipc, type, 0));
 	*pause = file.pause;
 	AUTO(drop_memory) char *root = xasprintf("/proc/self/fd/%d", process->root);
-	return core_file_open(file.fd, "the core", taken_at, root, ret);
+	TRY(core_file_open(file.fd, "the core", taken_at, root, ret));
+	(*ret)->files.also_own_root = false;
+	return NULL;
 }
 
 struct error *capture_dump(struct process *process, const struct capture_options *options, struct block_sink *sink,
@@ -73,12 +76,6 @@ static bool is_denied_ptrace(const struct error *error)
 	return error_is_denial(error) && strstr(error->message, "needs ptrace");
 }
 
-static struct error *add_to_hint(struct error *error, const char *sentence)
-{
-	AUTO(drop_memory) char *hint = TAKE(error->hint);
-	return error_hint(error, "%s %s", sentence, hint ? hint : "");
-}
-
 struct error *capture_dump_instead(struct error *error, struct process *process, const struct capture_options *options,
 				   struct block_sink *sink, struct snapshot **ret)
 {
@@ -86,14 +83,14 @@ struct error *capture_dump_instead(struct error *error, struct process *process,
 	if (options->mode != CAPTURE_AUTO || !is_denied_ptrace(error))
 		return error;
 	if (options->max_pause)
-		return add_to_hint(error, "Without --max-pause, heapwhy would have the runtime write a core.");
+		return error_add_to_hint(error, "Without --max-pause, heapwhy would have the runtime write a core.");
 	if (dumped[0] == process->pid || dumped[1] == process->pid)
-		return add_to_hint(error, "A core stood in once; --mode dump takes one for every snapshot.");
+		return error_add_to_hint(error, "A core stood in once; --mode dump takes one for every snapshot.");
 	dumped[dumped[0] != 0] = process->pid;
 	AUTO(drop_error) struct error *failure = capture_dump(process, options, sink, ret);
 	if (failure) {
 		AUTO(drop_memory) char *reason = xasprintf("A core could not stand in: %s.", failure->message);
-		return add_to_hint(error, reason);
+		return error_add_to_hint(error, reason);
 	}
 	error_destroy(error);
 	snapshot_warn(

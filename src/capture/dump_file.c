@@ -11,8 +11,13 @@
 #include "base/file.h"
 #include "base/string_pool.h"
 #include "capture/diagnostics.h"
+#include "clr/runtime.h"
 #include "process/cgroup.h"
+#include "process/file_root.h"
 
+// A single-file app has createdump inside it and runs that in a fork, which at first does not exit afterwards.
+#define FIRST_WITH_OWN_CREATEDUMP 7
+#define FIRST_WHOSE_FORK_EXITS 10
 #define SMALL_CORE_SIZE (32 * MIB)
 #define CLEANER_PATIENCE (600 * SECOND)
 #define CLEANER_CLOSES_UP_TO 1024
@@ -199,9 +204,53 @@ static struct error *start_cleaner(struct dump_file *file)
 	return file->cleaner < 0 ? error_os(errno, "starting a process") : NULL;
 }
 
+enum ipc_dump_type dump_type_with_heap(const struct process *process)
+{
+	return runtime_form_of(process) == RUNTIME_LIBRARY ? IPC_DUMP_HEAP : IPC_DUMP_FULL;
+}
+
+struct error *dump_check_writer(const struct process *process)
+{
+	struct runtime runtime;
+	if (!runtime_identify_by_files(process, &runtime) ||
+	    (runtime.form == RUNTIME_IN_PROGRAM && runtime.major >= FIRST_WHOSE_FORK_EXITS))
+		return NULL;
+	if (runtime.form == RUNTIME_IN_PROGRAM && runtime.major >= FIRST_WITH_OWN_CREATEDUMP)
+		return error_hint(
+			error_unsupported(
+				"after writing a core, a single-file app of .NET %u leaves a copy of its process "
+				"running, which takes over its diagnostics socket",
+				runtime.major),
+			"Use `heapwhy snapshot`, or write the core with gdb's gcore.");
+	AUTO(drop_memory) char *folder = path_folder(runtime.path);
+	AUTO(drop_memory) char *path = xasprintf("%s/createdump", folder);
+	AUTO(drop_fd) int program = file_root_locate(process->root, path);
+	if (program >= 0)
+		return NULL;
+	return error_hint(
+		error_not_found("the runtime has no createdump beside %s", path_file_name(runtime.path)),
+		"Put that of the same build there%s.",
+		runtime.form == RUNTIME_LIBRARY
+			? ""
+			: ": it is in the NuGet package Microsoft.NETCore.App.Runtime for the app's platform");
+}
+
+static struct error *check_type(const struct process *process, enum ipc_dump_type type)
+{
+	enum runtime_form form = runtime_form_of(process);
+	if (form != RUNTIME_IN_PROGRAM && form != RUNTIME_NATIVE_AOT)
+		return NULL;
+	TRY(dump_check_writer(process));
+	if (type == IPC_DUMP_FULL)
+		return NULL;
+	return error_hint(error_unsupported("a single-file or Native AOT program writes only full cores"),
+			  "Leave out --type.");
+}
+
 struct error *dump_file_init(struct dump_file *file, const struct process *process, const char *wanted,
 			     enum ipc_dump_type type)
 {
+	TRY(check_type(process, type));
 	struct needs needs = needs_of(process, type);
 	AUTO(drop_memory) char *resolved = wanted ? realpath(wanted, NULL) : NULL;
 	if (try_folder(file, resolved, &needs, FOLDER_WANTED) || try_any_disk(file, &needs) ||

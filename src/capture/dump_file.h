@@ -35,3 +35,9 @@ int dump_file_open_report(const struct dump_file *file);
 
 /** Removes the file and the report, unless they were renamed. */
 void dump_file_deinit(struct dump_file *file);
+
+/** The smallest core that @process can write with its heap in it. */
+enum ipc_dump_type dump_type_with_heap(const struct process *process);
+
+/** Fails if its runtime would not find createdump, or would come to harm by running it. */
+MUST_USE struct error *dump_check_writer(const struct process *process);

@@ -1,13 +1,14 @@
 #include "capture/events_heap.h"
 
 #include "base/file.h"
+#include "capture/aot_names.h"
 #include "capture/diagnostics.h"
-#include "clr/runtime.h"
+#include "capture/targets.h"
+#include "clr/dac_files.h"
 #include "eventpipe/session.h"
 #include "formats/gc_events.h"
 #include "formats/heap_walk.h"
 #include "process/cgroup.h"
-#include "process/file_root.h"
 
 #define DEFAULT_TIMEOUT (600 * SECOND)
 // The walk is over when the session has started, so silence after that means that its end was lost.
@@ -17,6 +18,7 @@
 #define UNSEEN_BUFFER_MB 256 // for a target whose limit is unknown
 #define RUNDOWN_OF_MODULES 0x108
 #define LEVEL_CRITICAL 1
+#define FIRST_AOT_WITH_HEAP_EVENTS 10
 
 struct collector {
 	int file;
@@ -114,10 +116,18 @@ static struct error *check_options(const struct capture_options *options)
 	return NULL;
 }
 
-static int open_in_target(void *context, const char *path)
+struct error *capture_events_check_aot(const char *version)
 {
-	const struct process *process = context;
-	return file_root_open(process->root, path);
+	unsigned long major = strtoul(version ?: "", NULL, 10);
+	if (!major || major >= FIRST_AOT_WITH_HEAP_EVENTS)
+		return NULL;
+	return error_hint(error_unsupported("Native AOT of .NET %lu cannot list its heap", major),
+			  "Native AOT can from .NET %d on.", FIRST_AOT_WITH_HEAP_EVENTS);
+}
+
+static const char *name_type(void *names, uint64_t id, bool *is_framework)
+{
+	return aot_names_type(names, id, is_framework);
 }
 
 struct error *capture_events_through(struct ipc *ipc, struct process *process, const struct capture_options *options,
@@ -137,18 +147,32 @@ struct error *capture_events_through(struct ipc *ipc, struct process *process, c
 	struct process_identity identity = { .runtime = runtime.version };
 	if (process) {
 		if (!error_discard(process_refresh_mappings(process)))
-			runtime_identify(&process->mappings, NULL, &runtime);
+			target_identify_runtime(process, &runtime);
 		identity = (struct process_identity){ (uint32_t)process->pid, process->started_at, process->name,
 						      runtime.version };
 		input.process = &identity;
-		input.open = open_in_target;
+		input.open = process_open_file;
 		input.context = process;
 		input.resident_bytes = process_resident_bytes(process);
 		input.limit_bytes = cgroup_facts_of(process).memory_limit;
 	}
+	AUTO(drop_aot_names) struct aot_names *names = process ? aot_names_create(process, options->symbols) : NULL;
+	AUTO(ipc_process_info_deinit) struct ipc_process_info info = { 0 };
+	if (names) {
+		TRY(ipc_process_info(ipc, &info));
+		TRY(capture_events_check_aot(info.version));
+	}
+	input.name_type = name_type;
+	input.namer = names;
 	TRY(forget_sent_types(ipc));
 	TRY(collect(ipc, buffer_mb, timeout, &(struct collector){ .file = file }));
-	return heap_walk_send(&input, sink, ret);
+	TRY(heap_walk_send(&input, sink, ret));
+	if (names && !aot_names_exist(names))
+		snapshot_warn(*ret,
+			      "a Native AOT program's types are named by its debug file: put %s.dbg beside it, or "
+			      "give --symbols DIR",
+			      process->name);
+	return NULL;
 }
 
 struct error *capture_events(struct process *process, const struct capture_options *options, struct block_sink *sink,
@@ -157,4 +181,34 @@ struct error *capture_events(struct process *process, const struct capture_optio
 	AUTO(drop_ipc) struct ipc *ipc = NULL;
 	TRY(diagnostics_open(process, &ipc));
 	return capture_events_through(ipc, process, options, 0, sink, ret);
+}
+
+struct error *capture_events_instead(struct error *error, struct process *process,
+				     const struct capture_options *options, struct block_sink *sink,
+				     struct snapshot **ret)
+{
+	if (options->mode != CAPTURE_AUTO || !dac_is_absent_by_design(error) || options->needs_dac ||
+	    options->threads_only)
+		return error;
+	if (options->max_pause)
+		return error_add_to_hint(error, "Without --max-pause, heapwhy would have the runtime list its heap.");
+	if (options->is_unattended)
+		return error_add_to_hint(error, "--mode events lets the runtime list its heap, in a forced GC.");
+	AUTO(drop_error) struct error *cause = error;
+	struct error *failure = capture_events(process, options, sink, ret);
+	if (failure) {
+		// Only a Native AOT program's own hint helps here: the others speak of snapshots with a DAC.
+		bool keeps_hint = failure->hint && strstr(failure->hint, "Native AOT");
+		AUTO(drop_memory)
+		char *reason = xasprintf("The runtime's events could not stand in: %s.%s%s", failure->message,
+					 keeps_hint ? " " : "", keeps_hint ? failure->hint : "");
+		error_destroy(failure);
+		return error_add_to_hint(TAKE(cause), reason);
+	}
+	snapshot_warn(
+		*ret,
+		"%s, so the runtime listed its heap instead: that forced a GC, and gives no field names, values or "
+		"threads. %s",
+		cause->message, cause->hint);
+	return NULL;
 }

@@ -15,3 +15,11 @@ MUST_USE struct error *capture_events_through(struct ipc *ipc, struct process *p
 /** For --mode events. */
 MUST_USE struct error *capture_events(struct process *process, const struct capture_options *options,
 				      struct block_sink *sink, struct snapshot **ret);
+
+/** Passes @error on, unless it says that the app comes without a DAC and the options let events stand in. */
+MUST_USE struct error *capture_events_instead(struct error *error, struct process *process,
+					      const struct capture_options *options, struct block_sink *sink,
+					      struct snapshot **ret);
+
+/** Fails for a Native AOT program that is too old to list its heap. @version is as its diagnostics socket gives it. */
+MUST_USE struct error *capture_events_check_aot(const char *version);

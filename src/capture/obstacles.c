@@ -4,10 +4,13 @@
 
 #include "base/file.h"
 #include "base/short_text.h"
+#include "capture/aot_names.h"
 #include "capture/brink.h"
 #include "capture/diagnostics.h"
 #include "capture/dump_file.h"
+#include "capture/events_heap.h"
 #include "capture/recorder/agent_file.h"
+#include "clr/app_config.h"
 #include "clr/dac.h"
 #include "clr/heap_reader.h"
 #include "process/cgroup.h"
@@ -15,6 +18,7 @@
 #include "process/ptrace_rights.h"
 #include "symbols/symbols.h"
 
+#define FIRST_AOT_WITH_ALLOCATION_EVENTS 9
 #define EMPTY_DIR_AT(path) \
 	"volumeMounts: [{name: heapwhy, mountPath: " path "}], with volumes: [{name: heapwhy, emptyDir: {}}]"
 
@@ -47,6 +51,11 @@ static struct obstacle explain_ptrace(enum ptrace_obstacle obstacle)
 	default:
 		return (struct obstacle){ 0 };
 	}
+}
+
+bool obstacle_brings_heap_events(const struct obstacle *obstacle)
+{
+	return dac_is_absent_by_design(obstacle->error);
 }
 
 struct obstacle obstacle_to_finding(struct error *error, bool is_denied)
@@ -93,13 +102,27 @@ static bool has_writable_tmp(const struct process *process)
 	return folder >= 0 && fstatvfs(folder, &mount) == 0 && !(mount.f_flag & ST_RDONLY);
 }
 
-static struct obstacle try_socket(const struct process *process, struct string_pool *strings)
+static void try_events_of_aot(const char *version, struct obstacle *to)
 {
+	unsigned long major = strtoul(version ?: "", NULL, 10);
+	to[NEED_HEAP_EVENTS].error = capture_events_check_aot(version);
+	if (major && major < FIRST_AOT_WITH_ALLOCATION_EVENTS)
+		to[NEED_ALLOCATION_EVENTS] = obstacle_of("Native AOT reports allocations only from .NET 9 on",
+							 "Start it with `heapwhy run` for native memory.", NULL, NULL);
+}
+
+static struct obstacle try_socket(const struct process *process, const struct runtime *runtime,
+				  struct obstacles *obstacles)
+{
+	struct string_pool *strings = &obstacles->strings;
 	AUTO(drop_ipc) struct ipc *ipc = NULL;
 	struct error *error = diagnostics_open(process, &ipc);
 	if (!error) {
 		AUTO(ipc_process_info_deinit) struct ipc_process_info info = { 0 };
-		return (struct obstacle){ .error = ipc_process_info(ipc, &info) };
+		error = ipc_process_info(ipc, &info);
+		if (!error && runtime->form == RUNTIME_NATIVE_AOT)
+			try_events_of_aot(info.version, obstacles->to);
+		return (struct obstacle){ .error = error };
 	}
 	AUTO(drop_memory) char *variable = diagnostics_disabling_variable(process);
 	if (variable)
@@ -111,21 +134,21 @@ static struct obstacle try_socket(const struct process *process, struct string_p
 	return (struct obstacle){ error, "--tmpfs /tmp:exec", EMPTY_DIR_AT("/tmp"), true };
 }
 
-static struct obstacle try_core_place(const struct process *process, const struct runtime *runtime)
+static struct obstacle try_core_place(const struct process *process)
 {
-	AUTO(drop_memory) char *folder = path_folder(runtime->path);
-	AUTO(drop_memory) char *path = xasprintf("%s/createdump", folder);
-	AUTO(drop_fd) int program = file_root_locate(process->root, path);
-	if (program < 0)
-		return obstacle_of("the runtime has no createdump beside libcoreclr.so",
-				   "Put that of the same build there.", NULL, NULL);
+	struct error *error = dump_check_writer(process);
+	if (error)
+		return (struct obstacle){ .error = error };
 	AUTO(dump_file_deinit) struct dump_file file = DUMP_FILE_NONE;
-	return (struct obstacle){ dump_file_init(&file, process, NULL, IPC_DUMP_HEAP), "--volume /var/tmp",
-				  EMPTY_DIR_AT("/var/tmp"), true };
+	return (struct obstacle){ dump_file_init(&file, process, NULL, dump_type_with_heap(process)),
+				  "--volume /var/tmp", EMPTY_DIR_AT("/var/tmp"), true };
 }
 
-static struct obstacle try_agent(const struct process *process)
+static struct obstacle try_agent(const struct process *process, const struct runtime *runtime)
 {
+	if (runtime->form == RUNTIME_NATIVE_AOT)
+		return obstacle_of("a Native AOT program cannot load the agent once it runs",
+				   "Start it with `heapwhy run` for native memory.", NULL, NULL);
 	if (agent_file_has_place(process))
 		return (struct obstacle){ 0 };
 	return (struct obstacle){ error_hint(error_not_found(
@@ -134,10 +157,30 @@ static struct obstacle try_agent(const struct process *process)
 				  "--tmpfs /tmp:exec", EMPTY_DIR_AT("/tmp"), true };
 }
 
+static struct error *try_debug_file(const struct process *process, const char *symbols_folder)
+{
+	AUTO(drop_aot_names) struct aot_names *names = aot_names_create(process, symbols_folder);
+	if (aot_names_exist(names))
+		return NULL;
+	return error_hint(error_not_found("%s is stripped, so its types and methods have no names", process->name),
+			  "Put the %s.dbg of its build beside it, or give --symbols DIR.", process->name);
+}
+
+static struct error *try_event_sources(const struct process *process)
+{
+	json_t *config = app_config_read(process);
+	bool is_off = json_is_false(json_object_get(config, "System.Diagnostics.Tracing.EventSource.IsSupported"));
+	json_decref(config);
+	return is_off ? error_hint(error_unsupported("the app's runtimeconfig.json switches EventSource off"),
+				   "Build it with -p:EventSourceSupport=true.")
+		      : NULL;
+}
+
 static struct error *try_pdb(const struct process *process, const char *symbols_folder)
 {
-	AUTO(drop_memory) char *name = xasprintf("%s.dll", process->name);
-	const char *path = NULL;
+	AUTO(drop_memory) char *name = app_config_find_bundled_assembly(process);
+	const char *path = name;
+	name = name ?: xasprintf("%s.dll", process->name);
 	VEC_FOR_EACH (mapping, &process->mappings.list)
 		path = strcmp(path_file_name(mapping->path), name) == 0 ? mapping->path : path;
 	if (!path)
@@ -155,8 +198,8 @@ void obstacles_init(struct obstacles *obstacles, const struct process *process, 
 {
 	*obstacles = (struct obstacles){ 0 };
 	struct obstacle *to = obstacles->to;
-	to[NEED_SOCKET] = try_socket(process, &obstacles->strings);
-	to[NEED_AGENT] = try_agent(process);
+	to[NEED_SOCKET] = try_socket(process, runtime, obstacles);
+	to[NEED_AGENT] = try_agent(process, runtime);
 	enum ptrace_obstacle ptrace = ptrace_obstacle_to(process, !to[NEED_SOCKET].error && !to[NEED_AGENT].error);
 	to[NEED_PTRACE] = explain_ptrace(ptrace);
 	if (ptrace != PTRACE_FILTERED && ptrace != PTRACE_TAKEN)
@@ -164,8 +207,10 @@ void obstacles_init(struct obstacles *obstacles, const struct process *process, 
 	bool can_read = !to[NEED_MEMORY].error && !ptrace_needs_consent(process);
 	to[NEED_DAC].error = try_dac(process, runtime, options->dac, can_read);
 	to[NEED_ROOM] = try_room(process);
-	to[NEED_CORE_PLACE] = try_core_place(process, runtime);
-	to[NEED_PDB].error = try_pdb(process, options->symbols);
+	to[NEED_EVENT_SOURCES].error = try_event_sources(process);
+	to[NEED_CORE_PLACE] = try_core_place(process);
+	to[NEED_PDB].error =
+		(runtime->form == RUNTIME_NATIVE_AOT ? try_debug_file : try_pdb)(process, options->symbols);
 }
 
 void obstacles_deinit(struct obstacles *obstacles)

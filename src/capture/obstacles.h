@@ -16,11 +16,14 @@ enum need {
 	NEED_MEMORY, // the right to read it
 	NEED_PTRACE,
 	NEED_DAC,
-	NEED_ROOM,       // for a snapshot of any mode
-	NEED_SOCKET,     // that answers
+	NEED_ROOM,          // for a snapshot of any mode
+	NEED_SOCKET,        // that answers
+	NEED_EVENT_SOURCES, // of managed code, counters among them
+	NEED_HEAP_EVENTS,
+	NEED_ALLOCATION_EVENTS,
 	NEED_CORE_PLACE, // and createdump
 	NEED_AGENT,      // a way to load it, given the socket
-	NEED_PDB,        // of the program's own assembly
+	NEED_PDB,        // of the program's own assembly; or a Native AOT program's debug file
 	NEED_COUNT
 };
 
@@ -32,6 +35,9 @@ struct obstacles {
 void obstacles_init(struct obstacles *obstacles, const struct process *process, const struct runtime *runtime,
 		    const struct capture_options *options);
 void obstacles_deinit(struct obstacles *obstacles);
+
+/** Whether `auto` takes snapshots from heap events because of it. */
+bool obstacle_brings_heap_events(const struct obstacle *obstacle);
 
 /** For the @error of finding a target, which it takes over. */
 struct obstacle obstacle_to_finding(struct error *error, bool is_denied);

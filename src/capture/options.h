@@ -19,6 +19,8 @@ struct capture_options {
 	bool files_only;          // a SOURCE never means a process
 	bool output_is_memory;    // the sink writes to a tmpfs
 	bool threads_only;        // copy no heap: the snapshot has threads and frames, and an empty graph
+	bool needs_dac;           // the question is of threads or residency, so heap events cannot stand in
+	bool is_unattended;       // `auto` never forces a GC
 	const char *symbols;      // a folder with PDBs, or NULL
 	const char *sysroot;      // where a core's files are, or NULL for this machine's root
 	const char *dac;          // or NULL for the one beside the target's runtime

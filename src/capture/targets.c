@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "process/live_memory.h"
 
@@ -39,18 +40,21 @@ bool target_is_hidden(uint32_t pid, const struct error *of_opening)
 
 static bool has_runtime(const struct process *process)
 {
-	return runtime_is_loaded(&process->mappings);
+	return runtime_form_of(process) != RUNTIME_ABSENT;
 }
 
 bool target_has_started(const struct process *process)
 {
 	// Every runtime makes this thread late in its start, after the heap and the diagnostics socket.
-	return has_runtime(process) && has_thread((uint32_t)process->pid, ".NET Finalizer");
+	// Native AOT of .NET 8 gives it no name.
+	enum runtime_form form = runtime_form_of(process);
+	return form != RUNTIME_ABSENT && (has_thread((uint32_t)process->pid, ".NET Finalizer") ||
+					  (form == RUNTIME_NATIVE_AOT && process_age(process) > SECOND));
 }
 
 bool target_identify_runtime(const struct process *process, struct runtime *ret)
 {
-	if (!runtime_identify(&process->mappings, NULL, ret))
+	if (!runtime_identify_by_files(process, ret))
 		return false;
 	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
 	if (!*ret->version && !error_discard(live_memory_init(&memory, process)))
@@ -96,7 +100,7 @@ static struct error *open_by_pid(pid_t pid, struct process **ret)
 {
 	AUTO(drop_process) struct process *process = NULL;
 	TRY(process_open(pid, &process));
-	if (runtime_is_loaded(&process->mappings)) {
+	if (has_runtime(process)) {
 		*ret = TAKE(process);
 		return NULL;
 	}
@@ -105,9 +109,9 @@ static struct error *open_by_pid(pid_t pid, struct process **ret)
 	struct error *error = error_unsupported(
 		"process %d (%s) is not a .NET process: it has not loaded libcoreclr.so", process->pid, process->name);
 	if (has_runtime_thread((uint32_t)process->pid))
-		return error_hint(error,
-				  "heapwhy cannot read single-file or Native AOT programs yet. Publish it without "
-				  "PublishSingleFile and PublishAot.");
+		return error_hint(error, "It has threads of .NET, so it may have loaded a Native AOT library, or be a "
+					 "Native AOT program that was published with DebuggerSupport=false. "
+					 "`heapwhy run` records its native memory.");
 	return error_hint(error, "Run `heapwhy ps` to see the .NET processes.");
 }
 

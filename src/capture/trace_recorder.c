@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "capture/method_log.h"
 #include "formats/trace_profile.h"
-#include "process/file_root.h"
 #include "process/thread_clocks.h"
 
 #define LONGEST_STEP (100 * MILLISECOND)
@@ -203,7 +202,7 @@ const struct nettrace_summary *trace_recorder_summary(const struct trace_recorde
 static int open_targets_file(void *context, const char *path)
 {
 	const struct trace_recorder *recorder = context;
-	return file_root_open(recorder->request.process->root, path);
+	return process_open_file((void *)recorder->request.process, path);
 }
 
 static void add_line(void *context, uint64_t address, const struct code_place *place)

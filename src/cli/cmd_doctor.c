@@ -27,16 +27,28 @@ static struct outlook outlook_for_snapshots(const struct obstacle *to)
 					   : (struct outlook){ WORKS };
 	if (has_socket && !to[NEED_DAC].error && !to[NEED_CORE_PLACE].error)
 		return (struct outlook){ LIMITED, "with --mode dump, which pauses the process for longer", obstacle };
+	if (to[NEED_HEAP_EVENTS].error)
+		return (struct outlook){ FAILS, NULL, &to[NEED_HEAP_EVENTS] };
+	if (has_socket && obstacle_brings_heap_events(&to[NEED_DAC]))
+		return (struct outlook){ LIMITED,
+					 "from heap events, which force a GC and give no field names or threads",
+					 obstacle };
 	if (has_socket)
 		return (struct outlook){ LIMITED, "with --mode events, which forces a GC and gives no field names",
 					 obstacle };
 	return (struct outlook){ FAILS, NULL, obstacle };
 }
 
-static struct outlook outlook_for_allocations(const struct obstacle *to, bool has_agent, const struct obstacle *of_age)
+static struct outlook outlook_for_allocations(const struct obstacle *to, const struct runtime *runtime, bool has_agent,
+					      const struct obstacle *of_age)
 {
 	if (!has_agent && to[NEED_SOCKET].error)
 		return (struct outlook){ FAILS, NULL, &to[NEED_SOCKET] };
+	if (to[NEED_ALLOCATION_EVENTS].error)
+		return (struct outlook){ FAILS, NULL, &to[NEED_ALLOCATION_EVENTS] };
+	if (runtime->form == RUNTIME_NATIVE_AOT)
+		return (struct outlook){ LIMITED, "only the types that are allocated, without stacks",
+					 &to[NEED_AGENT] };
 	const struct obstacle *to_agent = &to[has_agent || to[NEED_MEMORY].error ? NEED_MEMORY : NEED_AGENT];
 	if (to_agent->error)
 		return (struct outlook){ LIMITED, "from the runtime's events, without lifetimes or native memory",
@@ -51,6 +63,24 @@ static struct outlook outlook_for_allocations(const struct obstacle *to, bool ha
 static struct outlook needing(const struct obstacle *obstacle)
 {
 	return obstacle->error ? (struct outlook){ FAILS, NULL, obstacle } : (struct outlook){ WORKS };
+}
+
+static struct outlook outlook_for_events(const struct obstacle *to, const struct runtime *runtime)
+{
+	if (!to[NEED_SOCKET].error && to[NEED_EVENT_SOURCES].error)
+		return (struct outlook){ LIMITED, "only the runtime's own events, and no counters",
+					 &to[NEED_EVENT_SOURCES] };
+	if (!to[NEED_SOCKET].error && runtime->form == RUNTIME_NATIVE_AOT)
+		return (struct outlook){ LIMITED, "the frames of a trace have no names", &to[NEED_DAC] };
+	return needing(&to[NEED_SOCKET]);
+}
+
+static struct outlook outlook_for_cores(const struct obstacle *to, const struct runtime *runtime)
+{
+	struct outlook outlook = needing(&to[to[NEED_SOCKET].error ? NEED_SOCKET : NEED_CORE_PLACE]);
+	if (outlook.state == WORKS && runtime->form == RUNTIME_NATIVE_AOT)
+		return (struct outlook){ LIMITED, "for a debugger, since heapwhy cannot read them", &to[NEED_DAC] };
+	return outlook;
 }
 
 static void store_obstacle(json_t *row, const struct obstacle *obstacle)
@@ -123,18 +153,25 @@ static struct error *examine(struct answer *answer, const struct process *proces
 	answer_set(answer, "pid", json_integer(process->pid));
 	answer_set(answer, "name", json_text(process->name));
 	answer_set(answer, "runtime", json_text(*runtime.version ? runtime.version : NULL));
-	answer_line(answer, STYLE_STRONG, "%s (pid %d), .NET %s", process->name, process->pid,
-		    *runtime.version ? runtime.version : "of an unknown version");
+	static const char *const keys[] = {
+		[RUNTIME_LIBRARY] = "library", [RUNTIME_IN_PROGRAM] = "single-file", [RUNTIME_NATIVE_AOT] = "native-aot"
+	};
+	answer_set(answer, "runtime_form", json_text(keys[runtime.form]));
+	answer_set(answer, "libc", json_text(runtime.on_musl ? "musl" : "glibc"));
+	const char *version = runtime.form == RUNTIME_NATIVE_AOT ? "Native AOT" : "of an unknown version";
+	answer_line(answer, STYLE_STRONG, "%s (pid %d), .NET %s%s%s", process->name, process->pid,
+		    *runtime.version ? runtime.version : version,
+		    runtime.form == RUNTIME_IN_PROGRAM ? " in a single file" : "", runtime.on_musl ? " on musl" : "");
 	answer_blank_line(answer);
 	const struct obstacle *to = obstacles.to;
 	add_feature(answer, "snapshots", "Snapshots (why, heap, threads)", outlook_for_snapshots(to));
-	add_feature(
-		answer, "allocations", "Allocation stacks (attach, watch)",
-		outlook_for_allocations(to, !agent_link_is_gone_from(process), &(struct obstacle){ .error = of_age }));
+	add_feature(answer, "allocations", "Allocation stacks (attach, watch)",
+		    outlook_for_allocations(to, &runtime,
+					    runtime.form != RUNTIME_NATIVE_AOT && !agent_link_is_gone_from(process),
+					    &(struct obstacle){ .error = of_age }));
 	add_feature(answer, "lines", "Source lines", needing(&to[NEED_PDB]));
-	add_feature(answer, "events", "Counters and traces", needing(&to[NEED_SOCKET]));
-	add_feature(answer, "cores", "Cores (dump collect)",
-		    needing(&to[to[NEED_SOCKET].error ? NEED_SOCKET : NEED_CORE_PLACE]));
+	add_feature(answer, "events", "Counters and traces", outlook_for_events(to, &runtime));
+	add_feature(answer, "cores", "Cores (dump collect)", outlook_for_cores(to, &runtime));
 	return NULL;
 }
 

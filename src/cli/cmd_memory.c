@@ -49,6 +49,7 @@ static struct error *run(const struct arguments *arguments)
 		return error_hint(error_usage("--mode %s gives no residency", arguments->mode), "Leave out --mode.");
 	AUTO(input_deinit) struct input input = { 0 };
 	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &input.source));
+	source_options(input.source)->needs_dac = true;
 	if (!source_snapshot_count(input.source) && source_has_activity(input.source))
 		return show_readings(arguments, input.source);
 	AUTO(answer_deinit) struct answer answer = { 0 };

@@ -74,6 +74,7 @@ const struct command snapshot_command = {
 	.summary = "Store one heap snapshot of a process or a core",
 	.details =
 		"The process stands still while its heap is copied. No GC is forced, and nothing is loaded into it.\n"
+		"Only an app without a DAC, single-file or Native AOT, lists its own heap in a GC instead.\n"
 		"The file holds field values and the start of every string, unless you give --redact.\n",
 	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = 1,

@@ -130,6 +130,7 @@ static struct error *run(const struct arguments *arguments)
 					       ? DEFAULT_RECORDERS_FOR_ALL
 					       : own->recorders;
 	TRY(record_plan_init(&watch.plan, arguments));
+	watch.plan.recorder.capture.is_unattended = true;
 	if (own->token_file)
 		TRY(read_token(own->token_file, &token));
 	if (own->listen) {

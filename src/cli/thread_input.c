@@ -6,7 +6,9 @@ struct error *thread_input_load(struct input *input, const struct arguments *arg
 	// Refused beforehand, since the walk would cost the target a GC.
 	if (arguments->capture.mode == CAPTURE_EVENTS)
 		return error_hint(error_usage("--mode events gives no threads"), "Leave out --mode.");
-	struct error *error = input_load(input, arguments, argument, parts);
+	struct arguments with_threads = *arguments;
+	with_threads.capture.needs_dac = true;
+	struct error *error = input_load(input, &with_threads, argument, parts);
 	if (!input->source || !source_is_trace(input->source))
 		return error;
 	// Whatever is wrong with its heap walk, a better one would not help.

@@ -24,3 +24,6 @@ struct dac_files {
 
 MUST_USE struct error *dac_files_init(struct dac_files *files, const struct dac_search *search);
 void dac_files_deinit(struct dac_files *files);
+
+/** Whether @error, which may be NULL, says that the app is of a kind that comes without a DAC, and none was found. */
+bool dac_is_absent_by_design(const struct error *error);

@@ -1,13 +1,9 @@
 #include "clr/gc_limit.h"
 
-#include <jansson.h>
-
-#include "base/file.h"
-#include "process/file_root.h"
+#include "clr/app_config.h"
 
 #define CONTAINER_PERCENT 75
 #define LEAST_IN_CONTAINER (20 * MIB)
-#define MOST_CONFIG_SIZE MIB
 
 struct settings {
 	struct buffer environment;
@@ -19,23 +15,6 @@ static void settings_deinit(struct settings *settings)
 {
 	buffer_deinit(&settings->environment);
 	json_decref(settings->config);
-}
-
-static json_t *read_config(const struct process *process)
-{
-	AUTO(drop_memory) char *file = xasprintf("%s.dll", process->name);
-	VEC_FOR_EACH (mapping, &process->mappings.list) {
-		if (strcmp(path_file_name(mapping->path), file) != 0)
-			continue;
-		AUTO(drop_memory) char *folder = path_folder(mapping->path);
-		AUTO(drop_memory) char *path = xasprintf("%s/%s.runtimeconfig.json", folder, process->name);
-		AUTO(drop_fd) int fd = file_root_open(process->root, path);
-		AUTO(drop_memory) char *text = xcalloc(1, MOST_CONFIG_SIZE + 1);
-		file_read_at(fd, text, MOST_CONFIG_SIZE, 0);
-		// A byte order mark may come first.
-		return json_loads(strchrnul(text, '{'), 0, NULL);
-	}
-	return NULL;
 }
 
 static const char *find_variable(struct settings *settings, const char *prefix, const char *name)
@@ -54,8 +33,7 @@ static uint64_t setting(struct settings *settings, const char *heap, const char 
 	AUTO(drop_memory) char *name = xasprintf("HeapHardLimit%s%s", heap, unit);
 	AUTO(drop_memory) char *key = xasprintf("System.GC.%s", name);
 	const char *variable = find_variable(settings, "DOTNET_", name) ?: find_variable(settings, "COMPlus_", name);
-	json_t *properties = json_object_get(json_object_get(settings->config, "runtimeOptions"), "configProperties");
-	json_t *property = json_object_get(properties, key);
+	json_t *property = json_object_get(settings->config, key);
 	uint64_t value = variable                   ? strtoull(variable, NULL, 16)
 			 : json_is_string(property) ? strtoull(json_string_value(property), NULL, 0)
 						    : (uint64_t)json_integer_value(property);
@@ -84,7 +62,7 @@ static uint64_t configured_limit(struct settings *settings, uint64_t memory)
 
 struct gc_limit gc_limit_of(const struct process *process, uint64_t container_limit)
 {
-	AUTO(settings_deinit) struct settings settings = { .config = read_config(process) };
+	AUTO(settings_deinit) struct settings settings = { .config = app_config_read(process) };
 	error_discard(process_read_file(process, "environ", &settings.environment));
 	uint64_t machine = machine_memory();
 	uint64_t memory = container_limit ? MIN(container_limit, machine) : machine;

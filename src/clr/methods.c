@@ -23,7 +23,9 @@ static void naming_deinit(struct naming *naming)
 
 static struct assembly_symbols *symbols_of(struct heap *heap, const struct module *module)
 {
-	return *module->path ? symbols_of_assembly(heap->symbols, module->path, NULL) : NULL;
+	// The framework has no PDBs, and an assembly in a bundle is copied to be read.
+	bool is_worth_it = *module->path == '/' || (*module->path && !module->in_framework);
+	return is_worth_it ? symbols_of_assembly(heap->symbols, module->path, NULL) : NULL;
 }
 
 static struct frame frame_of(struct heap *heap, const struct module *module, const char *type_name,

@@ -32,6 +32,9 @@ struct heap_walk_input {
 	// The events leave out the class around a nested type, which its assembly can tell. May be NULL.
 	symbols_opener *open;
 	void *context;
+	// For a type that the events do not name: its name or NULL. May be NULL.
+	const char *(*name_type)(void *namer, uint64_t id, bool *is_framework);
+	void *namer;
 	const char *loss_hint;                  // what to do about lost events, or NULL for a trace from elsewhere
 	const struct process_identity *process; // or NULL for what the trace tells
 	uint64_t resident_bytes, limit_bytes;

@@ -91,7 +91,7 @@ static const struct walk_type *find_type(const struct walk_types *types, uint64_
 static bool load_metadata(const struct heap_walk_input *input, struct walk_module *module)
 {
 	static const uint8_t no_guid[PDB_GUID_SIZE];
-	AUTO(drop_fd) int fd = input->open && *module->path == '/' ? input->open(input->context, module->path) : -1;
+	AUTO(drop_fd) int fd = input->open && *module->path ? input->open(input->context, module->path) : -1;
 	struct pe_file pe;
 	return fd >= 0 && !error_discard(mapped_file_init(&module->file, fd, module->path)) &&
 	       !error_discard(pe_init(&pe, reader_over(module->file.data, module->file.size))) &&
@@ -116,6 +116,11 @@ static uint32_t add_type(struct walk_types *types, uint64_t id, uint32_t unit, s
 {
 	AUTO(buffer_deinit) struct buffer full = { 0 }, name = { 0 };
 	const struct walk_type *type = find_type(types, id);
+	const struct heap_walk_input *input = types->input;
+	bool is_framework = false;
+	const char *given = !type && input->name_type ? input->name_type(input->namer, id, &is_framework) : NULL;
+	if (given)
+		return bare_heap_add_type(heap, given, is_framework ? "System" : "", 0, unit);
 	if (!type) {
 		types->unnamed++;
 		buffer_printf(&name, "(type 0x%jx)", (uintmax_t)id);

@@ -41,7 +41,7 @@ struct address_range {
 };
 DEFINE_VEC(address_range_vec, struct address_range);
 
-/** One of glibc's. The first is the main arena. */
+/** One of glibc's, of which the first is the main arena; or all that musl has, but for its large blocks. */
 struct malloc_arena {
 	uint64_t address;
 	uint64_t threads;     // that allocate from it

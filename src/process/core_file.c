@@ -104,6 +104,11 @@ static void parse_note(struct core_file *core, uint32_t type, struct reader *not
 		struct thread thread = { .id = (uint32_t)status.pr_pid, .outer_id = (uint32_t)status.pr_pid };
 		memcpy(&thread.registers, &status.pr_reg, sizeof(thread.registers));
 		thread_vec_push(&core->image.threads, thread);
+	} else if (type == NT_AUXV) {
+		while (reader_left(note) >= sizeof(Elf64_auxv_t)) {
+			uint64_t key = reader_u64(note), value = reader_u64(note);
+			core->program_headers = key == AT_PHDR ? value : core->program_headers;
+		}
 	} else if (type == NT_PRPSINFO) {
 		struct elf_prpsinfo info;
 		reader_copy(note, &info, sizeof(info));
@@ -202,6 +207,8 @@ static struct error *parse_core(struct core_file *core, int fd)
 	}
 	add_memory(core, &loads);
 	mapping_vec_sort(&core->mappings.list, compare_leading_u64);
+	const struct mapping *program = mappings_at(&core->mappings, core->program_headers);
+	core->files.program = core->mappings.program = program ? program->path : NULL;
 	return NULL;
 }
 

@@ -18,6 +18,7 @@ struct core_file {
 	struct text_vec unchecked; // files that were used, are newer than the core, and could not be compared with it
 	// Private:
 	struct mapped_file file;
+	uint64_t program_headers; // their address
 	struct memory mapped_files;
 	struct map judged; // by path: whether the file may be used
 	const char *open_path;

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/vec.h"
+#include "process/bundle.h"
+#include "process/mappings.h"
 
 #define MAX_LINKS 40
 
@@ -73,8 +75,23 @@ int file_root_open(int root, const char *path)
 	return open(handle, O_RDONLY | O_CLOEXEC);
 }
 
-int target_files_open(const struct target_files *files, const char *path)
+static int open_on_disk(const struct target_files *files, const char *path)
 {
 	int fd = file_root_open(files->root, path);
 	return fd < 0 && files->also_own_root ? file_root_open(FILE_ROOT_OWN, path) : fd;
+}
+
+int target_files_open(const struct target_files *files, const char *path)
+{
+	if (!files->program)
+		return open_on_disk(files, path);
+	int folder_length = (int)(path_file_name(files->program) - files->program);
+	AUTO(drop_memory) char *whole = xasprintf("%.*s%s", *path == '/' ? 0 : folder_length, files->program, path);
+	int fd = open_on_disk(files, whole);
+	if (fd >= 0 || errno != ENOENT || strncmp(whole, files->program, (size_t)folder_length) != 0)
+		return fd;
+	AUTO(drop_fd) int program = open_on_disk(files, files->program);
+	fd = bundle_extract(program, whole + folder_length);
+	errno = ENOENT;
+	return fd;
 }

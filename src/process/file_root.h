@@ -18,7 +18,9 @@ int file_root_locate(int root, const char *path);
 /** Where a target's files are. */
 struct target_files {
 	int root;
-	bool also_own_root; // for a core, whose root may hold only some of them
+	bool also_own_root;  // for a core, whose root may hold only some of them
+	const char *program; // the path of its main program, or NULL
 };
 
+/** A single-file app names what is in its bundle by no folder, or by the program's. Those are copied out. */
 int target_files_open(const struct target_files *files, const char *path);

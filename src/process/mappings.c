@@ -17,14 +17,40 @@ char *path_folder(const char *path)
 	return xstrndup(path, slash ? (size_t)(slash - path) : 0);
 }
 
-void mappings_add(struct mappings *mappings, struct mapping mapping, const char *path)
+static const char *keep_path(struct mappings *mappings, const char *path, bool *is_deleted)
 {
 	size_t length = strlen(path);
 	size_t suffix = strlen(DELETED_SUFFIX);
-	mapping.deleted = length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
-	uint32_t id = string_pool_id(&mappings->paths, path, mapping.deleted ? length - suffix : length);
-	mapping.path = mappings->paths.strings.items[id];
+	*is_deleted = length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
+	uint32_t id = string_pool_id(&mappings->paths, path, *is_deleted ? length - suffix : length);
+	return mappings->paths.strings.items[id];
+}
+
+void mappings_add(struct mappings *mappings, struct mapping mapping, const char *path)
+{
+	mapping.path = keep_path(mappings, path, &mapping.deleted);
 	mapping_vec_push(&mappings->list, mapping);
+}
+
+void mappings_set_program(struct mappings *mappings, const char *path)
+{
+	bool is_deleted;
+	mappings->program = keep_path(mappings, path, &is_deleted);
+}
+
+const struct mapping *mappings_find_program(const struct mappings *mappings)
+{
+	// A single-file app's host maps its whole file once more, in one piece, while it reads the bundle.
+	const struct mapping *first = NULL;
+	VEC_FOR_EACH (mapping, &mappings->list) {
+		if (mapping->path != mappings->program)
+			continue;
+		if (!mapping->offset)
+			first = mapping;
+		else if (first)
+			break;
+	}
+	return first;
 }
 
 static char *skip_column(char *text)
@@ -78,4 +104,5 @@ void mappings_deinit(struct mappings *mappings)
 {
 	mapping_vec_deinit(&mappings->list);
 	string_pool_deinit(&mappings->paths);
+	mappings->program = NULL;
 }

@@ -17,6 +17,7 @@ DEFINE_VEC(mapping_vec, struct mapping);
 struct mappings {
 	struct mapping_vec list; // by address
 	struct string_pool paths;
+	const char *program; // the path of the main program, or NULL if unknown
 };
 
 /** @path may end in " (deleted)". Mappings must be added in order of address, or sorted afterwards. */
@@ -24,6 +25,12 @@ void mappings_add(struct mappings *mappings, struct mapping mapping, const char 
 
 /** Replaces @mappings by those in the text of a /proc/PID/maps, which is changed on the way. */
 void mappings_parse(struct mappings *mappings, char *text);
+
+/** @path may end in " (deleted)". */
+void mappings_set_program(struct mappings *mappings, const char *path);
+
+/** The mapping of the main program's first page, or NULL. */
+const struct mapping *mappings_find_program(const struct mappings *mappings);
 
 const struct mapping *mappings_at(const struct mappings *mappings, uint64_t address);
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -51,9 +52,19 @@ bool process_has_exited(const struct process *process)
 	       !text.size;
 }
 
-int process_open_file(void *process, const char *path)
+int process_open_program(const struct process *process)
 {
-	return file_root_open(((const struct process *)process)->root, path);
+	return openat(process->folder, "exe", O_RDONLY | O_CLOEXEC);
+}
+
+int process_open_file(void *context, const char *path)
+{
+	const struct process *process = context;
+	// The recorder's threads renew the mappings, so this does not rely on them.
+	char program[PATH_MAX] = "";
+	bool has_program = readlinkat(process->folder, "exe", program, sizeof(program) - 1) > 0;
+	const struct target_files files = { process->root, .program = has_program ? program : NULL };
+	return target_files_open(&files, path);
 }
 
 enum yama_scope yama_scope(void)
@@ -102,6 +113,9 @@ struct error *process_refresh_mappings(struct process *process)
 	TRY(process_read_file(process, "maps", &text));
 	AUTO(drop_memory) char *lines = buffer_take_text(&text);
 	mappings_parse(&process->mappings, lines);
+	char program[PATH_MAX] = "";
+	if (readlinkat(process->folder, "exe", program, sizeof(program) - 1) > 0)
+		mappings_set_program(&process->mappings, program);
 	return NULL;
 }
 

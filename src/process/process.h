@@ -54,8 +54,11 @@ int64_t process_age(const struct process *process);
 
 bool process_has_exited(const struct process *process);
 
-/** Opens one of its files by its own name for it, as file_root_open(). It fits where a callback takes a context. */
-int process_open_file(void *process, const char *path);
+/** The file that it runs, even if that has been deleted; or -1. */
+int process_open_program(const struct process *process);
+
+/** Opens one of its files by its own name for it, as target_files_open(). It fits where a callback takes a context. */
+int process_open_file(void *context, const char *path);
 
 /** Who may trace a process. */
 enum yama_scope {

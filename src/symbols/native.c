@@ -229,6 +229,7 @@ static struct native_file *file_at(struct native_symbols *symbols, const struct 
 void native_symbols_find(struct native_symbols *symbols, const struct native_place *place, struct frame_vec *frames)
 {
 	struct native_file *file = file_at(symbols, place);
+	file->has_warning |= place->is_quiet;
 	frames->count = 0;
 	uint32_t first = map_get(&file->answers, place->offset);
 	if (first != MAP_ABSENT) {

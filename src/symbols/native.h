@@ -27,7 +27,11 @@ struct native_place {
 	const char *path;
 	uint64_t inode;
 	uint64_t offset; // in the file, of any byte of an instruction: for a caller, its return address less 1
+	bool is_quiet;   // no warning, since the user has no debug file to give for it
 };
+
+/** In an offset: the rest is the linker's address of a method table of Native AOT, which is named "vtable for T". */
+#define NATIVE_TABLE ((uint64_t)1 << 62)
 
 /**
  * Replaces @frames by the function at @place, after those that were inlined there: innermost first. Names are

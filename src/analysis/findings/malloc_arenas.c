@@ -1,4 +1,4 @@
-// Memory that the program has freed, and that glibc's malloc keeps.
+// Memory that the program has freed, and that malloc keeps.
 #include "analysis/findings/significance.h"
 
 static struct error *measure(struct inspection *inspection, uint64_t notes[INSPECTOR_NOTES])
@@ -19,6 +19,15 @@ static const char *advise(struct inspection *inspection, bool is_at_ends, bool i
 			       is_spread ? " With MALLOC_ARENA_MAX=2, threads reuse what others have freed." : "");
 }
 
+static bool is_on_musl(const struct memory_map *map)
+{
+	VEC_FOR_EACH (region, &map->regions)
+		if (region->use == USE_LIBRARY &&
+		    (strstr(region->path, "/ld-musl-") || strstr(region->path, "-musl/libc.so")))
+			return true;
+	return false;
+}
+
 static struct error *inspect(struct inspection *inspection)
 {
 	if (!memory_matters(inspection, lasting_note(inspection)))
@@ -35,6 +44,13 @@ static struct error *inspect(struct inspection *inspection)
 	finding->title = inspection_text(inspection, "glibc's malloc keeps %s of freed memory in %zu arena%s",
 					 text_bytes(kept).text, arenas->count, text_plural(arenas->count));
 	finding->advice = advise(inspection, at_ends > kept / 2, most < kept / 2);
+	if (is_on_musl(&inspection->snapshot->memory)) {
+		finding->title =
+			inspection_text(inspection, "musl's malloc keeps %s of freed memory", text_bytes(kept).text);
+		finding->advice =
+			"It gives a group of blocks back only once all are free. Keep blocks that live long apart "
+			"from those of a burst, as with a pool, or preload another allocator.";
+	}
 	add_share_as_evidence(inspection, finding);
 	inspection_add_evidence(
 		inspection, finding,

@@ -38,7 +38,7 @@ static void examine(struct scouted *entry, int proc, int64_t now, struct process
 		entry->is_reported = true;
 		entry->is_hidden = false;
 		process_vec_push(found, TAKE(process));
-	} else if (runtime_is_loaded(&process->mappings)) {
+	} else if (runtime_form_of(process) != RUNTIME_ABSENT) {
 		entry->threads = 0; // a thread gets its name after its start
 	}
 }

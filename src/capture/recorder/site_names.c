@@ -1,9 +1,11 @@
 #include "capture/recorder/site_names.h"
 
 #include "base/clock.h"
+#include "capture/aot_names.h"
 #include "clr/code_names.h"
 #include "clr/runtime.h"
 #include "formats/stack_lines.h"
+#include "process/bundle.h"
 #include "symbols/native.h"
 
 #define NOT_YET (UINT32_MAX - 1)
@@ -46,6 +48,8 @@ struct site_names {
 	struct symbols *symbols;
 	struct native_symbols *native_symbols;
 	int64_t mappings_read_at;
+	enum runtime_form runtime_form; // as of then
+	bool runs_host;                 // the same: the program is the SDK's launcher, and not the user's code
 	struct code_names *code_names;
 	unsigned dac_failures;
 	uint32_t code_generation;
@@ -146,11 +150,21 @@ static void name_native(struct site_names *names, struct named_address *address)
 		add_unresolved(names, address);
 		return;
 	}
-	const struct native_place place = { mapping->path, mapping->inode, call - mapping->start + mapping->offset };
+	bool is_program = mapping->path == names->process->mappings.program;
+	bool is_host = is_program && names->runs_host;
+	enum runtime_form form = is_program ? names->runtime_form : RUNTIME_ABSENT;
+	const struct native_place place = { mapping->path, mapping->inode, call - mapping->start + mapping->offset,
+					    is_host || strstr(mapping->path, "/libheapwhy-") };
 	native_symbols_find(names->native_symbols, &place, &frames);
-	address->is_in_runtime = strcmp(path_file_name(mapping->path), "libcoreclr.so") == 0;
-	VEC_FOR_EACH (frame, &frames)
+	address->is_in_runtime = form == RUNTIME_IN_PROGRAM || strcmp(path_file_name(mapping->path), RUNTIME_FILE) == 0;
+	VEC_FOR_EACH (frame, &frames) {
+		// The analysis knows the runtime's code by its library, also where that is linked into the program.
+		const char *aot_symbol = form == RUNTIME_NATIVE_AOT && frame->function ? frame->function : "";
+		bool is_runtimes = form == RUNTIME_IN_PROGRAM || aot_is_gc_symbol(aot_symbol);
+		frame->assembly = is_runtimes ? RUNTIME_FILE : frame->assembly;
+		frame->in_framework |= is_runtimes || is_host || aot_is_framework_symbol(aot_symbol);
 		add_frame(names, address, *frame);
+	}
 }
 
 /** A process that has just died shows no mappings, and those from before are then the best there are. */
@@ -164,6 +178,9 @@ static void refresh_mappings(struct site_names *names)
 		names->process->mappings = before;
 	} else {
 		mappings_deinit(&before);
+		names->runtime_form = runtime_form_of(names->process) ?: names->runtime_form;
+		AUTO(drop_fd) int program = process_open_program(names->process);
+		names->runs_host = program < 0 ? names->runs_host : bundle_is_host(program);
 	}
 }
 
@@ -188,7 +205,7 @@ static struct error *ask_runtime(struct site_names *names, bool was_unloaded, co
 	// Reading them takes milliseconds. An old map only makes us read more pages from the process.
 	if (!names->code_names || was_unloaded || clock_now() - names->mappings_read_at > MAPPINGS_LIFE)
 		refresh_mappings(names);
-	if (!runtime_is_loaded(&names->process->mappings))
+	if (names->runtime_form != RUNTIME_LIBRARY && names->runtime_form != RUNTIME_IN_PROGRAM)
 		return NULL;
 	if (!names->code_names)
 		TRY(code_names_create(names->process, names->options->dac, names->symbols, &names->code_names));
