@@ -3,6 +3,7 @@
 #include "symbols/elf_dwarf.h"
 #include "symbols/elf_search.h"
 #include "symbols/elf_symbols.h"
+#include "symbols/native.h"
 #include "symbols/native_names.h"
 
 struct elf_module {
@@ -53,8 +54,8 @@ struct elf_module *elf_module_load(struct elf_client *client, int fd, const char
 
 void elf_module_find(struct elf_module *module, uint64_t offset)
 {
-	uint64_t address = 0;
-	if (!elf_file_address_of(module->elf, offset, &address)) {
+	uint64_t address = offset & ~NATIVE_TABLE;
+	if (address == offset && !elf_file_address_of(module->elf, offset, &address)) {
 		elf_complain(module->client, "the file is damaged, or was changed after it was loaded.");
 		return;
 	}
