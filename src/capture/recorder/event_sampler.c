@@ -1,6 +1,7 @@
 #include "capture/recorder/event_sampler.h"
 
 #include "base/hash.h"
+#include "capture/aot_names.h"
 #include "capture/recorder/live_methods.h"
 #include "capture/recorder/live_types.h"
 #include "formats/allocation_events.h"
@@ -39,6 +40,7 @@ struct event_sampler {
 	struct session_provider provider;
 	struct event_feed *feed;
 	bool dac_has_failed;
+	struct aot_names *aot_names; // or NULL
 
 	pthread_mutex_t lock; // of what follows, which the feed's thread adds to
 	struct live_methods *methods;
@@ -123,6 +125,7 @@ struct error *event_sampler_start(const struct process *process, struct activity
 					   activity,
 					   { PROVIDER_RUNTIME, keywords, EVENT_LEVEL_VERBOSE, NULL },
 					   .lock = PTHREAD_MUTEX_INITIALIZER };
+	sampler->aot_names = aot_names_create(process, symbols);
 	sampler->methods = live_methods_create(process, activity, symbols, &sampler->lock);
 	sampler->feed = event_feed_start(&(struct event_feed_options){
 		.process = process,
@@ -152,6 +155,7 @@ void event_sampler_destroy(struct event_sampler *sampler)
 	if (!sampler)
 		return;
 	event_feed_destroy(sampler->feed);
+	aot_names_destroy(sampler->aot_names);
 	live_methods_destroy(sampler->methods);
 	tallies_deinit(&sampler->tallies);
 	string_pool_deinit(&sampler->strings);
@@ -171,7 +175,12 @@ static void name_new_types(struct event_sampler *sampler)
 	if (!sampler->new_tables.count)
 		return;
 	const char **names = sampler->types.items + sampler->types.count - sampler->new_tables.count;
-	if (!sampler->dac_has_failed) {
+	if (sampler->aot_names) {
+		for (size_t i = 0; i < sampler->new_tables.count; i++)
+			names[i] = aot_names_type(sampler->aot_names, sampler->new_tables.items[i], &(bool){ false })
+					   ?: "(unknown type)";
+		sampler->new_tables.count = 0;
+	} else if (!sampler->dac_has_failed) {
 		AUTO(drop_error)
 		struct error *error = live_types_name(sampler->process, &sampler->new_tables, &sampler->strings, names);
 		sampler->dac_has_failed = error && error->kind != ERROR_TIMEOUT;

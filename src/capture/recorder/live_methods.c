@@ -1,7 +1,6 @@
 #include "capture/recorder/live_methods.h"
 
 #include "formats/trace_code.h"
-#include "process/file_root.h"
 
 #define LISTING_BUFFER_MB 64
 // The rest between two listings, as a multiple of what the last one took.
@@ -13,7 +12,6 @@ DEFINE_VEC(live_frame_vec, struct live_frame);
 struct live_methods {
 	const struct process *process;
 	struct activity *activity;
-	struct target_files files;
 	struct symbols *symbols;
 	pthread_mutex_t *lock;
 
@@ -31,18 +29,12 @@ struct live_methods {
 	bool has_whole_list; // so the session's events have told of every method that is compiled
 };
 
-static int open_target_file(void *files, const char *path)
-{
-	return target_files_open(files, path);
-}
-
 struct live_methods *live_methods_create(const struct process *process, struct activity *activity, const char *symbols,
 					 pthread_mutex_t *lock)
 {
 	struct live_methods *methods = xcalloc(1, sizeof(*methods));
-	*methods = (struct live_methods){ process, activity, .files.root = process->root, .lock = lock,
-					  .wants_listing = true };
-	methods->symbols = symbols_create(open_target_file, &methods->files, symbols);
+	*methods = (struct live_methods){ process, activity, .lock = lock, .wants_listing = true };
+	methods->symbols = symbols_create(process_open_file, (void *)process, symbols);
 	methods->code = trace_code_create(methods->symbols);
 	return methods;
 }

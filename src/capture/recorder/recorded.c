@@ -52,7 +52,11 @@ struct error *recorded_use_agent(struct recorded *recorded)
 
 void recorded_use_events(struct recorded *recorded, struct error *reason)
 {
-	if (reason)
+	if (reason && runtime_form_of(recorded->process) == RUNTIME_NATIVE_AOT)
+		activity_warn(recorded->activity,
+			      "a Native AOT program's managed allocations have no stacks, and the agent "
+			      "sees its native ones only under `heapwhy run`");
+	else if (reason)
 		activity_warn(recorded->activity, "the agent could not be used: %s", reason->message);
 	error_destroy(reason);
 	AUTO(drop_error)
