@@ -60,27 +60,38 @@ def link_or_copy(source, destination):
 
 
 class Image:
-    """A root that anyone may read, with /dotnet, /app and a C library. It has no shell and no other program."""
+    """A root that anyone may read, with /dotnet, /app and a C library. It has no shell and no other program.
 
-    def __init__(self, root, runtime, name):
+    With PUBLISHED, a folder from `dotnet publish`, that is /app, and RUNTIME may be None.
+    """
+
+    def __init__(self, root, runtime, name, published=None):
         self.root = root
         self.name = name
-        self.runtime = Runtime(runtime.major, root / "dotnet")
+        self.runtime = runtime and Runtime(runtime.major, root / "dotnet")
+        self.command = [f"/app/{name}"] if published else ["/dotnet/dotnet", f"/app/{name}.dll"]
         self.dll = root / "app" / f"{name}.dll"
         self.out = root / "out"  # writable by anyone
         root.chmod(0o755)
         skip_aspnet = shutil.ignore_patterns("Microsoft.AspNetCore.App")
-        shutil.copytree(runtime.root, self.runtime.root, copy_function=link_or_copy, ignore=skip_aspnet)
-        shutil.copytree(target_dll(name).parent, self.dll.parent)
+        if runtime:
+            shutil.copytree(runtime.root, self.runtime.root, copy_function=link_or_copy, ignore=skip_aspnet)
+        if published:
+            shutil.copytree(published, self.dll.parent, copy_function=link_or_copy)
+        else:
+            shutil.copytree(target_dll(name).parent, self.dll.parent)
         for folder in ("proc", "dev", "tmp", "out"):
             (root / folder).mkdir()
         self.out.chmod(0o777)
 
     def add_own_glibc(self):
         """This machine's libraries, as far as the runtime needs them."""
-        programs = [self.runtime.dotnet, *self.runtime.root.rglob("libhost*.so")]
-        programs += [self.runtime.framework / name for name in ("libcoreclr.so", "libSystem.Native.so")]
+        patterns = ["libhost*.so", "libcoreclr.so", "libSystem.Native.so"]
+        programs = [self.root / self.command[0][1:], *(file for name in patterns for file in self.root.rglob(name))]
         listing = subprocess.check_output(["ldd", *programs], text=True)
+        # The agent names these two, and glibc's package has them whether or not a program does.
+        libc = Path(re.search(r"(/\S+/libc\.so\.6) \(0x", listing)[1])
+        listing += "".join(f"{libc.with_name(name)} (0x\n" for name in ("libdl.so.2", "libpthread.so.0"))
         for library in set(re.findall(r"(/\S+) \(0x", listing)):
             # One that was found by a run path goes where the loader looks by default.
             copy = self.root / (
@@ -96,16 +107,32 @@ class Image:
             raise SkipTest("this SDK's `dotnet` launcher needs a glibc newer than 2.28")
         shutil.copytree(fetch("old-glibc") / "lib64", self.root / "lib64", symlinks=True, copy_function=link_or_copy)
 
+    def add_musl(self):
+        """Laid out as Alpine is."""
+        shutil.copytree(fetch("musl") / "image", self.root, symlinks=True, dirs_exist_ok=True)
+
     def add_heapwhy(self):
         return Path(shutil.copy(HEAPWHY, self.root / "heapwhy"))
 
-    def start(self, launcher, *args, tmp=("--tmpfs", "/tmp"), wrap=()):
-        """Runs the app as process 1 of its own pid and mount namespaces. The target's pid is the one outside."""
+    def sandbox(self, tmp=("--tmpfs", "/tmp")):
+        """Goes before a command, to run it in new mount and pid namespaces with the image as a read-only root."""
         need_namespaces()
-        sandbox = ["bwrap", "--unshare-pid", "--as-pid-1", "--die-with-parent", "--ro-bind", self.root, "/"]
-        sandbox += ["--proc", "/proc", "--dev", "/dev", *tmp, "--bind", self.out, "/out", "--chdir", "/"]
-        command = [*wrap, *sandbox, "/dotnet/dotnet", f"/app/{self.name}.dll", *args]
-        target = launcher.command(command, env={"TMPDIR": "/tmp"}, runtime=self.runtime)
+        sandbox = ["bwrap", "--unshare-pid", "--die-with-parent", "--ro-bind", self.root, "/"]
+        return sandbox + ["--proc", "/proc", "--dev", "/dev", *tmp, "--bind", self.out, "/out", "--chdir", "/"]
+
+    def as_user(self, user):
+        """Goes before a command inside the image, to run it as USER and without capabilities."""
+        if not user:
+            return []
+        if not (self.root / "as-user").exists():
+            source = Path(__file__).with_name("as_user.c")
+            subprocess.run(["gcc", "-static", "-o", self.root / "as-user", source], check=True)
+        return ["/as-user", user]
+
+    def start(self, launcher, *args, tmp=("--tmpfs", "/tmp"), wrap=(), user=0, env=None):
+        """Runs the app as process 1 of its own pid and mount namespaces. The target's pid is the one outside."""
+        command = [*wrap, *self.sandbox(tmp), "--as-pid-1", *self.as_user(user), *self.command, *args]
+        target = launcher.command(command, env={"TMPDIR": "/tmp", **(env or {})}, runtime=self.runtime)
         assert target.ready[0] == "1"
         [target.pid] = processes.descendants(target.pid)
         return target
@@ -123,11 +150,24 @@ def inside(target):
     return ["nsenter", f"--target={target.pid}", "--mount", "--pid"]
 
 
+def beside(target, image):
+    """Goes before a command, to run it in a sidecar that shares the target's pids and /out, and holds only heapwhy."""
+    sidecar = ["nsenter", f"--target={target.pid}", "--pid", "unshare", "--mount-proc"]
+    sidecar += ["bwrap", "--ro-bind", HEAPWHY, "/heapwhy", "--ro-bind-try", image.root / "as-user", "/as-user"]
+    return sidecar + ["--proc", "/proc", "--dev", "/dev", "--bind", image.out, "/out", "--cap-add", "ALL"]
+
+
+def signal_heapwhy(process, number):
+    """PROCESS is heapwhy, or the wrappers above it, which would not pass a signal on."""
+    family = [process.pid, *processes.descendants(process.pid)]
+    os.kill(next(pid for pid in family if processes.status(pid).get("Name") == "heapwhy"), number)
+
+
 @contextlib.contextmanager
-def image_of(name, runtime):
+def image_of(name, runtime, published=None):
     # Not below pytest's folder, which other users cannot enter.
     with tempfile.TemporaryDirectory(prefix="heapwhy-image-", dir="/var/tmp") as root:
-        yield Image(Path(root), runtime, name)
+        yield Image(Path(root), runtime, name, published)
 
 
 def own_memory_group():

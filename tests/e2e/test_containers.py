@@ -1,16 +1,21 @@
 """Targets in namespaces, in a root of their own, of another user, on an old C library and under a memory limit."""
 
 import contextlib
+import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import isolation
 import processes
+import shops
 import stand_in_dac
-from harness import HEAPWHY, Heapwhy, assert_clear_failure
+from harness import HEAPWHY, LIBC, Heapwhy, assert_clear_failure
 
 MIB = 1 << 20
+LANDLOCK_CREATE_RULESET = 444
 
 
 def listed(heapwhy, pid, **options):
@@ -67,10 +72,117 @@ def test_from_a_sidecar_that_holds_only_heapwhy(start, image, tmp_path):
     """It shares the pid namespace, and has no loader or C library."""
     image.add_own_glibc()
     target = image.start(start)
-    sidecar = ["nsenter", f"--target={target.pid}", "--pid", "unshare", "--mount-proc"]
-    sidecar += ["bwrap", "--ro-bind", HEAPWHY, "/heapwhy"]
-    sidecar += ["--proc", "/proc", "--dev", "/dev", "--bind", image.out, "/out", "--cap-add", "ALL", "--chdir", "/out"]
+    sidecar = [*isolation.beside(target, image), "--chdir", "/out"]
     assert_good_snapshot(Heapwhy(tmp_path, "/heapwhy"), "roots", "sidecar.heapwhy", wrap=sidecar)
+
+
+SLOW = pytest.mark.slow
+APP_USER = 1654  # that of Microsoft's images
+OPEN_TMP = ("--perms", "1777", "--tmpfs", "/tmp")
+
+
+def heapwhy_at(place, target, image, user, tmp_path):
+    """Gives heapwhy, the target's pid and the image's /out as it sees them, and the options to run it with."""
+    if user and processes.read("/proc/sys/kernel/yama/ptrace_scope").strip() not in ("", "0"):
+        pytest.skip("Yama lets only root trace a process that is not its child")
+    env = {"XDG_CACHE_HOME": "/read-only", "TMPDIR": "/out"}
+    if place == "host":
+        options = {"user": user, "group": user, "extra_groups": [], "cwd": image.out} if user else {}
+        return Heapwhy(tmp_path, image.add_heapwhy()), target.pid, image.out, options
+    image.add_heapwhy()
+    wrap = isolation.inside(target) if place == "inside" else isolation.beside(target, image)
+    return Heapwhy(tmp_path, "/heapwhy"), 1, Path("/out"), {"wrap": [*wrap, *image.as_user(user)], "env": env}
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("place", ["host", "sidecar", "inside"])
+@pytest.mark.parametrize(
+    ("kind", "user"),
+    [
+        pytest.param("shared", APP_USER, id="glibc-as-the-app"),
+        pytest.param("shared", 0, id="glibc-as-root", marks=SLOW),
+        pytest.param("musl", APP_USER, id="musl-as-the-app", marks=SLOW),
+        pytest.param("musl", 0, id="musl-as-root", marks=SLOW),
+    ],
+)
+def test_an_app_of_an_ordinary_user_from_each_place(heapwhy, start, kind, user, place, tmp_path):
+    """It is process 1 on a read-only root without a shell."""
+    isolation.need_root("start a process as another user")
+    with shops.Kind(kind, 10).image() as image:
+        target = image.start(start, tmp=OPEN_TMP, user=APP_USER)
+        assert processes.status(target.pid)["Uid"].split()[0] == str(APP_USER)
+        visitor, pid, out, options = heapwhy_at(place, target, image, user, tmp_path)
+        assert {row["state"] for row in visitor.json("doctor", pid, **options)["features"]} == {"works"}
+        assert visitor.json("snapshot", pid, "-o", out / "snapshot", **options)["mode"] == "copy"
+        shops.assert_heap(heapwhy, image.out / "snapshot")
+        shops.record_attached(visitor, target, pid, out / "recording", **options)
+        shops.assert_allocations(heapwhy, image.out / "recording")
+
+
+@pytest.mark.parametrize("place", [pytest.param("host", marks=SLOW), pytest.param("sidecar", marks=SLOW), "inside"])
+@pytest.mark.parametrize("tmp", ["noexec", "missing"])
+def test_a_tmp_that_is_of_no_use(heapwhy, start, tmp, place, tmp_path):
+    isolation.need_root("mount a tmpfs")
+    with shops.Kind("shared", 10).image() as image:
+        if tmp == "missing":
+            (image.root / "tmp").rmdir()
+            target = image.start(start, tmp=())
+        else:
+            mount = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o noexec tmpfs "$0" && exec "$@"']
+            target = image.start(start, tmp=("--bind", image.root / "tmp", "/tmp"), wrap=[*mount, image.root / "tmp"])
+        visitor, pid, out, options = heapwhy_at(place, target, image, 0, tmp_path)
+        visitor.snapshot(pid, out / "snapshot", **options)
+        shops.assert_heap(heapwhy, image.out / "snapshot")
+        shops.record_attached(visitor, target, pid, out / "recording", **options)
+        if tmp == "noexec":  # the agent goes through /dev/shm
+            shops.assert_allocations(heapwhy, image.out / "recording")
+        else:
+            assert "no diagnostics socket" in " ".join(heapwhy.json("timeline", image.out / "recording")["warnings"])
+
+
+@pytest.mark.parametrize("climb", ["", "../" * 20], ids=["absolute", "climbing"])
+def test_links_resolve_inside_the_root(heapwhy, start, climb):
+    """Each link leads to a good file of this machine, and inside the image to none until that is put there."""
+    with shops.Kind("shared", 10).image() as image:
+        for file in image.runtime.framework / "libmscordaccore.so", image.dll.with_suffix(".pdb"):
+            shutil.move(file, image.out)
+            file.symlink_to(f"{climb}{image.out / file.name}")
+        pid = image.start(start).pid
+        states = {row["name"]: row["state"] for row in heapwhy.json("doctor", pid)["features"]}
+        assert (states["snapshots"], states["lines"]) == ("limited", "fails")
+        heapwhy.fails("heap", pid, says="libmscordaccore.so: No such file")
+        shutil.copytree(image.out, image.root / image.out.relative_to("/"))
+        shops.assert_threads(heapwhy, pid)
+
+
+def test_a_core_that_stands_in_reads_none_of_our_files(heapwhy, start, newest):
+    """The image has the runtime at a path that this machine has too, but without its DAC."""
+    with shops.Kind("shared", 10).image() as image:
+        twin = image.root / newest.root.relative_to("/")
+        twin.parent.mkdir(parents=True)
+        image.runtime.root.rename(twin)
+        image.command[0] = newest.dotnet
+        pid = image.start(start).pid
+        # createdump needs it, so it is a link that works for createdump and leads heapwhy to nothing.
+        dac = twin / newest.framework.relative_to(newest.root) / "libmscordaccore.so"
+        dac.rename(image.root / "dac")
+        dac.symlink_to("/proc/self/root/dac")
+        heapwhy.fails("heap", pid, "--mode", "dump", says="opening the runtime's DAC")
+
+
+def test_the_dac_cannot_read_our_files(heapwhy, start, image):
+    if LIBC.syscall(LANDLOCK_CREATE_RULESET, 0, 0, 1) < 0:
+        pytest.skip("this kernel has no Landlock")
+    image.add_own_glibc()
+    ours = image.out / "open-to-all"  # by its path on this machine, which the image does not have
+    ours.touch(0o644)
+    dac = image.runtime.framework / "libmscordaccore.so"
+    stamp = re.search(rb"@\(#\)Version [^\0]*", dac.read_bytes())[0].decode()
+    dac.unlink()
+    source = Path(__file__).with_name("reading_dac.c")
+    defines = [f'-DVERSION="{stamp}"', f'-DPATH="{ours}"']
+    subprocess.run(["gcc", "-shared", "-fPIC", "-nostdlib", *defines, "-o", dac, source], check=True)
+    heapwhy.fails("heap", image.start(start).pid, says="the file is out of reach")
 
 
 def test_output_into_the_containers_root(heapwhy, start, image):
