@@ -239,6 +239,18 @@ def test_single_file_without_a_dac(single_file, tmp_path):
     heapwhy.fails("heap", 1, "--max-pause", "1s", says="without a DAC", advises="Without --max-pause", **options)
 
 
+@pytest.mark.slow
+def test_recording_a_single_file_without_a_dac(heapwhy, single_file, tmp_path):
+    visitor, options = from_inside(single_file, tmp_path)
+    file = single_file.image.out / "file"
+    shops.record_attached(visitor, single_file.target, 1, "/out/file", **options)
+    answer = heapwhy.json("stacks", file, "--kind", "malloc")
+    assert answer["live_bytes"] >= 50 * shops.MIB
+    assert any("have no name" in warning and "without a DAC" in warning for warning in answer["warnings"])
+    shops.record_attached(visitor, single_file.target, 1, "/out/file", "--no-agent", **options)
+    shops.assert_orders(heapwhy, file)
+
+
 @pytest.mark.parametrize(
     "folder",
     [
