@@ -125,6 +125,8 @@ struct error *mapped_file_init(struct mapped_file *file, int fd, const char *nam
 		return error_os(errno, "reading %s", name);
 	if (!status.st_size)
 		return NULL;
+	if ((uint64_t)status.st_size != (size_t)status.st_size)
+		return error_hint(error_os(EFBIG, "mapping %s", name), "Open it on a 64-bit machine.");
 	void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return error_os(errno, "mapping %s", name);
@@ -153,7 +155,7 @@ bool file_is_being_written(int fd)
 
 static bool is_memory(const struct statfs *file_system)
 {
-	return file_system->f_type == TMPFS_MAGIC || file_system->f_type == RAMFS_MAGIC;
+	return file_system->f_type == TMPFS_MAGIC || (uint32_t)file_system->f_type == RAMFS_MAGIC;
 }
 
 bool file_is_in_memory(int fd)

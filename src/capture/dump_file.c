@@ -85,7 +85,7 @@ static bool has_room(int folder, struct needs *needs, bool may_be_memory)
 	if (fstatfs(folder, &system) < 0)
 		return false;
 	uint64_t free_bytes = system.f_bavail * (uint64_t)system.f_bsize;
-	if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC)
+	if (system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == RAMFS_MAGIC)
 		return may_be_memory && free_bytes >= needs->size && fits_in_memory(needs);
 	if (free_bytes < needs->size)
 		needs->most_free = MAX(needs->most_free, free_bytes);

@@ -128,7 +128,8 @@ static size_t gather(const struct transfer *transfer, uint64_t position, uint64_
 		const struct copied_range *range = &copy->ranges[index];
 		uint64_t size = MIN(range->position + range->size, end) - position;
 		// NOLINTNEXTLINE(performance-no-int-to-ptr): the target's address
-		pieces[count++] = (struct iovec){ (void *)(range->address + (position - range->position)), size };
+		pieces[count++] =
+			(struct iovec){ (void *)(uintptr_t)(range->address + (position - range->position)), size };
 		position += size;
 	}
 	return live_memory_gather(transfer->from, pieces, count, to);

@@ -9,7 +9,7 @@
 #define CATEGORY_PRIMITIVE 0x00060000u
 
 #define ELEMENT_TYPE_AT 48
-#define CLASS_METHOD_TABLE_AT 16
+#define CLASS_METHOD_TABLE_AT (2 * sizeof(void *))
 #define MOST_BASE_SIZE (256 * MIB)
 #define MOST_SERIES 65536
 #define NO_TABLE (MAP_ABSENT - 1)
@@ -19,12 +19,12 @@ bool method_table_is_plausible(struct memory *memory, uint64_t address)
 	if (!looks_like_pointer(address))
 		return false;
 	// It points to its class, or with a low bit set to the table that it shares the class with. That points back.
-	uint64_t class = memory_u64(memory, address + METHOD_TABLE_CLASS_AT);
+	uint64_t class = memory_pointer(memory, address + METHOD_TABLE_CLASS_AT);
 	if (class & 3) {
 		address = class & ~(uint64_t)3;
-		class = looks_like_pointer(address) ? memory_u64(memory, address + METHOD_TABLE_CLASS_AT) : 0;
+		class = looks_like_pointer(address) ? memory_pointer(memory, address + METHOD_TABLE_CLASS_AT) : 0;
 	}
-	return looks_like_pointer(class) && memory_u64(memory, class + CLASS_METHOD_TABLE_AT) == address;
+	return looks_like_pointer(class) && memory_pointer(memory, class + CLASS_METHOD_TABLE_AT) == address;
 }
 
 static int compare_u32(const void *a, const void *b)

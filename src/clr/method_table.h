@@ -15,7 +15,7 @@
 
 #define METHOD_TABLE_VIRTUAL_COUNT_AT 12
 #define METHOD_TABLE_LOADER_MODULE_AT 24 // before .NET 9
-#define METHOD_TABLE_CLASS_AT 40
+#define METHOD_TABLE_CLASS_AT (16 + 3 * sizeof(void *))
 #define METHOD_TABLE_SIZE 64
 
 struct method_table {

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/wide.h"
 #include "eventpipe/nettrace_state.h"
 
 #define LARGEST_BLOCK (64 * MIB) // runtimes write 100 KiB
@@ -372,11 +373,11 @@ const struct nettrace_summary *nettrace_summary(const struct nettrace *trace)
 int64_t nettrace_time(const struct nettrace_summary *trace, int64_t ticks)
 {
 	// Bounded so that two times can be added or subtracted, whatever a file says.
-	const int64_t most = INT64_MAX / 2;
-	__int128 time = (__int128)ticks - trace->start_ticks;
+	const uint64_t most = INT64_MAX / 2;
+	uint64_t span = (uint64_t)MAX(ticks, trace->start_ticks) - (uint64_t)MIN(ticks, trace->start_ticks);
 	if (trace->ticks_per_second != SECOND)
-		time = time * SECOND / MAX(trace->ticks_per_second, 1);
-	return (int64_t)MAX(MIN(time, most), -most);
+		span = wide_scale(span, SECOND, (uint64_t)MAX(trace->ticks_per_second, 1));
+	return (ticks < trace->start_ticks ? -1 : 1) * (int64_t)MIN(span, most);
 }
 
 static void warn(struct string_pool *pool, struct text_vec *warnings, uint64_t count, const char *one, const char *many,

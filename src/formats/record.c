@@ -153,7 +153,8 @@ struct error *record_read(struct record_reader *reader, int fd, const struct chu
 		return error_os(ENOMEM, "unpacking its %s", what);
 	reader->bytes.size = 0;
 	for (const struct chunk *chunk = first; chunk < end; chunk++) {
-		if (chunk->kind != first->kind || chunk->index != first->index || chunk->piece != chunk - first)
+		if (chunk->kind != first->kind || chunk->index != first->index ||
+		    chunk->piece != (size_t)(chunk - first))
 			break;
 		if (!unpack_piece(reader, fd, chunk))
 			return error_corrupt("its %s are damaged between bytes %" PRIu64 " and %" PRIu64, what,

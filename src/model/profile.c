@@ -2,6 +2,7 @@
 
 #include "base/big_array.h"
 #include "base/hash.h"
+#include "base/wide.h"
 
 struct profile *profile_create(const enum cost *costs, unsigned cost_count)
 {
@@ -130,8 +131,9 @@ void profile_clip(struct profile *profile, int64_t from, int64_t to)
 		sample.time = start;
 		sample.duration = end - start;
 		for (size_t cost = 0; cost < width; cost++) {
-			unsigned __int128 value = profile->values.items[i * width + cost];
-			profile->values.items[kept * width + cost] = whole ? value * sample.duration / whole : value;
+			uint64_t value = profile->values.items[i * width + cost];
+			profile->values.items[kept * width + cost] =
+				whole ? wide_scale(value, (uint64_t)sample.duration, (uint64_t)whole) : value;
 		}
 		profile->samples.items[kept++] = sample;
 	}

@@ -68,8 +68,9 @@ static size_t read_run(struct live_memory *memory, uint64_t address, void *data,
 		if (got)
 			return got;
 	}
-	struct iovec range = { (void *)address, size }; // NOLINT(performance-no-int-to-ptr): the target's address
-	return live_memory_gather(memory, &range, 1, data);
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the target's address
+	struct iovec range = { (void *)(uintptr_t)address, size };
+	return (uintptr_t)address != address ? 0 : live_memory_gather(memory, &range, 1, data);
 }
 
 static size_t read_live(struct memory *base, uint64_t address, void *data, size_t size)

@@ -23,6 +23,13 @@ static inline uint64_t memory_u64(struct memory *memory, uint64_t address)
 	return memory_read(memory, address, &value, sizeof(value)) ? value : 0;
 }
 
+/** A target's pointers have the size of our own. */
+static inline uint64_t memory_pointer(struct memory *memory, uint64_t address)
+{
+	uintptr_t value;
+	return memory_read(memory, address, &value, sizeof(value)) ? value : 0;
+}
+
 static inline uint32_t memory_u32(struct memory *memory, uint64_t address)
 {
 	uint32_t value;
@@ -32,5 +39,5 @@ static inline uint32_t memory_u32(struct memory *memory, uint64_t address)
 /** Whether @value could be the address of an aligned structure in a user process. */
 static inline bool looks_like_pointer(uint64_t value)
 {
-	return value >= 0x10000 && !(value >> 48) && !(value % sizeof(uint64_t));
+	return value >= 0x10000 && !(value >> 48) && !(value % sizeof(void *));
 }

@@ -134,7 +134,7 @@ struct error *pe_unpack_embedded_pdb(const struct pe_file *pe, struct buffer *pd
 	bool complete = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
 	inflateEnd(&stream);
 	if (!complete)
-		return error_corrupt("bad compressed data before byte %zu", start + r.pos + stream.total_in);
+		return error_corrupt("bad compressed data before byte %zu", start + r.pos + (size_t)stream.total_in);
 	pdb->size = size;
 	return NULL;
 }

@@ -4,6 +4,7 @@
 // those get a place in the table, and a second pass counts them.
 #include "analysis/findings/waste.h"
 #include "base/big_array.h"
+#include "base/wide.h"
 #include "model/values.h"
 
 #define KIND "duplicate-strings"
@@ -55,7 +56,7 @@ static struct error *grow_table(struct duplicates *search)
 
 static struct error *note_if_seen(struct duplicates *search, uint64_t hash)
 {
-	uint64_t bit = (uint64_t)((unsigned __int128)hash * search->filter_bits >> 64);
+	uint64_t bit = wide_high(hash, search->filter_bits);
 	if (!bitset_has(search->filter, bit)) {
 		bitset_add(search->filter, bit);
 		return NULL;
