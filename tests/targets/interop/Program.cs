@@ -13,7 +13,7 @@ static class Program
 
     [DllImport("libc")] static extern IntPtr malloc(nint size);
     [DllImport("libc")] static extern void free(IntPtr memory);
-    [DllImport("libc")] static extern IntPtr mmap(IntPtr address, nint size, int protection, int flags, int fd, long offset);
+    [DllImport("libc")] static extern IntPtr mmap(IntPtr address, nint size, int protection, int flags, int fd, nint offset);
     [DllImport("calls")] static extern void call_malloc_family();
     [DllImport("calls")] static extern void call_mmap_family();
     [DllImport("calls")] static extern void call_plugin(nint bytes);
