@@ -9,7 +9,7 @@
 
 /** What the hooks do. It has a page of its own, which reads as zeros in a forked child. */
 struct switches {
-	_Alignas(PAGE) _Atomic bool native;
+	_Alignas(LARGEST_PAGE) _Atomic bool native;
 	_Atomic bool managed;
 	bool is_original; // not a forked child
 };

@@ -10,7 +10,7 @@
 #define SAMPLE_INTERVAL (128 * 1024)
 #define FIRST_BITS 12
 #define MOST_SAMPLED_BITS 18
-#define MOST_EXACT_BITS 31
+#define MOST_EXACT_BITS (WORD == 8 ? 31 : 26)
 
 struct sampler samplers[1 << SAMPLER_BITS];
 _Atomic uint8_t block_filter[1 << FILTER_BITS];

@@ -59,7 +59,7 @@ ALWAYS_INLINE void blocks_note_allocation(const void *address, size_t size)
 	sampler->newest = address;
 	sampler->bytes_left -= (int64_t)size;
 	if (UNLIKELY(sampler->bytes_left < 0)) {
-		blocks_sample(address, size, __builtin_frame_address(0));
+		blocks_sample(address, size, HOOK_FRAME);
 		__asm__ volatile(""); // no tail call, which would give up that frame
 	} else if (UNLIKELY(blocks_may_know(address))) {
 		// A free() that was bound before the attach has escaped the hooks.

@@ -15,6 +15,16 @@
 /** In the CONTEXT that DoStackSnapshot gives. */
 #define CONTEXT_STACK_POINTER_AT 0x98
 
+#define LARGEST_PAGE 4096
+
+/** What a walk needs of the function in which this stands. It is valid until that returns. */
+#define HOOK_FRAME __builtin_frame_address(0)
+
+static inline uintptr_t code_address(uintptr_t word)
+{
+	return word;
+}
+
 /** Gives -errno, and leaves errno alone. */
 static inline long system_call(long number, long a, long b, long c, long d, long e, long f)
 {

@@ -14,7 +14,12 @@
 
 #define FOR_ALLOCATOR_FUNCTIONS(X) \
 	X(malloc) X(calloc) X(realloc) X(free) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
-#define FOR_OTHER_FUNCTIONS(X) X(mmap) X(munmap) X(mremap) X(mprotect) X(sbrk) X(dlclose)
+#ifdef __LP64__
+#define FOR_MMAP(X) X(mmap)
+#else
+#define FOR_MMAP(X) X(mmap) X(mmap64)
+#endif
+#define FOR_OTHER_FUNCTIONS(X) FOR_MMAP(X) X(munmap) X(mremap) X(mprotect) X(sbrk) X(dlclose)
 #define DECLARE_POINTER(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses): it is a declarator
 
 struct allocator_functions {
@@ -190,23 +195,32 @@ DEFINE_ALLOCATOR(static, libc_, allocators[ALLOCATOR_LIBC])
 ALWAYS_INLINE void note_mapping(enum agent_mapping_kind kind, const void *address, size_t size, bool accessible)
 {
 	if (LOAD(switches.native) && address != MAP_FAILED)
-		mappings_note(kind, address, size, accessible, __builtin_frame_address(0));
+		mappings_note(kind, address, size, accessible, HOOK_FRAME);
 	__asm__ volatile(""); // no tail call, which would give up that frame
 }
 
-EXPORTED void *mmap(void *wanted, size_t size, int protection, int flags, int fd, off_t offset)
-{
-	void *address = is_resolved() ? real.mmap(wanted, size, protection, flags, fd, offset)
-				      : (void *)syscall(SYS_mmap, wanted, size, protection, flags, fd, offset);
-	note_mapping(AGENT_MAP, address, size, protection != PROT_NONE);
-	return address;
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
+#define DEFINE_MMAP(name, offset_type)                                                                         \
+	EXPORTED void *name(void *wanted, size_t size, int protection, int flags, int fd, offset_type offset)  \
+	{                                                                                                      \
+		void *address = is_resolved() ? real.name(wanted, size, protection, flags, fd, offset)         \
+					      : (void *)syscall(MAP_CALL, wanted, size, protection, flags, fd, \
+								(long)(offset / MAP_OFFSET_UNIT));             \
+		note_mapping(AGENT_MAP, address, size, protection != PROT_NONE);                               \
+		return address;                                                                                \
+	}
+// NOLINTEND(bugprone-macro-parentheses)
+DEFINE_MMAP(mmap, off_t)
+#ifdef __LP64__
 EXPORTED __typeof__(mmap64) mmap64 __attribute__((alias("mmap")));
+#else
+DEFINE_MMAP(mmap64, off64_t)
+#endif
 
 EXPORTED int munmap(void *address, size_t size)
 {
 	// First, since another thread may be given the place as soon as it is free.
-	if ((uintptr_t)address % PAGE == 0)
+	if ((uintptr_t)address % page_size() == 0)
 		note_mapping(AGENT_UNMAP, address, size, false);
 	return is_resolved() ? real.munmap(address, size) : (int)syscall(SYS_munmap, address, size);
 }
@@ -277,7 +291,7 @@ static bool give(struct hook ret[ALLOCATOR_COUNT], struct hook for_default, stru
 
 bool hooks_find(const char *wanted, struct hook ret[ALLOCATOR_COUNT])
 {
-	if (strcmp(wanted, "mmap64") == 0)
+	if (sizeof(off_t) == sizeof(off64_t) && strcmp(wanted, "mmap64") == 0)
 		wanted = "mmap";
 #define MATCH(name)                                                                         \
 	if (strcmp(wanted, #name) == 0)                                                     \

@@ -5,17 +5,28 @@
 
 // Each takes the size or the block first, and at most two more words.
 // clang-format off
-#define FOR_NEW(X) \
-	X(_Znwm) X(_ZnwmRKSt9nothrow_t) X(_ZnwmSt11align_val_t) X(_ZnwmSt11align_val_tRKSt9nothrow_t) \
-	X(_Znam) X(_ZnamRKSt9nothrow_t) X(_ZnamSt11align_val_t) X(_ZnamSt11align_val_tRKSt9nothrow_t) \
+#define FOR_NEW_WITH(X, size) \
+	X(_Znw##size) X(_Znw##size##RKSt9nothrow_t) \
+	X(_Znw##size##St11align_val_t) X(_Znw##size##St11align_val_tRKSt9nothrow_t) \
+	X(_Zna##size) X(_Zna##size##RKSt9nothrow_t) \
+	X(_Zna##size##St11align_val_t) X(_Zna##size##St11align_val_tRKSt9nothrow_t) \
 	X(mallocx)
-#define FOR_DELETE(X) \
-	X(_ZdlPv) X(_ZdlPvm) X(_ZdlPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t) X(_ZdlPvmSt11align_val_t) \
+#define FOR_DELETE_WITH(X, size) \
+	X(_ZdlPv) X(_ZdlPv##size) X(_ZdlPvRKSt9nothrow_t) X(_ZdlPvSt11align_val_t) X(_ZdlPv##size##St11align_val_t) \
 	X(_ZdlPvSt11align_val_tRKSt9nothrow_t) \
-	X(_ZdaPv) X(_ZdaPvm) X(_ZdaPvRKSt9nothrow_t) X(_ZdaPvSt11align_val_t) X(_ZdaPvmSt11align_val_t) \
+	X(_ZdaPv) X(_ZdaPv##size) X(_ZdaPvRKSt9nothrow_t) X(_ZdaPvSt11align_val_t) X(_ZdaPv##size##St11align_val_t) \
 	X(_ZdaPvSt11align_val_tRKSt9nothrow_t) \
 	X(dallocx) X(sdallocx)
 // clang-format on
+
+// The letter for size_t in a mangled name.
+#ifdef __LP64__
+#define FOR_NEW(X) FOR_NEW_WITH(X, m)
+#define FOR_DELETE(X) FOR_DELETE_WITH(X, m)
+#else
+#define FOR_NEW(X) FOR_NEW_WITH(X, j)
+#define FOR_DELETE(X) FOR_DELETE_WITH(X, j)
+#endif
 
 #define DEFINE_NEW(name)                                                  \
 	static void *(*real##name)(size_t size, long second, long third); \

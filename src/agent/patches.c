@@ -8,14 +8,28 @@
 
 #define MOST_TRIES 100
 
+#ifdef __LP64__
+typedef Elf64_Rela relocation_entry;
+#define RELOCATIONS DT_RELA
+#define RELOCATIONS_SIZE DT_RELASZ
+#define RELOCATION_TYPE ELF64_R_TYPE
+#define RELOCATION_SYMBOL ELF64_R_SYM
+#else
+typedef Elf32_Rel relocation_entry;
+#define RELOCATIONS DT_REL
+#define RELOCATIONS_SIZE DT_RELSZ
+#define RELOCATION_TYPE ELF32_R_TYPE
+#define RELOCATION_SYMBOL ELF32_R_SYM
+#endif
+
 struct library {
 	uintptr_t base, start, end;
 	uintptr_t read_only_start, read_only_end; // the pages that the loader protected after relocating
 	const struct dl_phdr_info *file;
-	const Elf64_Sym *symbols;
+	const ElfW(Sym) * symbols;
 	const char *names;
 	struct {
-		const Elf64_Rela *first;
+		const relocation_entry *first;
 		size_t size;
 	} relocations[2];
 	bool has_own_allocator; // it was bound to the C library's, which is not the default
@@ -34,16 +48,16 @@ static void *address_in(const struct library *library, uintptr_t value)
 	return (void *)(value < library->base ? library->base + value : value);
 }
 
-static void read_dynamic_section(struct library *library, const Elf64_Dyn *entry)
+static void read_dynamic_section(struct library *library, const ElfW(Dyn) * entry)
 {
 	for (; entry->d_tag != DT_NULL; entry++) {
 		if (entry->d_tag == DT_SYMTAB)
 			library->symbols = address_in(library, entry->d_un.d_ptr);
 		else if (entry->d_tag == DT_STRTAB)
 			library->names = address_in(library, entry->d_un.d_ptr);
-		else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
+		else if (entry->d_tag == RELOCATIONS || entry->d_tag == DT_JMPREL)
 			library->relocations[entry->d_tag == DT_JMPREL].first = address_in(library, entry->d_un.d_ptr);
-		else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
+		else if (entry->d_tag == RELOCATIONS_SIZE || entry->d_tag == DT_PLTRELSZ)
 			library->relocations[entry->d_tag == DT_PLTRELSZ].size = entry->d_un.d_val;
 	}
 }
@@ -51,16 +65,16 @@ static void read_dynamic_section(struct library *library, const Elf64_Dyn *entry
 static struct library describe(const struct dl_phdr_info *file)
 {
 	struct library library = { .base = file->dlpi_addr, .start = UINTPTR_MAX, .file = file };
-	for (const Elf64_Phdr *header = file->dlpi_phdr; header < file->dlpi_phdr + file->dlpi_phnum; header++) {
+	for (const ElfW(Phdr) *header = file->dlpi_phdr; header < file->dlpi_phdr + file->dlpi_phnum; header++) {
 		uintptr_t start = library.base + header->p_vaddr, end = start + header->p_memsz;
 		if (header->p_type == PT_LOAD) {
 			library.start = MIN(library.start, start);
 			library.end = end;
 		} else if (header->p_type == PT_GNU_RELRO) {
-			library.read_only_start = start & ~(PAGE - 1);
-			library.read_only_end = end & ~(PAGE - 1);
+			library.read_only_start = start & ~(page_size() - 1);
+			library.read_only_end = end & ~(page_size() - 1);
 		} else if (header->p_type == PT_DYNAMIC) {
-			read_dynamic_section(&library, (const Elf64_Dyn *)start);
+			read_dynamic_section(&library, (const ElfW(Dyn) *)start);
 		}
 	}
 	return library;
@@ -74,7 +88,7 @@ static bool lies_in(const struct library *library, const void *address)
 static bool is_data(const struct library *library, uintptr_t address)
 {
 	const struct dl_phdr_info *file = library->file;
-	for (const Elf64_Phdr *header = file->dlpi_phdr; header < file->dlpi_phdr + file->dlpi_phnum; header++)
+	for (const ElfW(Phdr) *header = file->dlpi_phdr; header < file->dlpi_phdr + file->dlpi_phnum; header++)
 		if (header->p_type == PT_LOAD && address - library->base - header->p_vaddr < header->p_memsz)
 			return header->p_flags & PF_W && address % sizeof(void *) == 0;
 	return false;
@@ -82,13 +96,13 @@ static bool is_data(const struct library *library, uintptr_t address)
 
 static void replace(const struct library *library, void *_Atomic *slot, void *old, void *new)
 {
-	uintptr_t page = (uintptr_t)slot & ~(PAGE - 1);
+	uintptr_t page = (uintptr_t)slot & ~(page_size() - 1);
 	bool is_protected = page >= library->read_only_start && page < library->read_only_end;
-	if (is_protected && SYSTEM_CALL(SYS_mprotect, page, PAGE, PROT_READ | PROT_WRITE) < 0)
+	if (is_protected && SYSTEM_CALL(SYS_mprotect, page, page_size(), PROT_READ | PROT_WRITE) < 0)
 		return;
 	atomic_compare_exchange_strong(slot, &old, new);
 	if (is_protected)
-		SYSTEM_CALL(SYS_mprotect, page, PAGE, PROT_READ);
+		SYSTEM_CALL(SYS_mprotect, page, page_size(), PROT_READ);
 }
 
 static bool find_hooks(const struct library *library, const char *name, struct hook ret[ALLOCATOR_COUNT])
@@ -102,12 +116,12 @@ static bool find_hooks(const struct library *library, const char *name, struct h
 	return strcmp(name, "dlsym") == 0 ? hooks_is_runtime_file(library->file->dlpi_name) : !is_preloaded;
 }
 
-static void patch_slot(struct library *library, const Elf64_Rela *relocation, bool removes)
+static void patch_slot(struct library *library, const relocation_entry *relocation, bool removes)
 {
-	unsigned type = ELF64_R_TYPE(relocation->r_info);
+	unsigned type = RELOCATION_TYPE(relocation->r_info);
 	if (type != RELOCATION_CALL && type != RELOCATION_ADDRESS && type != RELOCATION_DATA)
 		return;
-	const Elf64_Sym *symbol = &library->symbols[ELF64_R_SYM(relocation->r_info)];
+	const ElfW(Sym) *symbol = &library->symbols[RELOCATION_SYMBOL(relocation->r_info)];
 	const char *name = library->names + symbol->st_name;
 	void *_Atomic *slot = (void *_Atomic *)(library->base + relocation->r_offset);
 	struct hook hooks[ALLOCATOR_COUNT];
@@ -142,7 +156,7 @@ static int patch_library(struct dl_phdr_info *file, size_t size, void *context)
 		return 1;
 	struct library library = describe(file);
 	for (unsigned i = 0; i < LENGTH(library.relocations) && !lies_in(&library, patch_library); i++)
-		for (size_t j = 0; j < library.relocations[i].size / sizeof(Elf64_Rela); j++)
+		for (size_t j = 0; j < library.relocations[i].size / sizeof(relocation_entry); j++)
 			patch_slot(&library, &library.relocations[i].first[j], pass->removes);
 	lock_release(&patching);
 	return 0;

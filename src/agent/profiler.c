@@ -101,10 +101,10 @@ static hresult code_unloaded(void)
 	return 0;
 }
 
-static hresult object_allocated(void *self, uintptr_t object, uint64_t type)
+static hresult object_allocated(void *self, uintptr_t object, uintptr_t type)
 {
 	(void)self;
-	runtime_take_allocation(object, type, __builtin_frame_address(0));
+	runtime_take_allocation(object, type, HOOK_FRAME);
 	return 0;
 }
 
@@ -114,11 +114,11 @@ static hresult gc_finished(void)
 	return 0;
 }
 
-static hresult event_delivered(void *self, uint64_t provider, uint32_t id, uint32_t version, uint32_t metadata_size,
+static hresult event_delivered(void *self, uintptr_t provider, uint32_t id, uint32_t version, uint32_t metadata_size,
 			       const uint8_t *metadata, uint32_t size, const uint8_t *payload)
 {
 	(void)self, (void)version, (void)metadata_size, (void)metadata;
-	runtime_take_event(provider, id, payload, size, __builtin_frame_address(0));
+	runtime_take_event(provider, id, payload, size, HOOK_FRAME);
 	return 0;
 }
 

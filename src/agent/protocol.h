@@ -42,7 +42,7 @@ enum agent_command {
 
 /** A managed object that is followed, as one of a list in the agent's own memory. All zeros is none. */
 struct agent_object {
-	uint64_t word : 45; // its address, or that of a weak handle to it, over 8
+	uint64_t word : 45; // its address, or that of a weak handle to it, over the size of a pointer
 	uint64_t site : 19;
 	uint64_t bytes : 40; // that it stands for
 	uint64_t count : 24;

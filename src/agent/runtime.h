@@ -26,7 +26,7 @@ void runtime_settle(void);
 /** Keeps the variable from the processes that .NET starts, if @value is NULL, or changes it for them. */
 void runtime_set_variable(const char *name, const char *value);
 
-void runtime_take_event(uint64_t provider, uint32_t id, const uint8_t *payload, size_t size, const void *hook_frame);
+void runtime_take_event(uintptr_t provider, uint32_t id, const uint8_t *payload, size_t size, const void *hook_frame);
 void runtime_take_allocation(uintptr_t object, uint64_t type, const void *hook_frame);
 void runtime_take_gc_end(void);
 
@@ -54,12 +54,12 @@ void survivors_take_event(uint32_t id, const uint8_t *payload, size_t size);
 
 static inline struct agent_object object_record(uintptr_t address, uint32_t site, struct agent_amount weight)
 {
-	return (struct agent_object){ address / 8, site, (uint64_t)weight.bytes, (uint64_t)weight.count };
+	return (struct agent_object){ address / WORD, site, (uint64_t)weight.bytes, (uint64_t)weight.count };
 }
 
 static inline uintptr_t object_address(struct agent_object object)
 {
-	return (uintptr_t)object.word * 8;
+	return (uintptr_t)object.word * WORD;
 }
 
 static inline struct agent_amount object_weight(struct agent_object object)

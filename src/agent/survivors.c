@@ -45,7 +45,7 @@ static struct {
 
 static struct agent_object *items_of(const struct agent_object_list *list)
 {
-	return (struct agent_object *)list->items;
+	return (struct agent_object *)(uintptr_t)list->items;
 }
 
 void survivors_begin(void)
@@ -217,7 +217,7 @@ static bool follow(struct agent_object *object, bool is_new)
 {
 	const struct range *survived = ranges_find(&gc.surviving, object_address(*object));
 	if (survived)
-		object->word = (object_address(*object) + survived->value - survived->start) / 8;
+		object->word = (object_address(*object) + survived->value - survived->start) / WORD;
 	else
 		ledger_free(&managed_ledger, object->site, object_weight(*object), is_new);
 	return survived;
@@ -311,12 +311,12 @@ static void finish_background_gc(void)
 
 static void take_ranges(const uint8_t *payload, size_t size, bool have_moved)
 {
-	size_t item = have_moved ? 24 : 16;
+	size_t item = (have_moved ? 2 : 1) * WORD + 8;
 	uint64_t count = payload_number(payload, size, 4, 4);
 	for (size_t at = RANGES_AT; count-- && at + item <= size; at += item) {
-		uint64_t start = payload_number(payload, size, at, 8);
+		uint64_t start = payload_number(payload, size, at, WORD);
 		ranges_add(&gc.surviving, start, payload_number(payload, size, at + item - 8, 8),
-			   have_moved ? payload_number(payload, size, at + 8, 8) : start);
+			   have_moved ? payload_number(payload, size, at + WORD, WORD) : start);
 	}
 }
 
@@ -324,8 +324,8 @@ static void take_generation(const uint8_t *payload, size_t size)
 {
 	// The end of the newest objects is not up to date before a GC, so the reserved size counts. Where that overlaps
 	// the next generation's, the one that starts later wins.
-	ranges_add(gc.has_marked ? &gc.after : &gc.before, payload_number(payload, size, 1, 8),
-		   payload_number(payload, size, 17, 8), payload_number(payload, size, 0, 1));
+	ranges_add(gc.has_marked ? &gc.after : &gc.before, payload_number(payload, size, 1, WORD),
+		   payload_number(payload, size, 1 + WORD + 8, 8), payload_number(payload, size, 0, 1));
 }
 
 static void set_open(bool is_open)

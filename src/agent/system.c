@@ -9,16 +9,27 @@
 #define LOCK_HAS_WAITERS 1u
 #define LOCK_SPINS 100
 #define KERNEL_SIGNAL_SET_SIZE 8
+#define HIGHEST_ERRNO 4095
 
 static void *pages_of(long result)
 {
-	return result < 0 ? NULL : (void *)result;
+	return result < 0 && result >= -HIGHEST_ERRNO ? NULL : (void *)result;
+}
+
+void *pages_map(void *wanted, size_t size, int protection, int flags, long fd)
+{
+	return pages_of(SYSTEM_CALL(MAP_CALL, wanted, size, protection, flags, fd, 0));
+}
+
+bool file_reserve(long fd, size_t size)
+{
+	// With 32 bits, the start and the size take two arguments each.
+	return SYSTEM_CALL(SYS_fallocate, fd, 0, 0, WORD == 8 ? size : 0, size) == 0;
 }
 
 void *pages_create(size_t size)
 {
-	void *pages = pages_of(SYSTEM_CALL(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
-					   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+	void *pages = pages_map(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 	if (pages) {
 		SYSTEM_CALL(SYS_madvise, pages, size, MADV_DONTFORK);
 		SYSTEM_CALL(SYS_madvise, pages, size, MADV_NOHUGEPAGE);

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 
 #include "agent/cpu.h"
@@ -14,7 +15,16 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define PAGE ((uintptr_t)4096)
+#define WORD sizeof(uintptr_t)
+#define PAGE ((uintptr_t)4096) // the smallest
+
+#ifdef SYS_mmap2
+#define MAP_CALL SYS_mmap2
+#define MAP_OFFSET_UNIT 4096
+#else
+#define MAP_CALL SYS_mmap
+#define MAP_OFFSET_UNIT 1
+#endif
 
 #define SYSTEM_CALL(...) SYSTEM_CALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define SYSTEM_CALL_(number, a, b, c, d, e, f, ...) \
@@ -28,6 +38,21 @@ static inline uint32_t hash_to_bits(uint64_t key, unsigned bits)
 {
 	return (uint32_t)((key * 0x9E3779B97F4A7C15u) >> (64 - bits));
 }
+
+static inline uintptr_t word_at(uintptr_t address)
+{
+	return *(const uintptr_t *)address;
+}
+
+static inline uintptr_t page_size(void)
+{
+	return LARGEST_PAGE == PAGE ? PAGE : getauxval(AT_PAGESZ);
+}
+
+/** mmap(), from the start of the file. NULL on failure. */
+void *pages_map(void *wanted, size_t size, int protection, int flags, long fd);
+/** fallocate(), from the start of the file. */
+bool file_reserve(long fd, size_t size);
 
 /** Zeroed, and resident only once touched. A forked child does not get it. NULL on failure. */
 void *pages_create(size_t size);

@@ -1,10 +1,7 @@
 #include "agent/walker.h"
 
-#include <sys/auxv.h>
-
 #include "agent/tables.h"
 
-#define WORD sizeof(uintptr_t)
 #define LARGEST_STACK ((uintptr_t)1 << 30)
 #define FOREIGN_STACK_SPAN (16 * PAGE)
 #define RECENT_FRAMES 256
@@ -17,13 +14,9 @@
 #define BORROW_ROUNDS 1000
 #define MOST_STALLED_MILLISECONDS 1000
 
-struct registers {
-	uintptr_t address, stack_pointer, frame_pointer;
-};
-
 struct step {
 	uintptr_t address;
-	uint32_t depth;  // bytes from the stack's top down to the stack pointer
+	uint32_t depth;  // bytes from the stack's top down to where the address lies
 	uint32_t number; // of the frame in `fresh`, and of the node in `last`
 };
 
@@ -184,70 +177,46 @@ static uintptr_t find_top(struct walker *walker, uintptr_t stack_pointer)
 	return top;
 }
 
-static uintptr_t word_at(uintptr_t address)
-{
-	return *(const uintptr_t *)address;
-}
-
-ALWAYS_INLINE bool step_out(struct registers *at, struct unwind_rule rule, uintptr_t top)
-{
-	uintptr_t base = rule.flags & RULE_FROM_STACK_POINTER ? at->stack_pointer : at->frame_pointer;
-	uintptr_t caller = base + (uintptr_t)rule.offset, saved = caller + (uintptr_t)rule.saved_at;
-	if (caller <= at->stack_pointer || caller > top || caller % WORD)
-		return false;
-	if (rule.saved_at) {
-		if (saved < at->stack_pointer || saved > top - WORD)
-			return false;
-		at->frame_pointer = word_at(saved);
-	}
-	at->address = word_at(caller - WORD);
-	at->stack_pointer = caller;
-	return true;
-}
-
 /** For a method that is in a P/Invoke, the runtime may list an address a little before the one that it returns to. */
-static bool is_same_frame(const struct listed_frame *listed, uintptr_t address, uintptr_t stack_pointer)
+static bool is_same_frame(const struct listed_frame *listed, uintptr_t address, uintptr_t return_slot)
 {
 	return listed->address == address ||
-	       (listed->stack_pointer == stack_pointer && address - listed->address < LONGEST_CALL_SEQUENCE);
+	       (can_begin_at(listed->stack_pointer, return_slot) && address - listed->address < LONGEST_CALL_SEQUENCE);
 }
 
-/**
- * Works out a managed frame's rule from where the runtime says the next frame is. The runtime hides stubs and dynamic
- * methods, so that may be further than the caller's: the smallest size ever seen is the true one.
- */
+/** Works out a managed frame's rule from where the runtime says the next frame is. */
 static struct unwind_rule take_lesson(const struct walk *walk, const struct registers *at, struct unwind_rule rule)
 {
 	const struct listed_frame *next = walk->walker->listed, *end = next + walk->listed_count;
 	bool is_listed = false;
-	for (; next < end && next->stack_pointer <= at->stack_pointer; next++)
-		is_listed |= is_same_frame(next, at->address, at->stack_pointer);
+	for (; next < end && next->stack_pointer <= lesson_floor(at); next++)
+		is_listed |= is_same_frame(next, at->address, return_slot_of(at));
 	if (next == end || next->stack_pointer > walk->top || next->stack_pointer % WORD ||
-	    word_at(next->stack_pointer - WORD) != next->address) {
+	    !rule_learn(&rule, at, next)) {
 		if (rule.flags & RULE_GUESSED && ++rule.failed_lessons == MOST_FAILED_LESSONS)
 			rule.flags &= ~RULE_GUESSED;
 		return rule;
 	}
-	int32_t size = (int32_t)(next->stack_pointer - at->stack_pointer);
-	bool has_frame_pointer = at->frame_pointer >= at->stack_pointer && at->frame_pointer < next->stack_pointer;
-	if (!has_frame_pointer && (!(rule.flags & RULE_FROM_STACK_POINTER) || size < rule.offset))
-		rule = (struct unwind_rule){ size, 0, RULE_FROM_STACK_POINTER, 0 };
-	rule.flags = (rule.flags & RULE_FROM_STACK_POINTER) | (is_listed ? 0 : RULE_UNLISTED);
+	rule.flags = (rule.flags & (RULE_FROM_STACK_POINTER | RULE_SIZE_UNKNOWN)) | (is_listed ? 0 : RULE_UNLISTED);
 	return rule;
+}
+
+ALWAYS_INLINE uint32_t depth_of(const struct registers *at, uintptr_t top)
+{
+	return (uint32_t)(top - return_slot_of(at));
 }
 
 /** How many frames of the last stack are still there, up to and with the one at @at; or 0. *@candidates only falls. */
 ALWAYS_INLINE unsigned count_unchanged(const struct walk *walk, const struct registers *at, unsigned *candidates)
 {
 	const struct step *last = walk->walker->last;
-	uint32_t depth = (uint32_t)(walk->top - at->stack_pointer);
+	uint32_t depth = depth_of(at, walk->top);
 	while (*candidates && last[*candidates - 1].depth > depth)
 		--*candidates;
 	if (!*candidates || last[*candidates - 1].depth != depth || last[*candidates - 1].address != at->address)
 		return 0;
-	const uintptr_t below_top = walk->top - WORD;
 	unsigned count = *candidates, same = 0;
-	while (same < count && word_at(below_top - last[same].depth) == last[same].address)
+	while (same < count && return_address_in(walk->top - last[same].depth) == last[same].address)
 		same++;
 	*candidates = same;
 	return same == count ? count : 0;
@@ -312,10 +281,9 @@ static void unwind(struct walk *walk, bool may_guess)
 				walk->root = walker->last_root;
 				break;
 			}
-			walker->fresh[count++] =
-				(struct step){ at.address, (uint32_t)(top - at.stack_pointer), frame->number };
+			walker->fresh[count++] = (struct step){ at.address, depth_of(&at, top), frame->number };
 		}
-		if (UNLIKELY(frame->rule.flags & RULE_OUTERMOST)) {
+		if (UNLIKELY(is_outermost(&at, frame->rule))) {
 			walk->root = AGENT_NODE_ROOT;
 			break;
 		}
@@ -395,9 +363,8 @@ static uint32_t find_short_site(struct walk *walk, enum agent_account account, u
 
 uint32_t walker_find_site(struct walker *walker, const void *hook_frame, enum agent_account account, uint64_t type)
 {
-	const uintptr_t *frame = hook_frame;
 	struct walk walk = { .walker = walker,
-			     .start = { frame[1], (uintptr_t)(frame + 2), frame[0] },
+			     .start = caller_of(hook_frame),
 			     .is_managed = account == AGENT_MANAGED,
 			     .can_ask = LOAD(switches.managed) };
 	walk.top = find_top(walker, walk.start.stack_pointer);

@@ -1,12 +1,13 @@
 // Walks the calling thread's stack, and finds the site of an allocation.
 //
-// Native frames follow their .eh_frame. Managed frames follow the frame pointer, but one in ten has none, so the
+// Native frames follow their unwind table. Managed frames follow the frame pointer, but one in ten has none, so the
 // runtime's own slow walk is asked once about each return address, and now and then to check. A thread borrows a walker
 // for the time of one allocation. So memory does not grow with the number of threads, and a session can end once all
 // walkers have been returned.
 #pragma once
 
 #include "agent/agent.h"
+#include "agent/unwind_rule.h"
 
 #define WALKER_COUNT 128
 #define MOST_FRAMES 512
@@ -25,14 +26,8 @@ void walker_return(struct walker *walker);
 /** From 0 up to WALKER_COUNT. */
 unsigned walker_number(const struct walker *walker);
 
-/** @hook_frame is __builtin_frame_address(0) of the function that the target called. */
+/** @hook_frame is the HOOK_FRAME of the function that the target called. */
 uint32_t walker_find_site(struct walker *walker, const void *hook_frame, enum agent_account account, uint64_t type);
-
-/** A frame as the runtime sees it. */
-struct listed_frame {
-	uintptr_t address : 63, is_managed : 1;
-	uintptr_t stack_pointer;
-};
 
 // runtime.c: lists this thread's frames, innermost first. It gives 0 if the runtime cannot.
 unsigned runtime_list_frames(struct listed_frame frames[MOST_FRAMES]);
