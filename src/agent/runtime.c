@@ -42,11 +42,11 @@ enum info_method {
 #define EVENT_ALLOCATION_SAMPLED 303
 #define SAMPLE_INTERVAL ((uint64_t)100 * 1024)
 #define FIRST_UNBIASED_MAJOR 10
-#define SMALLEST_OBJECT 24
+#define SMALLEST_OBJECT (3 * WORD)
 #define MOST_COUNT ((1 << 24) - 1)
 #define LONGEST_VARIABLE 1024
 
-// All arguments are words, so one type of function serves every method.
+// All arguments are integers, so one type of function serves every method.
 typedef hresult method(void *self, ...);
 #define CALL(object, number, ...) (*(method ***)(object))[number](object, __VA_ARGS__)
 
@@ -56,7 +56,7 @@ static uint16_t major;
 static bool has_handles;
 static bool uses_handles, uses_ranges; // to follow objects
 static uint64_t event_session;
-static _Atomic uint64_t runtime_provider;
+static _Atomic uintptr_t runtime_provider;
 
 bool runtime_connect(void *unknown)
 {
@@ -184,7 +184,8 @@ static hresult list_frame(uintptr_t function, uintptr_t address, uintptr_t frame
 {
 	(void)frame_info;
 	uintptr_t stack_pointer = payload_number(context, context_size, CONTEXT_STACK_POINTER_AT, sizeof(uintptr_t));
-	listing->frames[listing->count++] = (struct listed_frame){ address, function != 0, stack_pointer };
+	listing->frames[listing->count++] =
+		(struct listed_frame){ code_address(address), function != 0, stack_pointer };
 	return listing->count < MOST_FRAMES ? 0 : S_FALSE;
 }
 
@@ -210,7 +211,7 @@ void runtime_destroy_handle(uintptr_t handle)
 		CALL(info, DESTROY_HANDLE, handle);
 }
 
-static bool is_runtime_provider(uint64_t provider)
+static bool is_runtime_provider(uintptr_t provider)
 {
 	if (LIKELY(provider == LOAD(runtime_provider)))
 		return true;
@@ -228,12 +229,12 @@ static void take_sample(struct walker *walker, uint32_t id, const uint8_t *paylo
 {
 	bool is_tick = id == EVENT_ALLOCATION_TICK;
 	size_t at = is_tick ? 18 : 6;
-	uint64_t type = payload_number(payload, size, at, 8);
-	for (at += 8; payload_number(payload, size, at, 2);) // the type's name
+	uint64_t type = payload_number(payload, size, at, WORD);
+	for (at += WORD; payload_number(payload, size, at, 2);) // the type's name
 		at += 2;
 	at += is_tick ? 6 : 2;
-	uintptr_t object = payload_number(payload, size, at, 8);
-	uint64_t object_size = payload_number(payload, size, at + 8, 8);
+	uintptr_t object = payload_number(payload, size, at, WORD);
+	uint64_t object_size = payload_number(payload, size, at + WORD, 8);
 	if (!object || object_size < SMALLEST_OBJECT) {
 		tally.dropped[AGENT_MANAGED]++;
 		return;
@@ -256,7 +257,7 @@ static void take_sample(struct walker *walker, uint32_t id, const uint8_t *paylo
 	}
 }
 
-void runtime_take_event(uint64_t provider, uint32_t id, const uint8_t *payload, size_t size, const void *hook_frame)
+void runtime_take_event(uintptr_t provider, uint32_t id, const uint8_t *payload, size_t size, const void *hook_frame)
 {
 	bool is_sample = id == (major < FIRST_UNBIASED_MAJOR ? EVENT_ALLOCATION_TICK : EVENT_ALLOCATION_SAMPLED);
 	if (!LOAD(switches.managed) || (!uses_ranges && !is_sample) || !is_runtime_provider(provider))
@@ -275,8 +276,8 @@ void runtime_take_event(uint64_t provider, uint32_t id, const uint8_t *payload, 
 static uint64_t size_of(uintptr_t object)
 {
 	const uint32_t *table = *(const uint32_t *const *)object;
-	uint64_t length = table[0] >> 31 ? ((const uint32_t *)object)[2] : 0;
-	return (table[1] + length * (table[0] & 0xffff) + 7) & ~(uint64_t)7;
+	uint64_t length = table[0] >> 31 ? *(const uint32_t *)(object + WORD) : 0;
+	return (table[1] + length * (table[0] & 0xffff) + WORD - 1) & ~(uint64_t)(WORD - 1);
 }
 
 void runtime_take_allocation(uintptr_t object, uint64_t type, const void *hook_frame)

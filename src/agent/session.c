@@ -182,15 +182,15 @@ static bool create_shared_memory(void)
 		SYSTEM_CALL(SYS_close, fd);
 		fd = moved;
 	}
-	long address = -1;
-	if (SYSTEM_CALL(SYS_fallocate, fd, 0, 0, sizeof(*shared)) == 0 &&
+	void *address = NULL;
+	if (file_reserve(fd, sizeof(*shared)) &&
 	    SYSTEM_CALL(SYS_fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-		address = SYSTEM_CALL(SYS_mmap, NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (address < 0) {
+		address = pages_map(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+	if (!address) {
 		SYSTEM_CALL(SYS_close, fd);
 		return false;
 	}
-	shared = (struct agent_shared *)address;
+	shared = address;
 	SYSTEM_CALL(SYS_madvise, shared, sizeof(*shared), MADV_DONTFORK);
 	return true;
 }
@@ -214,8 +214,8 @@ bool agent_start(int launch_flags)
 {
 	// Only anonymous memory can be wiped, and a library's zeroed data may begin in its file.
 	if (shared ||
-	    SYSTEM_CALL(SYS_mmap, &switches, sizeof(switches), PROT_READ | PROT_WRITE,
-			MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) < 0 ||
+	    !pages_map(&switches, sizeof(switches), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+		       -1) ||
 	    SYSTEM_CALL(SYS_madvise, &switches, sizeof(switches), MADV_WIPEONFORK) < 0 || !create_shared_memory())
 		return false;
 	switches.is_original = true;
