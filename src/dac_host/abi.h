@@ -19,8 +19,16 @@ struct guid {
 #define MOST_ARGUMENTS 11
 hresult com_call(void *object, unsigned slot, const uintptr_t arguments[MOST_ARGUMENTS]);
 /** Pointers among the arguments go in OUT(). */
+#ifdef __LP64__
 #define CALL(object, slot, ...) com_call(object, slot, (const uintptr_t[MOST_ARGUMENTS]){ __VA_ARGS__ })
+#else
+// An address of the target's takes two words, so those arguments must have 64 bits, and no others.
+#define CALL(object, slot, ...) (*(hresult(***)(void *, ...))(object))[slot](object, __VA_ARGS__)
+#endif
 #define OUT(pointer) ((uintptr_t)(pointer))
+/** The DAC extends the sign of a 32-bit address, and some of its methods refuse one that is not. */
+#define EXTENDED(value) ((uint64_t)(intptr_t)(value))
+#define ADDRESS(value) ((uint64_t)(uintptr_t)(value))
 
 enum slot {
 	QUERY_INTERFACE = 0,

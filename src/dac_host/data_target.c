@@ -72,8 +72,8 @@ static size_t read_target(uint64_t address, void *data, size_t size)
 
 uint64_t target_u64(uint64_t address)
 {
-	uint64_t value;
-	return read_target(address, &value, sizeof(value)) == sizeof(value) ? value : 0;
+	uintptr_t value;
+	return read_target(ADDRESS(address), &value, sizeof(value)) == sizeof(value) ? value : 0;
 }
 
 static hresult query_interface(void *self, const struct guid *id, void **ret)
@@ -117,7 +117,7 @@ static hresult get_image_base(void *self, const uint16_t *name, uint64_t *ret)
 static hresult read_virtual(void *self, uint64_t address, void *data, uint32_t size, uint32_t *done)
 {
 	(void)self;
-	*done = (uint32_t)read_target(address, data, size);
+	*done = (uint32_t)read_target(ADDRESS(address), data, size);
 	if (target_watcher && *done == size)
 		target_watcher(address, data, size);
 	return *done || !size ? S_OK : E_FAIL;

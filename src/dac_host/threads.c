@@ -25,6 +25,8 @@ bool answer_threads(struct dac_question question)
 			return false;
 		CALL(dac.sos, SOS_STACK_LIMITS, thread.address, OUT(&thread.stack_high), OUT(&thread.stack_low),
 		     OUT(&frame));
+		thread.stack_high = ADDRESS(thread.stack_high);
+		thread.stack_low = ADDRESS(thread.stack_low);
 		thread.allocation_start = data.allocation_start;
 		thread.allocation_end = data.allocation_end;
 		thread.id = data.state & THREAD_STATE_DEAD ? 0 : data.os_id;
@@ -67,7 +69,7 @@ bool answer_stack_references(struct dac_question question)
 {
 	static struct stack_reference_data batch[1024];
 	RELEASED void *references = NULL;
-	if (CALL(dac.sos, SOS_STACK_REFERENCES, question.subject, OUT(&references)) < 0 || !references)
+	if (CALL(dac.sos, SOS_STACK_REFERENCES, (uint32_t)question.subject, OUT(&references)) < 0 || !references)
 		return false;
 	for (;;) {
 		uint32_t count = 0;
@@ -96,6 +98,7 @@ static bool read_frame(void *walk, struct dac_frame *ret)
 	if (CALL(walk, WALK_CONTEXT, cpu_context_flags, cpu_context_size, OUT(&size), OUT(context)) != S_OK)
 		return false;
 	CALL(walk, WALK_REQUEST, REQUEST_RUNTIME_FRAME, 0, 0, sizeof(runtime_frame), OUT(&runtime_frame));
+	runtime_frame = ADDRESS(runtime_frame);
 	*ret = runtime_frame ? (struct dac_frame){ runtime_frame, { runtime_frame, DAC_METHOD_BY_FRAME } }
 			     : cpu_frame_of(context);
 	return true;
@@ -106,7 +109,7 @@ bool answer_stack_frames(struct dac_question question)
 	RELEASED void *task = NULL;
 	RELEASED void *walk = NULL;
 	RELEASED void *exception = NULL;
-	if (CALL(dac.process, PROCESS_TASK_BY_THREAD_ID, question.subject, OUT(&task)) != S_OK)
+	if (CALL(dac.process, PROCESS_TASK_BY_THREAD_ID, (uint32_t)question.subject, OUT(&task)) != S_OK)
 		return false;
 	const uint32_t throwing = CALL(task, TASK_CURRENT_EXCEPTION, OUT(&exception)) == S_OK;
 	EMIT(throwing);
@@ -130,7 +133,7 @@ static bool read_map(void *method, uint64_t code, uint32_t *ret)
 {
 	uint32_t offsets[8];
 	uint32_t count = 0;
-	if (CALL(method, METHOD_IL_OFFSETS, code, LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
+	if (CALL(method, METHOD_IL_OFFSETS, EXTENDED(code), LENGTH(offsets), OUT(&count), OUT(offsets)) < 0)
 		return false;
 	*ret = count ? offsets[0] : DAC_NO_OFFSET;
 	for (uint32_t i = 1; i < count && i < LENGTH(offsets) && *ret >= IL_FIRST_SPECIAL; i++)
@@ -170,7 +173,7 @@ static void find_offsets(uint64_t code, bool wants_next, struct dac_method *reco
 {
 	uint64_t methods = 0;
 	RELEASED void *method = NULL;
-	if (CALL(dac.process, PROCESS_START_METHODS_AT, code, 0, OUT(&methods)) != S_OK)
+	if (CALL(dac.process, PROCESS_START_METHODS_AT, EXTENDED(code), 0, OUT(&methods)) != S_OK)
 		return;
 	CALL(dac.process, PROCESS_NEXT_METHOD_AT, OUT(&methods), OUT(&method));
 	CALL(dac.process, PROCESS_END_METHODS_AT, methods);
@@ -188,7 +191,7 @@ bool answer_method(struct dac_question question)
 		return false;
 	struct method_data data = { 0 };
 	uint32_t count;
-	if (!method || CALL(dac.sos, SOS_METHOD_DATA, method, 0, OUT(&data), 0, 0, OUT(&count)) < 0)
+	if (!method || CALL(dac.sos, SOS_METHOD_DATA, method, ADDRESS(0), OUT(&data), 0, 0, OUT(&count)) < 0)
 		return false;
 	struct dac_method record = { data.module, data.token, DAC_NO_OFFSET, DAC_NO_OFFSET, UINT32_MAX };
 	bool wants_next = question.detail == DAC_METHOD_BY_CODE_WITH_NEXT_OFFSET;
