@@ -95,6 +95,8 @@ struct error *capture_live(struct process *process, const struct capture_options
 	struct error *no_dac = check_dac(process, options);
 	if (no_dac)
 		return capture_events_instead(no_dac, process, options, sink, ret);
+	if (!options->threads_only || options->mode == CAPTURE_DUMP)
+		TRY(heap_check_pointer_size());
 	if (options->mode == CAPTURE_DUMP)
 		return capture_dump(process, options, sink, ret);
 	if (!options->no_agent)

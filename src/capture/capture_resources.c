@@ -99,9 +99,10 @@ static uint64_t find_start(struct memory *memory, const struct mappings *mapping
 	if (!memory_read(memory, block - count * sizeof(*words), words, count * sizeof(*words)))
 		return start;
 	while (count--) {
-		const char *library = library_at(mappings, words[count]);
+		uint64_t code = thread_code_address(words[count]);
+		const char *library = library_at(mappings, code);
 		if (library && !only_starts_threads(library))
-			return words[count];
+			return code;
 	}
 	return start;
 }

@@ -206,6 +206,7 @@ void obstacles_init(struct obstacles *obstacles, const struct process *process, 
 		to[NEED_MEMORY] = explain_ptrace(ptrace);
 	bool can_read = !to[NEED_MEMORY].error && !ptrace_needs_consent(process);
 	to[NEED_DAC].error = try_dac(process, runtime, options->dac, can_read);
+	to[NEED_WALK].error = heap_check_pointer_size();
 	to[NEED_ROOM] = try_room(process);
 	to[NEED_EVENT_SOURCES].error = try_event_sources(process);
 	to[NEED_CORE_PLACE] = try_core_place(process);

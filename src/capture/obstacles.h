@@ -16,6 +16,7 @@ enum need {
 	NEED_MEMORY, // the right to read it
 	NEED_PTRACE,
 	NEED_DAC,
+	NEED_WALK,          // a heap that this build can read from outside
 	NEED_ROOM,          // for a snapshot of any mode
 	NEED_SOCKET,        // that answers
 	NEED_EVENT_SOURCES, // of managed code, counters among them

@@ -21,11 +21,12 @@ struct outlook {
 static struct outlook outlook_for_snapshots(const struct obstacle *to)
 {
 	bool has_socket = !to[NEED_SOCKET].error;
-	const struct obstacle *obstacle = to[NEED_DAC].error ? &to[NEED_DAC] : &to[NEED_PTRACE];
+	const struct obstacle *to_reading = &to[to[NEED_WALK].error ? NEED_WALK : NEED_DAC];
+	const struct obstacle *obstacle = to_reading->error ? to_reading : &to[NEED_PTRACE];
 	if (!obstacle->error)
 		return to[NEED_ROOM].error ? (struct outlook){ FAILS, NULL, &to[NEED_ROOM] }
 					   : (struct outlook){ WORKS };
-	if (has_socket && !to[NEED_DAC].error && !to[NEED_CORE_PLACE].error)
+	if (has_socket && !to_reading->error && !to[NEED_CORE_PLACE].error)
 		return (struct outlook){ LIMITED, "with --mode dump, which pauses the process for longer", obstacle };
 	if (to[NEED_HEAP_EVENTS].error)
 		return (struct outlook){ FAILS, NULL, &to[NEED_HEAP_EVENTS] };

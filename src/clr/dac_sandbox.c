@@ -32,13 +32,20 @@ enum {
 
 // clang-format off
 static const uint32_t harmless_calls[] = {
-	SYS_read, SYS_write, SYS_pread64, SYS_writev, SYS_lseek, SYS_close, SYS_pipe2, SYS_fstat, SYS_newfstatat,
-	SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_readlinkat, SYS_getdents64, SYS_getcwd, SYS_mmap, SYS_munmap,
+	SYS_read, SYS_write, SYS_pread64, SYS_writev, SYS_lseek, SYS_close, SYS_pipe2, SYS_fstat,
+	SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_readlinkat, SYS_getdents64, SYS_getcwd, SYS_munmap,
 	SYS_mprotect, SYS_mremap, SYS_madvise, SYS_brk, SYS_futex, SYS_sched_yield, SYS_sched_getaffinity,
 	SYS_nanosleep, SYS_clock_nanosleep, SYS_clock_gettime, SYS_gettimeofday, SYS_rt_sigaction, SYS_rt_sigprocmask,
 	SYS_rt_sigreturn, SYS_sigaltstack, SYS_getpid, SYS_gettid, SYS_getsid, SYS_getuid, SYS_geteuid, SYS_getgid,
-	SYS_getegid, SYS_uname, SYS_sysinfo, SYS_getrandom, SYS_getrlimit, SYS_set_tid_address, SYS_set_robust_list,
+	SYS_getegid, SYS_uname, SYS_sysinfo, SYS_getrandom, SYS_set_tid_address, SYS_set_robust_list,
 	SYS_membarrier, SYS_execveat, SYS_exit, SYS_exit_group,
+#ifdef __arm__
+	SYS_mmap2, SYS__llseek, SYS_fstat64, SYS_fstatat64, SYS_stat64, SYS_lstat64, SYS_statx, SYS_statfs64, SYS_fstatfs64,
+	SYS_access, SYS_readlink, SYS_pipe, SYS_ugetrlimit, SYS_getuid32, SYS_geteuid32, SYS_getgid32, SYS_getegid32,
+	SYS_futex_time64, SYS_clock_gettime64, SYS_clock_nanosleep_time64, SYS_sigreturn, __ARM_NR_set_tls,
+#else
+	SYS_mmap, SYS_newfstatat, SYS_getrlimit,
+#endif
 #ifdef __x86_64__
 	SYS_arch_prctl, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_pipe, SYS_time,
 #endif
@@ -50,8 +57,11 @@ static const struct guarded_call {
 	uint32_t call, argument, forbidden_bits;
 } guarded_calls[] = {
 	{ SYS_openat, 2, O_ACCMODE | O_CREAT | O_TRUNC },
-#ifdef __x86_64__
+#ifdef SYS_open
 	{ SYS_open, 1, O_ACCMODE | O_CREAT | O_TRUNC },
+#endif
+#ifdef SYS_fcntl64
+	{ SYS_fcntl64, 1, ~(uint32_t)(F_GETFD | F_SETFD) },
 #endif
 	{ SYS_prlimit64, 0, UINT32_MAX },
 	{ SYS_fcntl, 1, ~(uint32_t)(F_GETFD | F_SETFD) },

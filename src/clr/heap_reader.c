@@ -158,3 +158,12 @@ struct error *heap_check_runtime(const struct runtime *runtime)
 					    RUNTIME_OLDEST_MAJOR),
 			  "Run it on a newer runtime, for example with DOTNET_ROLL_FORWARD=LatestMajor.");
 }
+
+struct error *heap_check_pointer_size(void)
+{
+	if (sizeof(void *) == WORD_SIZE)
+		return NULL;
+	return error_hint(error_unsupported("the heap of a 32-bit process cannot be read from outside"),
+			  "Give --mode events, which forces a GC and gives no field names, threads or residency. "
+			  "`heapwhy stack report` gives the stacks, and `heapwhy run` and `attach` what is resident.");
+}

@@ -95,7 +95,7 @@ static void add_thread(struct heap *heap, const struct stack_walk *walk, const s
 		.flags = (managed->background ? THREAD_BACKGROUND : 0) |
 			 (managed->pool_worker ? THREAD_POOL_WORKER : 0) | (managed->finalizer ? THREAD_FINALIZER : 0) |
 			 (managed->cooperative ? THREAD_COOPERATIVE : 0) |
-			 (thread_is_in_system_call(walked->native) ? THREAD_IN_SYSTEM_CALL : 0) |
+			 (thread_is_in_system_call(walked->native, &heap->image->memory) ? THREAD_IN_SYSTEM_CALL : 0) |
 			 (walked->lacks_frames ? THREAD_STACK_INCOMPLETE : 0),
 		.exception = walked->is_throwing ? object_index_node(&heap->index, managed->last_thrown) : NODE_NONE,
 		.first_frame = (uint32_t)threads->frames.count,

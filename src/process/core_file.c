@@ -151,7 +151,10 @@ static struct error *read_headers(const struct core_file *core, Elf *elf, GElf_P
 	if (header.e_type != ET_CORE)
 		return error_hint(error_unsupported("it is a program or library, not a core"),
 				  "Start the program and give heapwhy its pid, or give it a core or a recording.");
-	if (header.e_machine != thread_elf_machine() || gelf_getclass(elf) != ELFCLASS64)
+	if (gelf_getclass(elf) != ELFCLASS64)
+		return error_hint(error_unsupported("it is the core of a 32-bit process, which heapwhy does not read"),
+				  "Run `heapwhy snapshot PID --mode events` while the process lives.");
+	if (header.e_machine != thread_elf_machine())
 		return error_hint(error_unsupported("it is the core of another kind of processor"),
 				  "Open it on a machine of that kind.");
 	uint64_t table_end = header.e_phoff + (uint64_t)header.e_phnum * sizeof(GElf_Phdr);

@@ -1,6 +1,14 @@
 #include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
 
 #include "process/thread.h"
+
+bool thread_read_registers(struct thread *thread)
+{
+	struct iovec registers = { &thread->registers, sizeof(thread->registers) };
+	return ptrace(PTRACE_GETREGSET, thread->outer_id, NT_PRSTATUS, &registers) == 0;
+}
 
 uint64_t thread_stack_pointer(const struct thread *thread)
 {
@@ -17,9 +25,15 @@ uint64_t thread_control_block(const struct thread *thread)
 	return thread->registers.fs_base;
 }
 
-bool thread_is_in_system_call(const struct thread *thread)
+bool thread_is_in_system_call(const struct thread *thread, struct memory *memory)
 {
+	(void)memory;
 	return (int64_t)thread->registers.orig_rax >= 0;
+}
+
+uint64_t thread_code_address(uint64_t word)
+{
+	return word;
 }
 
 void thread_list_registers(const struct thread *thread, struct u64_vec *values)

@@ -1,6 +1,5 @@
 #include "process/tracer.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -9,7 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -71,8 +69,7 @@ static bool collect_thread(struct tracer *tracer, uint32_t tid)
 	if (!event.si_pid)
 		return thread_is_dead(tracer, tid);
 	struct thread thread = { .outer_id = tid };
-	struct iovec registers = { &thread.registers, sizeof(thread.registers) };
-	if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &registers) == 0)
+	if (thread_read_registers(&thread))
 		thread_vec_push(&tracer->stopped, thread);
 	return true;
 }

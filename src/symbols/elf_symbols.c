@@ -20,9 +20,18 @@ static void add_table(struct elf_symbol_vec *symbols, Elf *elf, Elf_Data *table,
 void elf_symbols_add(struct elf_symbol_vec *symbols, Elf *elf)
 {
 	GElf_Shdr header;
+	GElf_Ehdr file;
+	size_t first = symbols->count;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, &header) && (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
 			add_table(symbols, elf, elf_getdata(section, NULL), header.sh_link);
+	if (!gelf_getehdr(elf, &file) || file.e_machine != EM_ARM)
+		return;
+	// The lowest bit only tells that the code is Thumb.
+	for (size_t i = first; i < symbols->count; i++) {
+		symbols->items[i].end -= symbols->items[i].start & 1;
+		symbols->items[i].start &= ~(uint64_t)1;
+	}
 }
 
 /** malloc comes before __libc_malloc, and fopen before fopen64. */

@@ -27,10 +27,12 @@
 #define MOST_CPU_SECONDS 5 // for one address
 #define MOST_IDLE (30 * SECOND)
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #define OWN_AUDIT_ARCH AUDIT_ARCH_X86_64
-#else
+#elif defined(__aarch64__)
 #define OWN_AUDIT_ARCH AUDIT_ARCH_AARCH64
+#else
+#define OWN_AUDIT_ARCH AUDIT_ARCH_ARM
 #endif
 
 #ifdef __SANITIZE_ADDRESS__
@@ -116,9 +118,16 @@ static void restrict_calls(void)
 		LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ, OWN_AUDIT_ARCH, 1, 0), REFUSE,
 		LOAD(nr),
 		ALLOW(ppoll), ALLOW(recvmsg), ALLOW(sendmsg), ALLOW(setitimer), ALLOW(restart_syscall), ALLOW(exit_group),
-		ALLOW(brk), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(madvise), ALLOW(sysinfo),
-		ALLOW(pread64), ALLOW(fstat), ALLOW(newfstatat), ALLOW(close),
-		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_fcntl, 0, 3), LOAD(args[1]), BPF_JUMP(BPF_JMP | BPF_JEQ, F_GETFD, 0, 1),
+		ALLOW(brk), ALLOW(mremap), ALLOW(munmap), ALLOW(madvise), ALLOW(sysinfo),
+		ALLOW(pread64), ALLOW(fstat), ALLOW(close),
+#ifdef __arm__
+		ALLOW(mmap2), ALLOW(statx), ALLOW(fstat64), ALLOW(fstatat64), ALLOW(ppoll_time64),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_fcntl64, 0, 3),
+#else
+		ALLOW(mmap), ALLOW(newfstatat),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_fcntl, 0, 3),
+#endif
+		LOAD(args[1]), BPF_JUMP(BPF_JMP | BPF_JEQ, F_GETFD, 0, 1),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 		REFUSE,
 	};

@@ -1,5 +1,6 @@
 #include "symbols/ready_to_run.h"
 
+#define ENTRY_WITH_END (3 * sizeof(uint32_t))
 #define MACHINE_X86_64 0x8664
 #define MACHINE_X86_64_LINUX (MACHINE_X86_64 ^ 0x7b79)
 #define MACHINE_X86_64_APPLE (MACHINE_X86_64 ^ 0x4644)
@@ -128,10 +129,17 @@ static struct reader function_table(const struct pe_file *pe, size_t *entry_size
 	// Each entry is a start, on x86-64 an end, and the unwind data.
 	bool has_ends = pe->machine == MACHINE_X86_64 || pe->machine == MACHINE_X86_64_LINUX ||
 			pe->machine == MACHINE_X86_64_APPLE;
-	*entry_size = (has_ends ? 3 : 2) * sizeof(uint32_t);
+	*entry_size = ENTRY_WITH_END - (has_ends ? 0 : sizeof(uint32_t));
 	uint32_t size = 0;
 	struct reader r = find_section(pe, SECTION_RUNTIME_FUNCTIONS, &size);
 	return metadata_slice(r, 0, size);
+}
+
+/** On Arm, the lowest bit only tells that the code is Thumb. */
+static uint32_t read_start(struct reader *table, size_t index, size_t entry_size)
+{
+	reader_seek(table, index * entry_size);
+	return reader_u32(table) & (entry_size == ENTRY_WITH_END ? UINT32_MAX : ~1u);
 }
 
 /** The index of the function that starts at @rva. The table is in order of addresses. */
@@ -141,8 +149,7 @@ static bool find_function(const struct pe_file *pe, uint64_t rva, uint32_t *ret)
 	struct reader r = function_table(pe, &entry_size);
 	for (size_t low = 0, high = reader_left(&r) / entry_size; low < high;) {
 		*ret = (uint32_t)((low + high) / 2);
-		reader_seek(&r, *ret * entry_size);
-		uint32_t start = reader_u32(&r);
+		uint32_t start = read_start(&r, *ret, entry_size);
 		if (start == rva)
 			return true;
 		if (start < rva)
@@ -170,8 +177,7 @@ uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t star
 		return 0;
 	size_t entry_size = 0;
 	struct reader table = function_table(pe, &entry_size);
-	reader_seek(&table, function * entry_size);
-	uint64_t base = start - reader_u32(&table);
+	uint64_t base = start - read_start(&table, function, entry_size);
 	// An image is loaded at the start of a page, which tells the method's own code from a stub under its token.
 	return table.failed || base & PAGE_BITS ? 0 : base;
 }
@@ -197,13 +203,17 @@ bool ready_to_run_code_at(const struct pe_file *pe, uint32_t row_count, uint64_t
 	size_t entry_size = 0;
 	struct reader table = function_table(pe, &entry_size),
 		      entry_points = find_section(pe, SECTION_ENTRY_POINTS, NULL);
-	if (entry_size != 3 * sizeof(uint32_t) || pe_bytes_from(pe, (uint32_t)MIN(rva, UINT32_MAX)).failed)
+	if (pe_bytes_from(pe, (uint32_t)MIN(rva, UINT32_MAX)).failed)
 		return false;
 	for (uint32_t row = 1, function = 0; row <= row_count; row++) {
 		if (!find_entry_point(entry_points, row, &function))
 			continue;
-		reader_seek(&table, function * entry_size);
-		uint32_t start = reader_u32(&table), end = reader_u32(&table);
+		// Without an end, a function lasts until the next one, and the last is left out.
+		if (entry_size != ENTRY_WITH_END && function + (size_t)1 >= table.size / entry_size)
+			continue;
+		uint32_t start = read_start(&table, function, entry_size);
+		uint32_t end = entry_size == ENTRY_WITH_END ? reader_u32(&table)
+							    : read_start(&table, function + 1, entry_size);
 		if (!table.failed && rva >= start && rva < end) {
 			*ret = (struct precompiled_code){ row, start, end - start };
 			return true;
