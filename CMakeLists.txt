@@ -1,4 +1,17 @@
 cmake_minimum_required(VERSION 3.18)
+
+# A build for another processor, with Debian's compiler for it. HEAPWHY_LIBRARIES is where its libraries are unpacked.
+if(HEAPWHY_CPU)
+	set(triplet_aarch64 aarch64-linux-gnu)
+	set(triplet_armv7 arm-linux-gnueabihf)
+	set(triplet ${triplet_${HEAPWHY_CPU}})
+	set(CMAKE_SYSTEM_NAME Linux)
+	set(CMAKE_SYSTEM_PROCESSOR ${HEAPWHY_CPU})
+	set(CMAKE_C_COMPILER ${triplet}-gcc)
+	include_directories(SYSTEM ${HEAPWHY_LIBRARIES}/usr/include ${HEAPWHY_LIBRARIES}/usr/include/${triplet})
+	link_directories(${HEAPWHY_LIBRARIES}/usr/lib/${triplet})
+	set(CMAKE_SKIP_RPATH ON) # a static executable that has one does not start
+endif()
 project(heapwhy VERSION 0.1.0 LANGUAGES C)
 
 option(HEAPWHY_SANITIZE "Build a dynamic heapwhy and the unit tests with ASan and UBSan" OFF)
@@ -13,15 +26,25 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 HEAPWHY_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -fPIE)
 include_directories(src)
+string(REGEX REPLACE "^armv.*" armv7 own_cpu ${CMAKE_SYSTEM_PROCESSOR})
+if(NOT own_cpu STREQUAL "x86_64")
+	add_compile_options(-fsigned-char -ffp-contract=off) # for the same answers as on x86-64
+endif()
+if(own_cpu STREQUAL "armv7")
+	add_compile_definitions(user_regs_struct=user_regs) # its name in that <sys/user.h>
+endif()
 
 # Code for one CPU is in files that end in its name.
 function(find_sources variable pattern)
 	file(GLOB_RECURSE found CONFIGURE_DEPENDS ${pattern})
-	set(other_cpus x86_64 aarch64)
-	list(REMOVE_ITEM other_cpus ${CMAKE_SYSTEM_PROCESSOR})
+	set(other_cpus x86_64 aarch64 armv7)
+	list(REMOVE_ITEM other_cpus ${own_cpu})
 	foreach(cpu ${other_cpus})
 		list(FILTER found EXCLUDE REGEX "_${cpu}\\.c$")
 	endforeach()
+	if(own_cpu STREQUAL "armv7")
+		list(FILTER found EXCLUDE REGEX "/unwind_table_dwarf\\.c$")
+	endif()
 	set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
@@ -30,8 +53,11 @@ list(FILTER library_sources EXCLUDE REGEX "/src/(agent/|dac_host/|cli/main\\.c$)
 add_library(heapwhy_library STATIC ${library_sources})
 target_link_libraries(heapwhy_library PUBLIC event_extra event_core jansson sqlite3 dw elf iberty md lzma zstd z m pthread)
 target_compile_options(heapwhy_library PUBLIC -ffunction-sections -fdata-sections -fstack-protector-strong -ftree-vectorize)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(own_cpu STREQUAL "x86_64")
 	target_compile_options(heapwhy_library PUBLIC -mpopcnt)
+elseif(own_cpu STREQUAL "aarch64")
+	# GCC 12 crashes on one of its loops.
+	set_source_files_properties(src/cli/counters_table.c PROPERTIES COMPILE_OPTIONS -fno-tree-loop-vectorize)
 endif()
 
 # dac_host and the agent have to run on any C library. So they are linked against empty ones, which name the libraries
@@ -66,6 +92,21 @@ add_embedded(agent src/capture/recorder/agent_file.c AGENT_FILE)
 target_compile_options(agent PRIVATE -U_FILE_OFFSET_BITS -fno-omit-frame-pointer -fno-strict-aliasing -flto)
 target_link_options(agent PRIVATE -flto -Wl,--strip-debug,-Bsymbolic,-z,nodelete)
 target_link_libraries(agent PRIVATE empty_pthread.so.0)
+if(own_cpu STREQUAL "aarch64")
+	target_compile_options(agent PRIVATE -mno-outline-atomics) # those are in libgcc, and need glibc
+elseif(own_cpu STREQUAL "armv7")
+	# See src/agent/cpu_armv7.h.
+	set(registers -fomit-frame-pointer -ffixed-r7 -ffixed-r11 -funwind-tables -Wno-psabi)
+	target_compile_options(agent PRIVATE ${registers})
+	target_link_options(agent PRIVATE ${registers})
+	foreach(name agent dac_host)
+		target_link_libraries(${name} PRIVATE gcc) # for division
+		# Neither passes a floating-point number to another library. Without the header's flag for that convention,
+		# the loader of a soft-float system such as Tizen takes them too.
+		add_custom_command(TARGET ${name} POST_BUILD
+			COMMAND dd if=/dev/zero of=$<TARGET_FILE:${name}> bs=1 seek=37 count=1 conv=notrunc status=none)
+	endforeach()
+endif()
 
 file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS web/src/*)
 set(page ${CMAKE_BINARY_DIR}/page.html)
@@ -76,7 +117,8 @@ set_source_files_properties(src/server/page.c PROPERTIES OBJECT_DEPENDS ${page} 
 add_executable(heapwhy src/cli/main.c)
 target_link_libraries(heapwhy PRIVATE heapwhy_library)
 if(HEAPWHY_STATIC AND NOT HEAPWHY_SANITIZE)
-	target_link_options(heapwhy PRIVATE -static-pie -Wl,--gc-sections)
+	# Debian's glibc for armv7 has no start file for a static PIE.
+	target_link_options(heapwhy PRIVATE $<IF:$<STREQUAL:${own_cpu},armv7>,-static,-static-pie> -Wl,--gc-sections)
 	# See src/server/no_lookups.c.
 	target_link_options(heapwhy PRIVATE -Wl,--wrap=getaddrinfo,--wrap=getprotobynumber,--wrap=getservbyname
 		-Wl,--undefined=__wrap_getaddrinfo)

@@ -2,18 +2,27 @@
 PYTHON := /usr/bin/python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 300
-TARGETS := $(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj))))
+TARGETS := $(filter-out callbacks,$(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj)))))
 PREFIX ?= /usr/local
 DIST ?= build/dist
 # Each is CPU=FILE. One for another processor is installed and packaged if it has been built into build/CPU.
 NATIVE := $(patsubst armv%,armv7,$(shell uname -m))
 FOREIGN = $(foreach cpu,$(filter-out $(NATIVE),x86_64 aarch64 armv7),$(addprefix $(cpu)=,$(wildcard build/$(cpu)/heapwhy)))
+ARM := aarch64 armv7
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install uninstall dist sanitize targets runtimes deps demo test test-slow fuzz lint format bench clean
+.PHONY: all $(ARM) install uninstall dist sanitize targets runtimes deps demo test test-slow test-arm fuzz lint format bench clean
 
 all: build/build.ninja
 	@ninja -C build -j$(JOBS)
+
+$(ARM): %: build/%/build.ninja
+	@ninja -C build/$@ -j$(JOBS)
+
+$(ARM:%=build/%/build.ninja): build/%/build.ninja:
+	@scripts/install-packages build $*
+	libraries=$$(scripts/fetch-arm libraries $*) && \
+		cmake -G Ninja -B build/$* -DHEAPWHY_CPU=$* -DHEAPWHY_LIBRARIES="$$libraries"
 
 install: all
 	@scripts/install "$(DESTDIR)$(PREFIX)" build/heapwhy $(FOREIGN)
@@ -60,6 +69,12 @@ test: deps
 test-slow: deps
 	@$(MAKE) all runtimes targets
 	$(PYTHON) -m pytest --numprocesses 2 --dist loadfile -m slow
+
+test-arm: deps
+	@scripts/install-packages $(ARM) qemu
+	@$(MAKE) -j$(JOBS) targets build/targets/callbacks/callbacks.dll
+	@for goal in all $(ARM); do $(MAKE) $$goal || exit; done
+	$(PYTHON) -m pytest tests/arm
 
 fuzz: deps
 	@JOBS=$(JOBS) scripts/fuzz --seconds $(FUZZ_SECONDS)

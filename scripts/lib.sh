@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by the scripts in this folder: where the download cache is, and how to fail.
+# Shared by the scripts in this folder: the download cache, and how to fail.
 
 CACHE=${HEAPWHY_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/heapwhy-dev}
 export CACHE
@@ -15,4 +15,23 @@ die() {
 
 have() {
 	command -v "$1" >/dev/null
+}
+
+# cached NAME COMMAND...: runs COMMAND FOLDER unless an earlier run finished, then prints FOLDER.
+cached() {
+	local folder=$CACHE/$1
+	shift
+	if [[ ! -e $folder/.complete ]]; then
+		mkdir -p "$CACHE"
+		(
+			flock 9
+			[[ -e $folder/.complete ]] && exit
+			echo "fetching ${folder##*/}" >&2
+			rm -rf "$folder"
+			"$@" "$folder" >&2 9>&-
+			chmod -R a+rX "$folder"
+			touch "$folder/.complete"
+		) 9>"$folder.lock"
+	fi
+	echo "$folder"
 }
