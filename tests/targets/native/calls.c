@@ -76,7 +76,7 @@ static void by_strndup(void)
 
 static void in_vain(void)
 {
-	volatile size_t too_much = (size_t)1 << 62;
+	volatile size_t too_much = (size_t)-1 / 16 * 15;
 	if (malloc(too_much) || mmap(NULL, too_much, READ_WRITE, ANONYMOUS, -1, 0) != MAP_FAILED)
 		abort();
 }
@@ -125,7 +125,7 @@ static void by_mremap(void)
 
 static char *reserving(void)
 {
-	return keep(mmap(NULL, 4096 * MIB, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0));
+	return keep(mmap(NULL, (sizeof(void *) == 8 ? 4096 : 256) * MIB, PROT_NONE, ANONYMOUS | MAP_NORESERVE, -1, 0));
 }
 
 static void by_mprotect(void)
