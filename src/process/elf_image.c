@@ -14,7 +14,7 @@
 
 static size_t read_at(const struct elf_image *image, uint64_t place, void *data, size_t size)
 {
-	if (place > INT64_MAX - size)
+	if (place > (uint64_t)INT64_MAX - size)
 		return 0;
 	return image->memory ? image->memory->read(image->memory, place, data, size)
 			     : file_read_at(image->file, data, size, place);
