@@ -208,7 +208,7 @@ static const struct command collect = {
 	.name = "gcdump collect",
 	.usage = "[-p PID | -n NAME] [-o FILE]",
 	.summary = "Write the live objects of a process to a .gcdump",
-	.details = "The heap is copied as by `heapwhy snapshot`: no GC is forced, and no size is too large but the\n"
+	.details = "The heap is copied as by `heapwhy snapshot`, and no size is too large but the\n"
 		   "format's 2 GiB. FILE is yyyyMMdd_HHmmss_PID.gcdump unless given, and always ends in .gcdump.\n",
 	.options = OPTIONS_PORT "output mode max-pause no-agent dac ",
 	OWN_OPTIONS(collect_options, defaults),

@@ -15,7 +15,7 @@ static const char opening[] =
 	".SH DESCRIPTION\n"
 	"heapwhy is a memory profiler for .NET on Linux.\n"
 	"It tells what grows, which field holds it, and which line allocated it.\n"
-	"The target needs no SDK or restart, and no GC is forced.\n"
+	"The target needs no SDK or restart.\n"
 	"Start with\n"
 	".BR \"heapwhy why PID\" .\n"
 	".PP\n"
