@@ -2,6 +2,7 @@
 PYTHON := /usr/bin/python3
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 300
+SOAK_CYCLES ?= 1000
 TARGETS := $(filter-out callbacks,$(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj)))))
 PREFIX ?= /usr/local
 DIST ?= build/dist
@@ -11,7 +12,7 @@ FOREIGN = $(foreach cpu,$(filter-out $(NATIVE),x86_64 aarch64 armv7),$(addprefix
 ARM := aarch64 armv7
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all $(ARM) install uninstall dist sanitize targets runtimes deps demo test test-slow test-arm fuzz lint format bench clean
+.PHONY: all $(ARM) install uninstall dist sanitize targets runtimes deps demo test test-slow test-arm soak fuzz lint format bench clean
 
 all: build/build.ninja
 	@ninja -C build -j$(JOBS)
@@ -75,6 +76,10 @@ test-arm: deps
 	@$(MAKE) -j$(JOBS) targets build/targets/callbacks/callbacks.dll
 	@for goal in all $(ARM); do $(MAKE) $$goal || exit; done
 	$(PYTHON) -m pytest tests/arm
+
+soak: deps
+	@$(MAKE) all runtimes build/targets/churn/churn.dll
+	HEAPWHY_SOAK_CYCLES=$(SOAK_CYCLES) $(PYTHON) -m pytest -m slow tests/e2e/test_soak.py
 
 fuzz: deps
 	@JOBS=$(JOBS) scripts/fuzz --seconds $(FUZZ_SECONDS)
