@@ -130,6 +130,15 @@ static void add_site(struct survey *survey, uint32_t index, enum owner owner)
 	count_site(survey, &survey->causes.items[*id], index);
 }
 
+/** The GC uses what it commits at once, so that counts as resident until the pages are read again. */
+static void leave_out_of_native(struct survey *survey, uint32_t site)
+{
+	for (unsigned i = 0; i < survey->chosen.count; i++) {
+		struct site_state state = checkpoint_state(survey->chosen.at[i], site);
+		survey->native[i] -= MAX(state.dirty + state.unread, 0);
+	}
+}
+
 static void list_causes(struct survey *survey, bool with_managed)
 {
 	const struct checkpoint *last = survey->chosen.at[survey->chosen.count - 1];
@@ -144,8 +153,7 @@ static void list_causes(struct survey *survey, bool with_managed)
 		enum owner owner = owner_of(survey->activity, site);
 		// The GC commits its heap under whichever stack happens to need more.
 		if (owner == OWNER_RUNTIME && site->account == ACCOUNT_MMAP)
-			for (unsigned i = 0; i < survey->chosen.count; i++)
-				survey->native[i] -= checkpoint_state(survey->chosen.at[i], index).dirty;
+			leave_out_of_native(survey, index);
 		else if (owner != OWNER_NONE)
 			add_site(survey, index, owner);
 	}

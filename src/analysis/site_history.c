@@ -37,6 +37,7 @@ static void store_latest(struct site_history *history)
 
 static void apply_changes(struct checkpoint *latest, const struct activity *activity, const struct tick *tick)
 {
+	bool has_read_pages = false;
 	VEC_FOR_EACH (change, &tick->changes) {
 		while (latest->sites.count <= change->site)
 			site_state_vec_push(&latest->sites, (struct site_state){ 0 });
@@ -46,7 +47,12 @@ static void apply_changes(struct checkpoint *latest, const struct activity *acti
 		state->allocated += change->values[MEASURE_ALLOCATED_BYTES];
 		state->allocated_count += change->values[MEASURE_ALLOCATED_COUNT];
 		state->dirty += change->values[MEASURE_PRIVATE_DIRTY];
+		if (activity->sites.items[change->site].account == ACCOUNT_MMAP)
+			state->unread += change->values[MEASURE_LIVE_BYTES];
+		has_read_pages |= change->values[MEASURE_PRIVATE_DIRTY] != 0;
 	}
+	for (size_t site = 0; has_read_pages && site < latest->sites.count; site++)
+		latest->sites.items[site].unread = 0;
 }
 
 static void count_gc(struct checkpoint *latest, const struct mark *gc, int64_t pause)

@@ -242,6 +242,26 @@ static void a_growing_gc_heap_does_not_bear_out_a_native_leak(void **state)
 	assert_finds(&recording, "no-leak; doubt");
 }
 
+static void assert_with_pages_read_at_the_ends(int64_t native_rate, const char *expected)
+{
+	AUTO(recording_deinit) struct recording recording = recording_make();
+	for (int second = 0; second < 12; second++) {
+		change(&recording, site_in(&recording, ACCOUNT_MALLOC, "libcodec.so", "grow"), MEGABYTE);
+		change(&recording, site_in(&recording, ACCOUNT_MMAP, "libcoreclr.so", "commit"), 2 * MEGABYTE);
+		int64_t seconds_read = second == 0 ? 1 : second == 11 ? 11 : 0;
+		recording.tick.changes.items[1].values[MEASURE_PRIVATE_DIRTY] = seconds_read * 2 * MEGABYTE;
+		end_second(&recording, 2 * MEGABYTE + native_rate);
+	}
+	assert_finds(&recording, expected);
+}
+
+static void what_the_gc_took_since_the_pages_were_read_is_not_native(void **state)
+{
+	(void)state;
+	assert_with_pages_read_at_the_ends(0, "no-leak; doubt");
+	assert_with_pages_read_at_the_ends(MEGABYTE, "leak; native-leak");
+}
+
 static void the_memory_that_a_recorder_gives_back_hides_no_leak(void **state)
 {
 	(void)state;
@@ -380,6 +400,7 @@ int main(void)
 		cmocka_unit_test(descriptors_are_counted_without_snapshots),
 		cmocka_unit_test(the_gc_heap_the_jit_and_an_allocators_mappings_are_no_leak),
 		cmocka_unit_test(a_growing_gc_heap_does_not_bear_out_a_native_leak),
+		cmocka_unit_test(what_the_gc_took_since_the_pages_were_read_is_not_native),
 		cmocka_unit_test(the_memory_that_a_recorder_gives_back_hides_no_leak),
 		cmocka_unit_test(freeing_everything_at_exit_hides_no_leak),
 		cmocka_unit_test(objects_leak_only_if_they_have_survived_a_gc),
