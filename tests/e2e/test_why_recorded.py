@@ -137,7 +137,9 @@ def test_a_part_of_a_recording_is_judged_alone(scenarios, heapwhy):
     times = [snapshot["seconds"] for snapshot in heapwhy.json("timeline", file)["snapshots"]]
     whole = heapwhy.json("why", file)
     part = heapwhy.json("why", file, "--from", f"{times[1] - 1:.3f}s", "--to", f"{times[2] + 1:.3f}s")
-    assert part["snapshots"] == whole["snapshots"][1:3] and part["verdict"] == "unknown"
+    assert part["snapshots"] == whole["snapshots"][1:3]
+    assert part["window_seconds"] <= times[2] - times[1] + 2.01 < whole["window_seconds"]
+    assert only_suspect(part)["kind"] == "dynamic-assemblies"
     counts = [
         next(finding["assemblies"] for finding in findings_of(answer) if finding["kind"] == "dynamic-assemblies")
         for answer in (whole, part)
