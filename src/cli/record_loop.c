@@ -11,6 +11,7 @@
 
 // A short duration must not end `dotnet run` while it builds.
 #define TIME_TO_BEGIN (60 * SECOND)
+#define FRUGAL_STEP (500 * MILLISECOND) // such a recorder is told what to do by signals, which cut a step short
 
 static _Atomic bool signal_asks_for_snapshot;
 
@@ -289,7 +290,7 @@ struct error *record_attached(struct record_loop *loop, struct process *process,
 	stop_ignore_enter();
 	stop_begin(0, with_keys);
 	record_screen_begin(loop->plan->shows_live ? SCREEN_IN_PLACE : SCREEN_NONE);
-	for (;; clock_sleep(RECORD_STEP)) {
+	for (;; clock_sleep(loop->options.is_frugal && loop->announced ? FRUGAL_STEP : RECORD_STEP)) {
 		// A snapshot that was asked for just before the end is still taken.
 		bool is_last = stop_wanted() || record_loop_is_overdue(loop);
 		for (char key = 0; (key = stop_take_key());)

@@ -149,6 +149,7 @@ static void begin_shift(struct watch *watch, struct watched *target, bool is_vis
 	// The triggers are the watch's, so that they outlast a recorder.
 	struct record_plan plan = watch->plan;
 	plan.triggers = (struct trigger_rules){ 0 };
+	plan.recorder.is_frugal = true;
 	char *path = watch_store_path_for(&watch->store, process);
 	target->shift = is_visit ? watch_shift_visit(&plan, process, path) : watch_shift_begin(&plan, process, path);
 }

@@ -28,7 +28,7 @@ static void watch_process(pid_t pid)
 {
 	assert_ok(process_open(pid, &watch.process));
 	watch.activity = activity_create(&(struct process_identity){ .name = "", .runtime = "" });
-	watch.tracker = mapping_tracker_create(watch.process, watch.activity);
+	watch.tracker = mapping_tracker_create(watch.process, watch.activity, false);
 }
 
 static int watch_self(void **state)

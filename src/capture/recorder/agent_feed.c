@@ -23,6 +23,7 @@ struct agent_feed {
 	struct activity *activity;
 	struct site_names *names;
 	struct mapping_tracker *tracker; // once the agent is known to see native memory
+	bool is_frugal;
 	struct buffer messages;
 	struct agent_report report;
 	struct agent_change_vec incoming; // of the report that is being read
@@ -38,13 +39,14 @@ struct agent_feed {
 };
 
 struct agent_feed *agent_feed_create(struct agent_link *link, struct process *process,
-				     const struct capture_options *options, struct activity *activity)
+				     const struct recorder_options *options, struct activity *activity)
 {
 	struct agent_feed *feed = xcalloc(1, sizeof(*feed));
 	feed->link = link;
 	feed->process = process;
 	feed->activity = activity;
-	feed->names = site_names_create(process, options, activity);
+	feed->names = site_names_create(process, &options->capture, activity);
+	feed->is_frugal = options->is_frugal;
 	return feed;
 }
 
@@ -338,7 +340,7 @@ static void report_sums(struct agent_feed *feed, struct tick *tick)
 static void report_mappings(struct agent_feed *feed, struct tick *tick, bool is_last)
 {
 	if (!feed->tracker)
-		feed->tracker = mapping_tracker_create(feed->process, feed->activity);
+		feed->tracker = mapping_tracker_create(feed->process, feed->activity, feed->is_frugal);
 	VEC_FOR_EACH (call, &feed->mappings) {
 		uint32_t site = call->kind == AGENT_UNMAP ? 0 : site_names_find(feed->names, call->site);
 		mapping_tracker_add(feed->tracker,

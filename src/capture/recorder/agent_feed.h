@@ -2,13 +2,14 @@
 #pragma once
 
 #include "capture/recorder/agent_link.h"
+#include "capture/recorder/recorder.h"
 #include "capture/recorder/site_names.h"
 
 struct agent_feed;
 
 /** Takes over @link. It refreshes the mappings of @process. The other three must outlive it. */
 NEVER_NULL struct agent_feed *agent_feed_create(struct agent_link *link, struct process *process,
-						const struct capture_options *options, struct activity *activity);
+						const struct recorder_options *options, struct activity *activity);
 /** Accepts NULL. */
 void agent_feed_destroy(struct agent_feed *feed);
 

@@ -10,6 +10,7 @@
 
 #define LEAST_REST_PER_WORK 400 // so that readings take 0.25% of a processor at most
 #define MOST_REST_PER_WORK 2000
+#define FRUGAL_COST_FACTOR 4
 #define STEADY_MARGIN (64 * KIB)
 #define LEAP_FRACTION 32 // of the resident size
 #define LEAST_LEAP (4 * MIB)
@@ -45,16 +46,17 @@ struct mapping_tracker {
 	struct map row_of_path;
 	struct map libraries; // by path
 	struct mark_vec marks;
-	bool has_read;
+	bool is_frugal, has_read;
 	int64_t began, read_at, reading_cost;
 	uint64_t resident, most_resident; // at that time, and since
 };
 
-struct mapping_tracker *mapping_tracker_create(const struct process *process, struct activity *activity)
+struct mapping_tracker *mapping_tracker_create(const struct process *process, struct activity *activity, bool is_frugal)
 {
 	struct mapping_tracker *tracker = xcalloc(1, sizeof(*tracker));
 	tracker->process = process;
 	tracker->activity = activity;
+	tracker->is_frugal = is_frugal;
 	tracker->began = clock_now();
 	return tracker;
 }
@@ -369,7 +371,7 @@ void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last)
 		tracker->resident = tracker->most_resident = resident;
 	else if (the_last)
 		warn_of_unread_growth(tracker);
-	tracker->reading_cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+	tracker->reading_cost = (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * (tracker->is_frugal ? FRUGAL_COST_FACTOR : 1);
 	tracker->read_at = now;
 }
 

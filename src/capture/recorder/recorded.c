@@ -45,7 +45,7 @@ struct error *recorded_use_agent(struct recorded *recorded)
 {
 	struct agent_link *link = NULL;
 	TRY(agent_link_open(recorded->process, recorded->options->no_native ? 0 : AGENT_NATIVE, &link));
-	recorded->feed = agent_feed_create(link, recorded->process, &recorded->options->capture, recorded->activity);
+	recorded->feed = agent_feed_create(link, recorded->process, recorded->options, recorded->activity);
 	agent_feed_catch_up(recorded->feed, PATIENCE);
 	return NULL;
 }
