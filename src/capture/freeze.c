@@ -202,7 +202,7 @@ static struct error *work_in_pause(struct attempts *attempts, int64_t deadline, 
 	attempts->needed = MAX(attempts->needed, size);
 	if (size > freeze->copy.capacity)
 		return NULL;
-	TRY(heap_copy_take(&freeze->copy, freeze->memory, deadline));
+	TRY(heap_copy_take(&freeze->copy, &freeze->state, freeze->memory, deadline));
 	*outcome = OUTCOME_DONE;
 	return NULL;
 }
@@ -245,6 +245,7 @@ static struct error *finish(struct attempts *attempts, enum outcome *outcome)
 {
 	struct freeze *freeze = attempts->freeze;
 	struct image *image = &freeze->image;
+	TRY(heap_copy_complete(&freeze->copy, freeze->memory));
 	TRY(heap_copy_show(&freeze->copy, image));
 	TRY(dac_look_at(freeze->dac, &image->memory, NULL));
 	for (enum state_part part = 0; part < STATE_PART_COUNT; part++) {

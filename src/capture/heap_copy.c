@@ -115,6 +115,8 @@ struct transfer {
 	struct heap_copy *copy;
 	const struct live_memory *from;
 	int64_t deadline;
+	uint64_t *unreadable;
+	bool is_of_bodies; // the pages that were left out, and not the others
 };
 
 /** Copies the part of the plan from @position to @end, or up to a page that is no longer mapped. */
@@ -135,48 +137,127 @@ static size_t gather(const struct transfer *transfer, uint64_t position, uint64_
 	return live_memory_gather(transfer->from, pieces, count, to);
 }
 
-static struct error *write_chunk(const struct heap_copy *copy, const uint8_t *window, uint64_t start, uint64_t size)
+static struct error *write_to_file(const struct heap_copy *copy, const uint8_t *data, uint64_t position, uint64_t size)
 {
 	for (uint64_t done = 0; done < size;) {
-		ssize_t put = pwrite(copy->file, window + done, size - done, (off_t)(start + done));
+		ssize_t put = pwrite(copy->file, data + done, size - done, (off_t)(position + done));
 		if (put < 0)
 			return error_os(errno, "copying the heap to a temporary file");
 		done += (uint64_t)put;
 	}
-	// Cached pages count against our cgroup, and dirty ones cannot be dropped when the target needs the memory.
+	return NULL;
+}
+
+/** Cached pages count against our cgroup, and dirty ones cannot be dropped when the target needs the memory. */
+static void flush_behind(const struct heap_copy *copy, uint64_t start)
+{
 	if (start >= copy->cacheable_bytes)
-		sync_file_range(copy->file, (off_t)start, (off_t)size, SYNC_FILE_RANGE_WRITE);
+		sync_file_range(copy->file, (off_t)start, CHUNK, SYNC_FILE_RANGE_WRITE);
 	if (start >= copy->cacheable_bytes + WRITES_IN_FLIGHT) {
 		off_t earlier = (off_t)(start - WRITES_IN_FLIGHT);
 		sync_file_range(copy->file, earlier, CHUNK, SYNC_FILE_RANGE_WRITE_AND_WAIT);
 		posix_fadvise(copy->file, earlier, CHUNK, POSIX_FADV_DONTNEED);
 	}
-	return NULL;
+}
+
+static struct error *copy_run(const struct transfer *transfer, unsigned worker, uint64_t start, uint64_t end)
+{
+	struct heap_copy *copy = transfer->copy;
+	uint8_t *to = copy->memory ? copy->memory + start : copy->windows + worker * CHUNK;
+	for (uint64_t position = start; position < end; position += MEMORY_PAGE) {
+		position += align_down(gather(transfer, position, end, to + (position - start)), MEMORY_PAGE);
+		if (position < end)
+			bitset_add(transfer->unreadable, position / MEMORY_PAGE);
+	}
+	return copy->memory ? NULL : write_to_file(copy, to, start, end - start);
+}
+
+static bool is_due(const struct transfer *transfer, uint64_t position)
+{
+	return bitset_has(transfer->copy->left_out, position / MEMORY_PAGE) == transfer->is_of_bodies;
 }
 
 static struct error *copy_chunk(void *context, unsigned worker, size_t index)
 {
 	const struct transfer *transfer = context;
-	struct heap_copy *copy = transfer->copy;
 	if (clock_now() > transfer->deadline)
 		return error_create(ERROR_TIMEOUT, "the copy took too long");
-	uint64_t start = index * CHUNK;
-	uint64_t end = MIN(start + CHUNK, copy->size);
-	uint8_t *to = copy->memory ? copy->memory + start : copy->windows + worker * CHUNK;
-	for (uint64_t position = start; position < end; position += MEMORY_PAGE) {
-		position += align_down(gather(transfer, position, end, to + (position - start)), MEMORY_PAGE);
-		if (position < end)
-			bitset_add(copy->unreadable, position / MEMORY_PAGE);
+	uint64_t chunk_end = MIN((index + 1) * CHUNK, transfer->copy->size);
+	for (uint64_t start = index * CHUNK, end; start < chunk_end; start = end + MEMORY_PAGE) {
+		for (end = start; end < chunk_end && is_due(transfer, end);)
+			end += MEMORY_PAGE;
+		if (start < end)
+			TRY(copy_run(transfer, worker, start, end));
 	}
-	return copy->memory ? NULL : write_chunk(copy, to, start, end - start);
+	if (!transfer->copy->memory)
+		flush_behind(transfer->copy, index * CHUNK);
+	return NULL;
 }
 
-struct error *heap_copy_take(struct heap_copy *copy, const struct live_memory *from, int64_t deadline)
+static struct error *copy_chunks(struct transfer transfer)
+{
+	return parallel_for((transfer.copy->size + CHUNK - 1) / CHUNK, copy_chunk, &transfer);
+}
+
+static uint64_t *create_page_set(const struct heap_copy *copy)
+{
+	return xcalloc(bitset_words(copy->size / MEMORY_PAGE), sizeof(uint64_t));
+}
+
+/** Forgets any that the plan does not cover. */
+static void place_bodies(struct heap_copy *copy)
+{
+	const struct copied_range *range = copy->ranges, *end = copy->ranges + copy->range_count;
+	size_t kept = 0;
+	VEC_FOR_EACH (body, &copy->bodies) {
+		while (range < end && range->address + range->size < body->end)
+			range++;
+		if (range == end || body->start < range->address)
+			continue;
+		body->position = range->position + (body->start - range->address);
+		copy->bodies.items[kept++] = *body;
+	}
+	copy->bodies.count = kept;
+}
+
+static void list_left_out(struct heap_copy *copy, bool with_free)
+{
+	free(copy->left_out);
+	copy->left_out = create_page_set(copy);
+	VEC_FOR_EACH (body, &copy->bodies) {
+		uint64_t first = body->position / MEMORY_PAGE;
+		for (uint64_t i = 0; (with_free || !body->is_free) && i < (body->end - body->start) / MEMORY_PAGE; i++)
+			bitset_add(copy->left_out, first + i);
+	}
+}
+
+struct error *heap_copy_take(struct heap_copy *copy, const struct runtime_state *state, struct live_memory *from,
+			     int64_t deadline)
 {
 	free(copy->unreadable);
-	copy->unreadable = xcalloc(bitset_words(copy->size / MEMORY_PAGE), sizeof(uint64_t));
-	struct transfer transfer = { copy, from, deadline };
-	return parallel_for((copy->size + CHUNK - 1) / CHUNK, copy_chunk, &transfer);
+	copy->unreadable = create_page_set(copy);
+	large_bodies_find(state, &from->memory, &copy->bodies);
+	place_bodies(copy);
+	list_left_out(copy, true);
+	return copy_chunks((struct transfer){ copy, from, deadline, copy->unreadable, .is_of_bodies = false });
+}
+
+struct error *heap_copy_complete(struct heap_copy *copy, struct live_memory *from)
+{
+	if (!copy->bodies.count)
+		return NULL;
+	AUTO(drop_memory) uint64_t *unreadable = create_page_set(copy);
+	list_left_out(copy, false);
+	TRY(copy_chunks((struct transfer){ copy, from, INT64_MAX, unreadable, .is_of_bodies = true }));
+	VEC_FOR_EACH (body, &copy->bodies) {
+		if (body->is_free || large_body_remains(body, &from->memory))
+			continue;
+		if (copy->memory)
+			memcpy(copy->memory + body->position, &body->start, sizeof(body->start));
+		else
+			TRY(write_to_file(copy, (const uint8_t *)&body->start, body->position, sizeof(body->start)));
+	}
+	return NULL;
 }
 
 struct error *heap_copy_show(struct heap_copy *copy, struct image *image)
@@ -200,5 +281,7 @@ void heap_copy_deinit(struct heap_copy *copy)
 	free(copy->windows);
 	free(copy->ranges);
 	free(copy->unreadable);
+	free(copy->left_out);
+	large_body_vec_deinit(&copy->bodies);
 	*copy = HEAP_COPY_NONE;
 }

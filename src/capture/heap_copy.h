@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "capture/options.h"
-#include "clr/state.h"
+#include "clr/large_bodies.h"
 #include "model/snapshot.h"
 #include "process/image.h"
 #include "process/live_memory.h"
@@ -20,7 +20,8 @@ struct heap_copy {
 	struct copied_range *ranges;
 	size_t range_count;
 	uint64_t size;
-	uint64_t *unreadable; // a bitset, by page of the copy
+	struct large_body_vec bodies;
+	uint64_t *unreadable, *left_out; // bitsets, by page of the copy
 };
 #define HEAP_COPY_NONE ((struct heap_copy){ .file = -1 })
 
@@ -30,8 +31,15 @@ MUST_USE struct error *heap_copy_prepare(struct heap_copy *copy, enum capture_mo
 /** Lays out the pages that @ranges touch, in any order and overlapping, and returns how many bytes they take. */
 uint64_t heap_copy_plan(struct heap_copy *copy, struct range_vec *ranges);
 
-/** Copies what was planned, which must fit, on all cores. Fails with ERROR_TIMEOUT after @deadline. */
-MUST_USE struct error *heap_copy_take(struct heap_copy *copy, const struct live_memory *from, int64_t deadline);
+/**
+ * Copies what was planned, which must fit and include the segments of @state, on all cores. Leaves out the
+ * large_bodies.h. Fails with ERROR_TIMEOUT after @deadline.
+ */
+MUST_USE struct error *heap_copy_take(struct heap_copy *copy, const struct runtime_state *state,
+				      struct live_memory *from, int64_t deadline);
+
+/** After the pause, copies the bodies of arrays as they are by then. One that has gone is made unlike any other. */
+MUST_USE struct error *heap_copy_complete(struct heap_copy *copy, struct live_memory *from);
 
 /** Adds what was copied to @image, which must be empty, and may be used until @copy next changes. */
 MUST_USE struct error *heap_copy_show(struct heap_copy *copy, struct image *image);

@@ -18,6 +18,11 @@
 #define METHOD_TABLE_CLASS_AT (16 + 3 * sizeof(void *))
 #define METHOD_TABLE_SIZE 64
 
+static inline uint64_t object_size(uint32_t base_size, uint32_t component_size, uint32_t length)
+{
+	return align_up(base_size + (uint64_t)component_size * length, WORD_SIZE);
+}
+
 struct method_table {
 	uint64_t address;
 	uint32_t base_size, component_size;

@@ -21,11 +21,6 @@ struct walk {
 	struct tally *tallies;             // by segment
 };
 
-static uint64_t size_of(uint32_t base_size, uint32_t component_size, uint32_t length)
-{
-	return align_up(base_size + (uint64_t)component_size * length, WORD_SIZE);
-}
-
 /** The size of the object at @offset, if it is one and ends by @end; otherwise 0. */
 static uint64_t probe_object(const struct walk *walk, const struct segment *segment, uint64_t offset, uint64_t end)
 {
@@ -36,7 +31,7 @@ static uint64_t probe_object(const struct walk *walk, const struct segment *segm
 		return 0;
 	const struct method_table *table = method_tables_get(walk->index->tables, address);
 	uint32_t length = load_u32(segment->data + offset + OBJECT_LENGTH_AT);
-	uint64_t size = table ? size_of(table->base_size, table->component_size, length) : 0;
+	uint64_t size = table ? object_size(table->base_size, table->component_size, length) : 0;
 	return size <= end - offset ? size : 0;
 }
 
@@ -74,7 +69,7 @@ static uint64_t walk_objects(struct method_tables *tables, struct method_table_c
 		if (UNLIKELY(!type))
 			break;
 		uint32_t length = load_u32(data + offset + OBJECT_LENGTH_AT);
-		uint64_t size = size_of(type->base_size, type->component_size, length);
+		uint64_t size = object_size(type->base_size, type->component_size, length);
 		if (UNLIKELY(size > end - offset))
 			break;
 		if (LIKELY(!type->table->is_free)) {
@@ -239,6 +234,6 @@ bool object_index_find(const struct object_index *index, uint64_t address, struc
 	ret->node = object_index_node(index, ret->address);
 	ret->table = method_tables_get(index->tables, METHOD_TABLE_OF(load_u64(ret->data)));
 	ret->length = ret->table->component_size ? load_u32(ret->data + OBJECT_LENGTH_AT) : 0;
-	ret->size = size_of(ret->table->base_size, ret->table->component_size, ret->length);
+	ret->size = object_size(ret->table->base_size, ret->table->component_size, ret->length);
 	return address - ret->address < ret->size;
 }
