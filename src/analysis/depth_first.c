@@ -6,6 +6,7 @@
 // In edges.
 #define PREFETCH_FAR 8
 #define PREFETCH_NEAR 3
+#define PREFETCH_BACK ((size_t)8) // in ancestors
 #define ITEMS_PER_LINE 16
 
 /** An array's elements may lie anywhere, but what each holds usually lies just after it. */
@@ -27,15 +28,33 @@ PREFETCHER void prefetch_siblings(const struct graph *graph, const uint64_t *see
 	}
 }
 
-/** Numbers @root, which is new, and all that it leads to. @resume is a stack of the next edge of each ancestor. */
+/** The edges that each ancestor has left. */
+struct path {
+	uint32_t *edges, *ends;
+};
+
+/** The way back along a long list is known, so its waits for memory can overlap. */
+PREFETCHER void prefetch_way_back(const struct graph *graph, const uint64_t *seen, const uint32_t *edges, size_t depth)
+{
+	if (depth < 2 * PREFETCH_BACK)
+		return;
+	__builtin_prefetch(&graph->edge_target[edges[depth - 2 * PREFETCH_BACK]]);
+	// Past the last edge of all lies a margin of zeros.
+	uint32_t target = graph->edge_target[edges[depth - PREFETCH_BACK]];
+	__builtin_prefetch(&seen[target / 64]);
+	__builtin_prefetch(&graph->edge_start[target]);
+}
+
+/** Numbers @root, which is new, and all that it leads to. */
 static void search_below(struct depth_first *search, const struct graph *shared_graph, uint64_t *restrict seen,
-			 uint32_t *restrict resume, uint32_t root)
+			 struct path path, uint32_t root)
 {
 	// Copies, so that the compiler can keep them in registers across the stores.
 	const struct graph graph = *shared_graph;
 	uint32_t *restrict nodes = search->node, *restrict parents = search->parent;
 	struct extra_edge *restrict extra = search->extras + search->extra_count;
 	uint32_t count = search->count, current = count++;
+	size_t depth = 0;
 
 	bitset_add(seen, root);
 	nodes[current] = root;
@@ -45,12 +64,14 @@ static void search_below(struct depth_first *search, const struct graph *shared_
 			current = parents[current];
 			if (!current)
 				break;
-			edge = *--resume;
-			end = graph.edge_start[nodes[current] + 1];
+			edge = path.edges[--depth];
+			end = path.ends[depth];
+			prefetch_way_back(&graph, seen, path.edges, depth);
 			continue;
 		}
 		prefetch_siblings(&graph, seen, search->shared, edge, end);
 		uint32_t target = graph.edge_target[edge++];
+		__builtin_prefetch(&graph.edge_start[target]);
 		if (bitset_has(seen, target)) {
 			*extra++ = (struct extra_edge){ current, target };
 			bitset_add(search->shared, target);
@@ -60,7 +81,8 @@ static void search_below(struct depth_first *search, const struct graph *shared_
 		nodes[count] = target;
 		parents[count++] = current;
 		if (graph.edge_start[target] != graph.edge_start[target + 1]) {
-			*resume++ = edge;
+			path.edges[depth] = edge;
+			path.ends[depth++] = end;
 			current = count - 1;
 			edge = graph.edge_start[target];
 			end = graph.edge_start[target + 1];
@@ -70,7 +92,8 @@ static void search_below(struct depth_first *search, const struct graph *shared_
 	search->extra_count = (size_t)(extra - search->extras);
 }
 
-struct error *depth_first_init(struct depth_first *search, const struct snapshot *snapshot, uint32_t *scratch)
+struct error *depth_first_init(struct depth_first *search, const struct snapshot *snapshot, uint32_t *scratch,
+			       uint32_t *more_scratch)
 {
 	const struct graph *graph = &snapshot->graph;
 	*search = (struct depth_first){ .count = 1 };
@@ -87,7 +110,7 @@ struct error *depth_first_init(struct depth_first *search, const struct snapshot
 			search->extras[search->extra_count++] = (struct extra_edge){ 0, root->node };
 			bitset_add(search->shared, root->node);
 		} else {
-			search_below(search, graph, seen, scratch, root->node);
+			search_below(search, graph, seen, (struct path){ scratch, more_scratch }, root->node);
 		}
 	}
 	return NULL;

@@ -3,7 +3,7 @@
 // The search gives each live object a *number*, in order of arrival. Number 0 is a start that refers to all roots.
 #pragma once
 
-#include "analysis/prefetch.h"
+#include "base/prefetch.h"
 #include "model/snapshot.h"
 
 /** A reference to an object that the search had already reached. */
@@ -22,8 +22,9 @@ struct depth_first {
 	uint64_t *shared; // a bitset, by node: the targets of the extra edges
 };
 
-/** @scratch has room for an item for each node. @search may be deinitialised whether or not this succeeds. */
-MUST_USE struct error *depth_first_init(struct depth_first *search, const struct snapshot *snapshot, uint32_t *scratch);
+/** Each scratch has room for an item for each node. @search may be deinitialised whether or not this succeeds. */
+MUST_USE struct error *depth_first_init(struct depth_first *search, const struct snapshot *snapshot, uint32_t *scratch,
+					uint32_t *more_scratch);
 void depth_first_deinit(struct depth_first *search);
 
 /** Changes each `parent` to the immediate dominator, and uses up the extra edges. Each scratch has `count` items. */

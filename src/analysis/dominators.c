@@ -72,16 +72,23 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 {
 	(void)argument;
 	struct dominator_tree *tree = value;
+	const struct array_set arrays = { "dominators",
+					  &tree->count,
+					  { &tree->node, &tree->end, &tree->bytes_before } };
+	if (array_cache_load(snapshot->cache, &arrays))
+		return NULL;
 	uint32_t node_count = snapshot->graph.node_count;
 	TRY(BIG_ARRAY_CREATE(&tree->node, node_count + 1));
 	TRY(BIG_ARRAY_CREATE(&tree->end, node_count + 1));
 
 	AUTO(depth_first_deinit) struct depth_first search = { 0 };
-	TRY(depth_first_init(&search, snapshot, tree->node));
+	TRY(depth_first_init(&search, snapshot, tree->node, tree->end));
 	TRY(depth_first_find_dominators(&search, node_count, tree->node, tree->end));
 	lay_out_in_preorder(tree, &search);
 	depth_first_deinit(&search);
-	return sum_sizes(tree, snapshot);
+	TRY(sum_sizes(tree, snapshot));
+	array_cache_store(snapshot->cache, &arrays);
+	return NULL;
 }
 
 static void release(void *value)

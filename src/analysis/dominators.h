@@ -5,7 +5,7 @@
 // stands for the roots together. Read-only once built; any thread may query it.
 #pragma once
 
-#include "analysis/prefetch.h"
+#include "base/prefetch.h"
 #include "model/snapshot.h"
 
 struct dominator_tree {

@@ -38,32 +38,86 @@ static inline void count_node(const struct counting *counting, struct group *gro
 	}
 }
 
-static void count_with_tree(const struct counting *counting, const struct dominator_tree *tree)
+/** Counts on all cores, into a list for each. */
+struct sweep {
+	const struct counting *counting;
+	const uint64_t *counted;           // this,
+	const struct dominator_tree *tree; // or this
+	struct group *lists[PARALLEL_MAX_WORKERS];
+};
+
+static struct error *run_sweep(struct sweep sweep, size_t tasks, parallel_task *task)
 {
-	struct groups *groups = counting->groups;
-	AUTO(drop_memory) struct retained_union *retained = xcalloc(groups->list.count, sizeof(*retained));
-	for (uint32_t position = 1; position < tree->count; position++) {
+	struct group_vec *list = &sweep.counting->groups->list;
+	for (unsigned worker = 0; worker < parallel_workers(); worker++)
+		sweep.lists[worker] = xcalloc(list->count, sizeof(struct group));
+	struct error *error = parallel_for(tasks, task, &sweep);
+	for (unsigned worker = 0; worker < parallel_workers(); worker++) {
+		for (size_t id = 0; id < list->count; id++) {
+			const struct group *part = &sweep.lists[worker][id];
+			list->items[id].count += part->count;
+			list->items[id].bytes += part->bytes;
+			list->items[id].marked_count += part->marked_count;
+			list->items[id].marked_bytes += part->marked_bytes;
+			list->items[id].retained += part->retained;
+		}
+		free(sweep.lists[worker]);
+	}
+	return error;
+}
+
+static inline bool is_member(const struct counting *counting, uint32_t node)
+{
+	return !counting->members || bitset_has(counting->members, node);
+}
+
+/** What the dominators of @start retain is counted where they are. */
+static void skip_what_is_retained(const struct sweep *sweep, uint32_t start, struct retained_union *retained)
+{
+	const struct dominator_tree *tree = sweep->tree;
+	for (uint32_t position = 1; position < start;) {
+		uint32_t end = tree->end[position], node = tree->node[position];
+		if (end > start && is_member(sweep->counting, node)) {
+			struct retained_union *set = &retained[grouping_group_of(&sweep->counting->grouping, node)];
+			set->end = MAX(set->end, end);
+		}
+		position = end > start ? position + 1 : end;
+	}
+}
+
+static struct error *count_part_of_tree(void *context, unsigned worker, size_t task)
+{
+	const struct sweep *sweep = context;
+	const struct counting *counting = sweep->counting;
+	const struct dominator_tree *tree = sweep->tree;
+	struct group *list = sweep->lists[worker];
+	uint32_t start = (uint32_t)MAX((uint64_t)tree->count * task / parallel_workers(), 1);
+	uint32_t end = (uint32_t)((uint64_t)tree->count * (task + 1) / parallel_workers());
+	AUTO(drop_memory) struct retained_union *retained = xcalloc(counting->groups->list.count, sizeof(*retained));
+	skip_what_is_retained(sweep, start, retained);
+	for (uint32_t position = start; position < end; position++) {
 		uint32_t node = tree->node[position];
-		if (counting->members && !bitset_has(counting->members, node))
+		if (!is_member(counting, node))
 			continue;
 		dominator_tree_prefetch(tree, position, counting->grouping.key);
 		uint32_t id = grouping_group_of(&counting->grouping, node);
-		count_node(counting, &groups->list.items[id], node, dominator_tree_size(tree, position));
+		count_node(counting, &list[id], node, dominator_tree_size(tree, position));
 		retained_union_add(&retained[id], tree, position);
 	}
-	for (size_t id = 0; id < groups->list.count; id++)
-		groups->list.items[id].retained = retained[id].bytes;
+	for (size_t id = 0; id < counting->groups->list.count; id++)
+		list[id].retained += retained[id].bytes;
+	return NULL;
+}
+
+static struct error *count_with_tree(const struct counting *counting, const struct dominator_tree *tree)
+{
+	struct groups *groups = counting->groups;
 	groups->live_count = tree->count - 1;
 	for (uint32_t position = 1; counting->snapshot->estimated && position < tree->count; position++)
 		groups->live_count += snapshot_weight_of(counting->snapshot, tree->node[position]) - 1;
 	groups->live_bytes = dominator_tree_retained(tree, 0);
+	return run_sweep((struct sweep){ counting, .tree = tree }, parallel_workers(), count_part_of_tree);
 }
-
-struct sweep {
-	const struct counting *counting;
-	const uint64_t *counted;
-	struct group *lists[PARALLEL_MAX_WORKERS];
-};
 
 static struct error *count_part(void *context, unsigned worker, size_t task)
 {
@@ -74,26 +128,6 @@ static struct error *count_part(void *context, unsigned worker, size_t task)
 		count_node(counting, &list[grouping_group_of(&counting->grouping, node)], node,
 			   snapshot_size_of(counting->snapshot, node));
 	return NULL;
-}
-
-static struct error *count_members(const struct counting *counting, const uint64_t *counted)
-{
-	struct group_vec *list = &counting->groups->list;
-	struct sweep sweep = { counting, counted, { NULL } };
-	for (unsigned worker = 0; worker < parallel_workers(); worker++)
-		sweep.lists[worker] = xcalloc(list->count, sizeof(struct group));
-	struct error *error = parallel_for(members_task_count(counting->snapshot), count_part, &sweep);
-	for (unsigned worker = 0; worker < parallel_workers(); worker++) {
-		for (size_t id = 0; id < list->count; id++) {
-			const struct group *part = &sweep.lists[worker][id];
-			list->items[id].count += part->count;
-			list->items[id].bytes += part->bytes;
-			list->items[id].marked_count += part->marked_count;
-			list->items[id].marked_bytes += part->marked_bytes;
-		}
-		free(sweep.lists[worker]);
-	}
-	return error;
 }
 
 struct live_total {
@@ -140,7 +174,8 @@ static struct error *count_with_marks(const struct counting *counting, const uin
 
 	AUTO(drop_big_array) uint64_t *counted = NULL;
 	TRY(find_counted(counting, live, &counted));
-	return count_members(counting, counted);
+	return run_sweep((struct sweep){ counting, .counted = counted }, members_task_count(counting->snapshot),
+			 count_part);
 }
 
 /** The live objects that the roots of more than one name reach. */
@@ -215,7 +250,7 @@ static struct error *count_by_root(struct counting *counting)
 	VEC_FOR_EACH (group, list)
 		group->retained = group->bytes;
 	FOR_EACH_MEMBER (node, sharing.shared, snapshot->graph.node_count)
-		if (!counting->members || bitset_has(counting->members, node))
+		if (is_member(counting, node))
 			list->items[grouping_group_of(&counting->grouping, node)].retained -=
 				snapshot_size_of(snapshot, node);
 	return NULL;
@@ -230,15 +265,13 @@ static struct error *count_groups(struct counting *counting)
 	// Without a memo, the tree that this grouping comes with is the cheapest way to the live objects.
 	if (request->by == GROUP_BY_DOMINATOR && (request->with_retained || !snapshot->memo)) {
 		TRY(start_groups(counting));
-		count_with_tree(counting, &counting->grouping.dominators);
-		return NULL;
+		return count_with_tree(counting, &counting->grouping.dominators);
 	}
 	if (request->with_retained && !request->dead) {
 		AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
 		TRY(dominator_tree_init(&tree, snapshot));
 		TRY(start_groups(counting));
-		count_with_tree(counting, &tree);
-		return NULL;
+		return count_with_tree(counting, &tree);
 	}
 	AUTO(drop_big_array) uint64_t *live = NULL;
 	TRY(snapshot_mark_live(snapshot, &live));

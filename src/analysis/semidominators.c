@@ -25,11 +25,19 @@ struct join {
 
 /** What is needed only once or twice for each join, kept apart so that the forest is dense. */
 struct join_notes {
-	uint32_t last_source; // the highest number with an extra edge to it
-	bool is_entered;      // some extra edge comes from outside the objects that hang from it alone
-	uint32_t stand_in;    // the nearest join at or above it that is entered
-	uint32_t first_waiting, next_waiting;
-	uint32_t same_dominator_as;
+	// In each union, the first member is done with before the second is set.
+	union {
+		uint32_t last_source; // the highest number with an extra edge to it
+		uint32_t same_dominator_as;
+	};
+	union {
+		bool is_entered; // some extra edge comes from outside the objects that hang from it alone
+		uint32_t next_waiting;
+	};
+	union {
+		uint32_t stand_in; // the nearest join at or above it that is entered
+		uint32_t first_waiting;
+	};
 };
 
 struct solver {
@@ -98,6 +106,16 @@ static struct error *list_joins(struct solver *solver, uint32_t node_count)
 	return NULL;
 }
 
+/** Each step needs what the one before has fetched. */
+PREFETCHER void prefetch_extra_edges(const struct solver *solver, const struct extra_edge *next)
+{
+	prefetch_rank(solver, next[PREFETCH_DISTANCE].to);
+	__builtin_prefetch(&solver->join_of_rank[rank_of(solver, next[PREFETCH_DISTANCE / 2].to)]);
+	uint32_t join = solver->join_of_rank[rank_of(solver, next[PREFETCH_DISTANCE / 8].to)];
+	__builtin_prefetch(&solver->joins[join]);
+	__builtin_prefetch(&solver->notes[join]);
+}
+
 /** Settles the edges that need no forest, and keeps the others, now from join to join. */
 static void settle_simple_edges(struct solver *solver)
 {
@@ -105,11 +123,8 @@ static void settle_simple_edges(struct solver *solver)
 	size_t kept = 0;
 	for (size_t i = 0, count = search->extra_count; i < count; i++) {
 		struct extra_edge edge = search->extras[i];
-		if (count - i > PREFETCH_DISTANCE) {
-			prefetch_rank(solver, search->extras[i + PREFETCH_DISTANCE].to);
-			__builtin_prefetch(
-				&solver->join_of_rank[rank_of(solver, search->extras[i + PREFETCH_DISTANCE / 2].to)]);
-		}
+		if (count - i > PREFETCH_DISTANCE)
+			prefetch_extra_edges(solver, &search->extras[i]);
 		uint32_t from = solver->join_above[edge.from], to = solver->join_of_rank[rank_of(solver, edge.to)];
 		if (from == to) // such as from an order back to its customer
 			continue;
@@ -143,8 +158,10 @@ static struct error *index_hard_edges(struct solver *solver)
 			solver->source_start[edge.to]++;
 		}
 	}
-	for (uint32_t i = 1; i <= solver->join_count; i++)
+	for (uint32_t i = 1; i <= solver->join_count; i++) {
 		solver->source_start[i] += solver->source_start[i - 1];
+		notes[i - 1].first_waiting = 0;
+	}
 	TRY(BIG_ARRAY_CREATE(&solver->sources, kept));
 	for (size_t i = 0; i < kept; i++)
 		solver->sources[--solver->source_start[search->extras[i].to]] = search->extras[i].from;
@@ -191,11 +208,20 @@ static void find_semidominator(struct solver *solver, uint32_t index)
 	}
 }
 
+PREFETCHER void prefetch_sources(const struct solver *solver, uint32_t index)
+{
+	__builtin_prefetch(&solver->ancestor[solver->notes[index].last_source]);
+	for (uint32_t i = solver->source_start[index]; i < solver->source_start[index + 1]; i++)
+		__builtin_prefetch(&solver->joins[solver->sources[i]]);
+}
+
 static void solve(struct solver *solver)
 {
 	struct join *joins = solver->joins;
 	struct join_notes *notes = solver->notes;
 	for (uint32_t index = solver->join_count - 1; index; index--) {
+		if (index > PREFETCH_DISTANCE)
+			prefetch_sources(solver, index - PREFETCH_DISTANCE / 8);
 		find_semidominator(solver, index);
 		// A join waits until all joins between it and its semidominator have theirs.
 		struct join_notes *last_needed = &notes[solver->join_above[joins[index].semi] + 1];
@@ -220,6 +246,7 @@ struct error *depth_first_find_dominators(struct depth_first *search, uint32_t n
 	struct solver solver = { .search = search, .join_above = scratch, .ancestor = more_scratch };
 	TRY(list_joins(&solver, node_count));
 	settle_simple_edges(&solver);
+	drop_big_array(&solver.join_of_rank);
 	TRY(index_hard_edges(&solver));
 	drop_big_array(&search->extras);
 	search->extra_count = 0;

@@ -190,6 +190,11 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 {
 	(void)argument;
 	struct spanning_tree *tree = value;
+	const struct array_set arrays = { snapshot->graph.edge_slot ? "paths" : "plain-paths",
+					  &tree->live_count,
+					  { &tree->live, &tree->order, &tree->parent, &tree->edge, &tree->root } };
+	if (array_cache_load(snapshot->cache, &arrays))
+		return NULL;
 	uint32_t node_count = snapshot->graph.node_count;
 	AUTO(drop_big_array) uint32_t *postponed = NULL;
 	TRY(BIG_ARRAY_CREATE(&tree->live, bitset_words(node_count)));
@@ -204,6 +209,7 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 		rules[i] = rule_of(snapshot, &snapshot->types.items[i]);
 	search_from_roots(
 		&(struct search){ .snapshot = snapshot, .tree = tree, .rules = rules, .postponed = postponed });
+	array_cache_store(snapshot->cache, &arrays);
 	return NULL;
 }
 

@@ -8,8 +8,7 @@
 
 #include "base/file.h"
 
-#define HEADER_SIZE 64
-#define SLACK 64
+#define HEADER_SIZE BIG_ARRAY_MARGIN
 // Smaller arrays come from malloc(): they are not worth a look at the budget, and sanitizers can watch them.
 #define SMALLEST_MAPPED (256 * KIB)
 
@@ -17,6 +16,7 @@ enum backing {
 	BACKING_MALLOC,
 	BACKING_MEMORY,
 	BACKING_FILE,
+	BACKING_GIVEN_FILE,
 };
 
 struct header {
@@ -81,7 +81,7 @@ struct error *big_array_create(void *variable, uint64_t count, size_t item_size)
 	struct header header = { .backing = BACKING_MALLOC };
 	if (__builtin_mul_overflow(count, item_size, &header.size) || header.size > SIZE_MAX / 2)
 		return error_create(ERROR_NOMEM, "an array of %" PRIu64 " items is beyond any memory", count);
-	header.size += HEADER_SIZE + SLACK;
+	header.size += HEADER_SIZE + BIG_ARRAY_MARGIN;
 
 	void *start = NULL;
 	if (header.size < SMALLEST_MAPPED) {
@@ -98,6 +98,26 @@ struct error *big_array_create(void *variable, uint64_t count, size_t item_size)
 		madvise(start, header.size, MADV_DONTFORK);
 	*(void **)variable = (uint8_t *)start + HEADER_SIZE;
 	return NULL;
+}
+
+void *big_array_map(int fd, uint64_t offset, uint64_t size)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0 || size > SIZE_MAX / 2 || offset > (uint64_t)status.st_size ||
+	    HEADER_SIZE + size + BIG_ARRAY_MARGIN > (uint64_t)status.st_size - offset)
+		return NULL;
+	const struct header header = { HEADER_SIZE + (size_t)size + BIG_ARRAY_MARGIN, BACKING_GIVEN_FILE, -1 };
+	struct header *start = mmap(NULL, header.size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, (off_t)offset);
+	if (start == MAP_FAILED)
+		return NULL;
+	madvise(start, header.size, MADV_DONTFORK);
+	*start = header;
+	return (uint8_t *)start + HEADER_SIZE;
+}
+
+uint64_t big_array_size(const void *array)
+{
+	return ((const struct header *)((const uint8_t *)array - HEADER_SIZE))->size - HEADER_SIZE - BIG_ARRAY_MARGIN;
 }
 
 void big_array_destroy(void *array)

@@ -7,9 +7,20 @@
 
 #include "base/error.h"
 
-/** *@variable is a pointer of any type. 64 bytes past the end may be read and written. */
+#define BIG_ARRAY_MARGIN 64
+
+/** *@variable is a pointer of any type. The margin past the end may be read and written. */
 MUST_USE struct error *big_array_create(void *variable, uint64_t count, size_t item_size);
 #define BIG_ARRAY_CREATE(variable, count) big_array_create(variable, count, sizeof(**(variable)))
+
+/**
+ * The @size bytes of @fd that follow a margin at @offset, which is a whole page, and precede another. Changes stay in
+ * memory. NULL if they cannot be mapped.
+ */
+void *big_array_map(int fd, uint64_t offset, uint64_t size);
+
+/** In bytes. */
+uint64_t big_array_size(const void *array);
 
 /** Accepts NULL. */
 void big_array_destroy(void *array);

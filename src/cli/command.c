@@ -15,7 +15,7 @@ static struct error *load(struct input *input, const struct arguments *arguments
 	bool is_live = input->source && source_is_live(input->source);
 	terminal_progress(is_live ? "Taking a snapshot of %s" : "Reading %s", argument);
 	TRY(arguments->page ? shelf_borrow(arguments->page->shelf, argument, &arguments->capture, &input->snapshot)
-			    : source_load(input->source, SOURCE_LAST, parts, &input->snapshot));
+			    : source_load_for_questions(input->source, parts, &input->snapshot));
 	input->lender = arguments->page ? arguments->page->shelf : NULL;
 	input->subject = (struct subject){
 		.snapshot = input->snapshot,

@@ -10,6 +10,7 @@
 #define WINDOW MIB
 #define WINDOW_GROUPS (WINDOW / GROUP_BYTES)
 #define WINDOW_NODES (WINDOW / (3 * WORD_SIZE) + 1)
+#define PREFETCH_DISTANCE 32 // in edges
 _Static_assert(WINDOW_NODES <= BLOCK_MAX_NODES, "");
 
 /** BIT_SBLK_FINALIZER_RUN of the runtime's syncblk.h, in the 32 bits before an object: GC.SuppressFinalize sets it. */
@@ -36,11 +37,11 @@ DEFINE_VEC(job_vec, struct job);
 struct worker {
 	struct method_table_cache cache;
 	uint32_t type[WINDOW_NODES], length[WINDOW_NODES], degree[WINDOW_NODES], word_offset[WINDOW_NODES];
-	struct u32_vec targets, slots; // of the same length
+	struct u32_vec targets, slots; // by edge
+	struct u64_vec addresses;      // the same: those of the targets, or 0 where the target is known
 	struct buffer values;
 	struct map code_pointers;
 	struct u32_vec unsuppressed;
-	bool dangling; // in the object at hand
 };
 
 struct walk {
@@ -95,55 +96,84 @@ static inline void reserve_edges(struct worker *worker, size_t extra)
 {
 	u32_vec_reserve(&worker->targets, extra);
 	u32_vec_reserve(&worker->slots, extra);
+	u64_vec_reserve(&worker->addresses, extra);
+}
+
+static inline void set_edge_count(struct worker *worker, size_t count)
+{
+	worker->targets.count = worker->slots.count = worker->addresses.count = count;
 }
 
 static void add_edge(struct worker *worker, uint32_t target, uint32_t slot)
 {
 	u32_vec_push(&worker->targets, target);
 	u32_vec_push(&worker->slots, slot);
+	u64_vec_push(&worker->addresses, 0);
 }
 
 /** Adds the references of @count instances or elements, which are @stride apart from @offset on. */
-static inline void scan(const struct object_index *index, struct worker *worker, const struct type_plan *plan,
-			const uint8_t *object, uint64_t offset, uint64_t stride, uint64_t count)
+static inline void scan(struct worker *worker, const struct type_plan *plan, const uint8_t *object, uint64_t offset,
+			uint64_t stride, uint64_t count)
 {
 	const uint32_t *references = plan->references;
 	const uint32_t reference_count = plan->reference_count;
 	reserve_edges(worker, count * reference_count);
-	uint32_t *targets = worker->targets.items;
+	uint64_t *addresses = worker->addresses.items;
 	uint32_t *slots = worker->slots.items;
 	size_t edge = worker->targets.count;
 	for (; count; count--, offset += stride) {
 		for (uint32_t i = 0; i < reference_count; i++) {
 			uint64_t place = offset + references[i];
-			uint64_t address = load_u64(object + place);
-			if (!address)
-				continue;
-			uint32_t target = object_index_node(index, address);
-			if (UNLIKELY(target == NODE_NONE)) {
-				worker->dangling = true;
-				continue;
-			}
-			targets[edge] = target;
-			slots[edge++] = (uint32_t)MIN(place / WORD_SIZE, SLOT_FIRST_LABEL - 1);
+			addresses[edge] = load_u64(object + place);
+			slots[edge] = (uint32_t)MIN(place / WORD_SIZE, SLOT_FIRST_LABEL - 1);
+			edge += addresses[edge] != 0;
 		}
 	}
-	worker->targets.count = worker->slots.count = edge;
+	set_edge_count(worker, edge);
 }
 
-static inline void scan_elements(const struct object_index *index, struct worker *worker, const struct type_plan *plan,
-				 const uint8_t *array, uint32_t first)
+static inline void scan_elements(struct worker *worker, const struct type_plan *plan, const uint8_t *array,
+				 uint32_t first)
 {
 	uint32_t count = MIN(load_u32(array + OBJECT_LENGTH_AT) - first, plan->elements_per_block);
 	uint64_t stride = plan->values.component_size;
-	scan(index, worker, plan, array, plan->values.data_offset + first * stride, stride, count);
+	scan(worker, plan, array, plan->values.data_offset + first * stride, stride, count);
 }
 
-static void note_dangling(struct walk *walk, struct worker *worker, uint32_t node)
+/** For a whole block at once, so that the waits for memory overlap. False if a reference leads to no object. */
+static bool find_targets(const struct object_index *index, struct worker *worker)
 {
-	__atomic_fetch_or(&walk->result->dangling[node / 64], (uint64_t)1 << (node % 64), __ATOMIC_RELAXED);
+	const uint64_t *addresses = worker->addresses.items;
+	uint32_t *targets = worker->targets.items;
+	bool found_all = true;
+	for (size_t edge = 0, count = worker->addresses.count; edge < count; edge++) {
+		if (count - edge > PREFETCH_DISTANCE)
+			object_index_prefetch(index, addresses[edge + PREFETCH_DISTANCE]);
+		if (LIKELY(addresses[edge]))
+			targets[edge] = object_index_node(index, addresses[edge]);
+		found_all &= targets[edge] != NODE_NONE;
+	}
+	return found_all;
+}
+
+/** Of the edges of the @count nodes from @first_node on. */
+static void drop_dangling(struct walk *walk, struct worker *worker, uint32_t first_node, uint32_t count)
+{
+	size_t edge = 0, kept = 0;
+	for (uint32_t i = 0, node = first_node; i < count; i++, node++) {
+		for (size_t end = edge + worker->degree[i]; edge < end; edge++) {
+			if (worker->targets.items[edge] == NODE_NONE) {
+				worker->degree[i]--;
+				__atomic_fetch_or(&walk->result->dangling[node / 64], (uint64_t)1 << (node % 64),
+						  __ATOMIC_RELAXED);
+			} else {
+				worker->targets.items[kept] = worker->targets.items[edge];
+				worker->slots.items[kept++] = worker->slots.items[edge];
+			}
+		}
+	}
+	set_edge_count(worker, kept);
 	__atomic_store_n(&walk->result->any_dangling, true, __ATOMIC_RELAXED);
-	worker->dangling = false;
 }
 
 static const struct edge_edit *apply_edits(const struct walk *walk, struct worker *worker, const struct edge_edit *edit,
@@ -152,7 +182,7 @@ static const struct edge_edit *apply_edits(const struct walk *walk, struct worke
 	const struct edge_edit *end = walk->heap->edits.items + walk->heap->edits.count;
 	for (uint64_t node = edit->node; edit < end && edit->node == node; edit++) {
 		if (edit->kind == EDIT_DROP_ALL)
-			worker->targets.count = worker->slots.count = first_edge;
+			set_edge_count(worker, first_edge);
 		if (edit->kind == EDIT_ADD)
 			add_edge(worker, edit->value, edit->slot);
 		for (size_t i = first_edge; edit->kind == EDIT_LABEL && i < worker->slots.count; i++)
@@ -180,9 +210,9 @@ static inline void walk_object(struct walk *walk, struct worker *worker, const u
 	worker->type[position] = type;
 	worker->length[position] = length;
 	if (plan->elements_per_block)
-		scan_elements(&heap->index, worker, plan, object, 0);
+		scan_elements(worker, plan, object, 0);
 	else if (plan->reference_count)
-		scan(&heap->index, worker, plan, object, 0, 0, 1);
+		scan(worker, plan, object, 0, 0, 1);
 	if (UNLIKELY(plan->loader != NODE_NONE))
 		add_edge(worker, plan->loader, SLOT_COLLECTIBLE_TYPE);
 	if (UNLIKELY(plan->code_pointers[0]))
@@ -221,8 +251,6 @@ static uint32_t walk_window(struct walk *walk, struct worker *worker, const stru
 			if (UNLIKELY(walk->plans[worker->type[count]].is_finalizable) &&
 			    !suppresses_finalizer(walk->heap, job->segment, job->offset + (uint64_t)word * WORD_SIZE))
 				u32_vec_push(&worker->unsuppressed, first_node + count);
-			if (UNLIKELY(worker->dangling))
-				note_dangling(walk, worker, first_node + count);
 			if (UNLIKELY(edit->node == first_node + count))
 				edit = apply_edits(walk, worker, edit, first_edge);
 			worker->word_offset[count] = word;
@@ -241,16 +269,20 @@ static struct error *run_job(void *context, unsigned worker_number, size_t index
 	struct block block = { .index = (uint32_t)index,
 			       .address = job->segment->start + job->offset,
 			       .generation = job->segment->generation };
-	worker->targets.count = worker->slots.count = worker->values.size = 0;
+	set_edge_count(worker, 0);
+	worker->values.size = 0;
 	struct heap_object array;
 	if (!job->first_element) {
 		block.first_node = job->segment->first_node + objects_before(job->segment, job->offset);
 		block.node_count = walk_window(walk, worker, job, block.first_node);
+		if (!find_targets(&heap->index, worker))
+			drop_dangling(walk, worker, block.first_node, block.node_count);
 	} else if (heap_object_at(heap, block.address, &array)) {
 		block.first_node = array.node + 1;
-		scan_elements(&heap->index, worker, &walk->plans[array.table->type], array.data, job->first_element);
-		if (worker->dangling)
-			note_dangling(walk, worker, array.node);
+		scan_elements(worker, &walk->plans[array.table->type], array.data, job->first_element);
+		worker->degree[0] = (uint32_t)worker->targets.count;
+		if (!find_targets(&heap->index, worker))
+			drop_dangling(walk, worker, array.node, 1);
 	}
 	block.edge_count = (uint32_t)worker->targets.count;
 	block.type = worker->type;
@@ -326,6 +358,7 @@ static void walk_deinit(struct walk *walk)
 	for (struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++) {
 		u32_vec_deinit(&worker->targets);
 		u32_vec_deinit(&worker->slots);
+		u64_vec_deinit(&worker->addresses);
 		buffer_deinit(&worker->values);
 		map_deinit(&worker->code_pointers);
 		u32_vec_deinit(&worker->unsuppressed);

@@ -6,6 +6,7 @@
 // indexed object, within its type's size, needs no further check.
 #pragma once
 
+#include "base/prefetch.h"
 #include "clr/method_table.h"
 #include "model/graph.h"
 #include "process/image.h"
@@ -54,6 +55,14 @@ static inline const struct segment *object_index_segment(const struct object_ind
 {
 	const struct segment *hint = index->hints[(address >> SEGMENT_HINT_SHIFT) & index->hint_mask];
 	return LIKELY(address - hint->start < hint->size) ? hint : object_index_search_segment(index, address);
+}
+
+/** For a later object_index_node(). */
+PREFETCHER void object_index_prefetch(const struct object_index *index, uint64_t address)
+{
+	const struct segment *hint = index->hints[(address >> SEGMENT_HINT_SHIFT) & index->hint_mask];
+	if (LIKELY(address - hint->start < hint->size))
+		__builtin_prefetch(&hint->groups[(address - hint->start) / GROUP_BYTES]);
 }
 
 /** The object that starts exactly at @address, or NODE_NONE. */

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "formats/activity_reader.h"
 #include "formats/column.h"
@@ -285,7 +286,7 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 	}
 	TRY(check_extent(group, sink->parts, &extent));
 	TRY(sink->begin(sink, snapshot, &extent));
-	return parallel_for(extent.block_count, send_block, &transfer);
+	return sink->put ? parallel_for(extent.block_count, send_block, &transfer) : NULL;
 }
 
 /** Other errors are the sink's own, such as a full disk. */
@@ -318,6 +319,28 @@ struct error *recording_send(const struct recording *recording, size_t index, st
 		snapshot_warn(snapshot, "%s: %s", recording->name, *loss);
 	*ret = TAKE(snapshot);
 	return NULL;
+}
+
+static struct error *note_shape(struct block_sink *sink, struct snapshot *snapshot, const struct graph_extent *extent)
+{
+	snapshot->graph = (struct graph){ .node_count = extent->node_count,
+					  .parts = sink->parts,
+					  .byte_offsets = snapshot->bare };
+	return NULL;
+}
+
+struct error *recording_load_tables(const struct recording *recording, size_t index, unsigned parts,
+				    struct snapshot **ret)
+{
+	return recording_send(recording, index, &(struct block_sink){ .parts = parts, .begin = note_shape }, ret);
+}
+
+uint64_t recording_fingerprint(const struct recording *recording, size_t index)
+{
+	AUTO(buffer_deinit) struct buffer headers = { 0 };
+	VEC_FOR_EACH (chunk, &recording->index.snapshots.items[index].chunks)
+		chunk_append_header(chunk, &headers);
+	return hash_bytes(headers.data, headers.size);
 }
 
 struct error *recording_load_facts(const struct recording *recording, size_t index, struct snapshot **ret)

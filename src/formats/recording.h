@@ -36,6 +36,13 @@ MUST_USE struct error *recording_send(const struct recording *recording, size_t 
 /** Snapshot @index with its process, time and totals, and nothing else. That takes no time. */
 MUST_USE struct error *recording_load_facts(const struct recording *recording, size_t index, struct snapshot **ret);
 
+/** The same with its tables and the @parts that are tables too. Its graph has a size and parts, but no arrays. */
+MUST_USE struct error *recording_load_tables(const struct recording *recording, size_t index, unsigned parts,
+					     struct snapshot **ret);
+
+/** A hash of the checksums of all chunks of snapshot @index, which must be there. */
+uint64_t recording_fingerprint(const struct recording *recording, size_t index);
+
 bool recording_has_activity(const struct recording *recording);
 
 /**

@@ -181,10 +181,7 @@ struct error *graph_builder_finish(struct graph_builder *builder)
 		return error_corrupt("part of the heap graph is missing");
 	struct graph *graph = &builder->snapshot->graph;
 	graph->edge_start[graph->node_count] = graph->edge_count;
-	VEC_FOR_EACH (root, &builder->snapshot->roots)
-		if (root->node >= graph->node_count || root->kind >= ROOT_KIND_COUNT)
-			return error_corrupt("root %s points outside the heap graph", root->name);
-	return NULL;
+	return snapshot_check_roots(builder->snapshot);
 }
 
 void graph_builder_deinit(struct graph_builder *builder)

@@ -20,6 +20,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 {
 	if (!snapshot)
 		return;
+	array_cache_close(snapshot->cache);
 	memo_destroy(snapshot->memo);
 	VEC_FOR_EACH (type, &snapshot->types)
 		type_deinit(type);
@@ -54,6 +55,14 @@ struct error *snapshot_check_types(const struct snapshot *snapshot)
 		if (!type_is_sound(type) || (type->parent != TYPE_NONE && type->parent >= i))
 			return error_corrupt("type %s has an impossible layout", type->name);
 	}
+	return NULL;
+}
+
+struct error *snapshot_check_roots(const struct snapshot *snapshot)
+{
+	VEC_FOR_EACH (root, &snapshot->roots)
+		if (root->node >= snapshot->graph.node_count || root->kind >= ROOT_KIND_COUNT)
+			return error_corrupt("root %s points outside the heap graph", root->name);
 	return NULL;
 }
 

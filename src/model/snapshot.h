@@ -2,6 +2,7 @@
 // Every string belongs to `strings`, comes from the target, and may hold any byte but NUL.
 #pragma once
 
+#include "base/array_cache.h"
 #include "base/error.h"
 #include "base/string_pool.h"
 #include "model/graph.h"
@@ -91,7 +92,8 @@ struct snapshot {
 	struct u32_vec unsuppressed;
 	bool knows_unsuppressed;
 
-	struct memo *memo; // of a snapshot that stays loaded for many questions, or NULL
+	struct memo *memo;         // of a snapshot that stays loaded for many questions, or NULL
+	struct array_cache *cache; // where its trees are kept for the next command, or NULL
 };
 
 struct snapshot *snapshot_create(void);
@@ -107,6 +109,9 @@ PRINTF_LIKE(2) void snapshot_warn(struct snapshot *snapshot, const char *format,
 
 /** Fails unless every type is sound and comes after its base class. */
 MUST_USE struct error *snapshot_check_types(const struct snapshot *snapshot);
+
+/** Fails unless every root is of a known kind and points into the graph. */
+MUST_USE struct error *snapshot_check_roots(const struct snapshot *snapshot);
 
 static inline const struct type *snapshot_type_of(const struct snapshot *snapshot, uint32_t node)
 {

@@ -161,19 +161,29 @@ static struct cgroup memory_group_of(const struct process *process)
 	return group;
 }
 
-struct cgroup_facts cgroup_facts_of(const struct process *process)
+/** Over @start, which it takes over, and its ancestors; or 0. */
+static uint64_t tightest_memory_limit(struct cgroup start)
 {
-	struct cgroup_facts facts = { 0 };
-	AUTO(drop_memory) char *memberships = read_text(process->folder, "cgroup");
-	find_container(memberships, facts.container);
-
-	AUTO(cgroup_deinit) struct cgroup group = memory_group_of(process);
+	AUTO(cgroup_deinit) struct cgroup group = start;
 	uint64_t least = UNLIMITED;
 	for (; group.path; cgroup_step_up(&group)) {
 		uint64_t limit = memory_limit(&group);
 		least = MIN(least, limit);
 	}
-	facts.memory_limit = least == UNLIMITED ? 0 : least;
+	return least == UNLIMITED ? 0 : least;
+}
+
+uint64_t cgroup_memory_limit(const char *proc_folder)
+{
+	return tightest_memory_limit(cgroup_find_at(proc_folder, "memory"));
+}
+
+struct cgroup_facts cgroup_facts_of(const struct process *process)
+{
+	struct cgroup_facts facts = { 0 };
+	AUTO(drop_memory) char *memberships = read_text(process->folder, "cgroup");
+	find_container(memberships, facts.container);
+	facts.memory_limit = tightest_memory_limit(memory_group_of(process));
 	return facts;
 }
 

@@ -60,7 +60,7 @@ struct memory_room {
 	bool shared_oom;   // memory.oom.group is set: if we are killed, so is everything beside us
 };
 
-/** Where the two functions below find the `cgroup` and `mountinfo` of heapwhy itself. */
+/** Where the functions below find the `cgroup` and `mountinfo` of heapwhy itself. */
 #define CGROUP_OF_SELF "/proc/self"
 
 /** Measured afresh at each call. */
@@ -68,6 +68,9 @@ struct memory_room cgroup_room(const char *proc_folder);
 
 /** The same for the groups of @process. */
 struct memory_room cgroup_room_of(const struct process *process);
+
+/** 0 if there is none. */
+uint64_t cgroup_memory_limit(const char *proc_folder);
 
 /** The CPUs that the quota amounts to, rounded up; UINT_MAX without a quota. */
 unsigned cgroup_cpus(const char *proc_folder);

@@ -16,6 +16,7 @@
 #include "model/graph_builder.h"
 #include "model/redaction.h"
 #include "process/file_root.h"
+#include "source/cached_snapshot.h"
 #include "source/foreign_file.h"
 
 #define KINDS_HINT                                                                                                \
@@ -241,6 +242,17 @@ struct error *source_load(struct source *source, size_t index, unsigned parts, s
 	TRY(source_send(source, index, &builder.sink, &snapshot));
 	TRY(error_hint(error_wrap(graph_builder_finish(&builder), "reading %s", source->argument),
 		       "Take another snapshot."));
+	*ret = TAKE(snapshot);
+	return NULL;
+}
+
+struct error *source_load_for_questions(struct source *source, unsigned parts, struct snapshot **ret)
+{
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	if (source->recording && !source->options.redact)
+		TRY(cached_snapshot_load(source->recording, stored_index(source, SOURCE_LAST), parts, &snapshot));
+	if (!snapshot)
+		return source_load(source, SOURCE_LAST, parts, ret);
 	*ret = TAKE(snapshot);
 	return NULL;
 }

@@ -38,7 +38,10 @@ size_t source_snapshot_count(const struct source *source);
 /** Snapshot @index, from 0, with the graph_parts in @parts. A live process gives a fresh one at each call. */
 MUST_USE struct error *source_load(struct source *source, size_t index, unsigned parts, struct snapshot **ret);
 
-/** The same, but the graph goes to @sink. */
+/** The last one, or that of FILE:N, through the cache of cached_snapshot.h. */
+MUST_USE struct error *source_load_for_questions(struct source *source, unsigned parts, struct snapshot **ret);
+
+/** As source_load(), but the graph goes to @sink. */
 MUST_USE struct error *source_send(struct source *source, size_t index, struct block_sink *sink, struct snapshot **ret);
 
 /** Whether it is FILE:N. */

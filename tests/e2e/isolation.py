@@ -179,6 +179,14 @@ def own_memory_group():
     return Path(f"/sys/fs/cgroup{memberships[-1][2]}"), False
 
 
+def has_memory_limit():
+    """Whether a cgroup of this process has one."""
+    group, is_v1 = own_memory_group()
+    files = [folder / ("memory.limit_in_bytes" if is_v1 else "memory.max") for folder in (group, *group.parents)]
+    limits = [file.read_text().strip() for file in files if file.exists()]
+    return any(limit.isdigit() and int(limit) < 1 << 60 for limit in limits)
+
+
 class MemoryGroup:
     """A new cgroup below the test's own, so every limit above it still holds. It is named as Docker names them."""
 
