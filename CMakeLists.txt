@@ -124,6 +124,9 @@ if(HEAPWHY_STATIC AND NOT HEAPWHY_SANITIZE)
 		-Wl,--undefined=__wrap_getaddrinfo)
 endif()
 
+add_executable(stretch EXCLUDE_FROM_ALL bench/stretch.c)
+target_link_libraries(stretch PRIVATE heapwhy_library)
+
 if(HEAPWHY_SANITIZE)
 	set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 	target_compile_options(heapwhy_library PUBLIC ${sanitizers} -O1 -fno-omit-frame-pointer)

@@ -35,6 +35,35 @@ class Setting:
     cases: str = ""  # a pattern for the names of those to judge
 
 
+@dataclass(frozen=True)
+class Shape:
+    """A heap that bigheap builds."""
+
+    title: str
+    objects: int
+    options: tuple[str, ...]
+    parts: tuple[str, ...]  # that are measured on it
+
+
+def shop(objects: int) -> Shape:
+    return Shape(
+        f"At {objects:,} objects", objects, (), ("snapshot", "crowded", "stream", "core", "questions", "capped")
+    )
+
+
+def tangle(objects: int) -> Shape:
+    return Shape(f"At {objects:,} tangled objects", objects, ("--tangled", "1"), ("snapshot", "core", "questions"))
+
+
+def buffers(objects: int) -> Shape:
+    """About as large as the shop of so many objects."""
+    mib = max(objects * 40 // MIB, 1)
+    return Shape(f"With {mib:,} MiB of large buffers", 32_000, ("--buffers", str(mib)), ("snapshot", "stream"))
+
+
+SHAPES = {"shop": shop, "tangle": tangle, "buffers": buffers}
+
+
 @functools.cache
 def fetch(*what: str) -> Path:
     return Path(subprocess.check_output([str(REPO / "scripts/fetch"), *what], text=True).strip())
@@ -133,9 +162,11 @@ class Target:
 
 
 @contextlib.contextmanager
-def bigheap(dotnet: Path, env: Mapping[str, str], objects: int, *options: str) -> Iterator[Target]:
-    command = [str(dotnet), str(built("bigheap")), str(objects), "3600", *options]
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
+def bigheap(setting: Setting, shape: Shape, *options: str) -> Iterator[Target]:
+    command = [str(setting.runtime / "dotnet"), str(built("bigheap")), str(shape.objects), "3600"]
+    with subprocess.Popen(
+        [*command, *shape.options, *options], env=setting.env, stdout=subprocess.PIPE, text=True
+    ) as process:
         target = None
         try:
             target = Target(process)

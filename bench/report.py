@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-GOAL_OBJECTS = 20_000_000
-
 
 class Samples:
     """Each figure's value in each round."""
@@ -24,7 +22,7 @@ class Samples:
     def describe(self, key: str | None, unit: str) -> str:
         if key is None or key not in self.values:
             return ""
-        digits = {"s": 2, "MiB": 1, "million": 1}.get(unit, 0)
+        digits = {"s": 2, "MiB": 1, "million": 1, "bytes": 1, "ns": 1}.get(unit, 0)
         figures = self.median(key), min(self.values[key]), max(self.values[key])
         median, least, most = (f"{figure:,.{digits}f}" for figure in figures)
         return f"{median} {unit}".strip() + ("" if least == most else f" ({least} to {most})")
@@ -73,10 +71,10 @@ def judge_crowded_stall(samples: Samples, row: Row, _objects: int) -> tuple[bool
 
 
 ROWS = [
-    Row("`snapshot`, wall time, with values", "s", "snapshot.seconds", "gcdump.seconds", times_better(6, "faster")),
+    Row("`snapshot`, wall time, with values", "s", "snapshot.seconds", "gcdump.seconds", times_better(8, "faster")),
     Row("live objects in the file", "", "snapshot.objects", "gcdump.objects", Goal("all", judge_completeness)),
     Row("size of the file", "MiB", "snapshot.file", "gcdump.file"),
-    Row("the target's longest stall", "ms", "snapshot.stall", "gcdump.stall", times_better(25, "shorter")),
+    Row("the target's longest stall", "ms", "snapshot.stall", "gcdump.stall", times_better(30, "shorter")),
     Row(
         "the same with 500 threads and 200,000 handles",
         "ms",
@@ -89,14 +87,14 @@ ROWS = [
     Row("`--mode stream`, the tool's anonymous memory", "MiB", "stream.memory", "gcdump.memory", at_most_mib(80)),
     Row("`--mode stream`, wall time", "s", "stream.seconds", "gcdump.seconds"),
     Row("`--mode stream`, the target's longest stall", "ms", "stream.stall", "gcdump.stall"),
-    Row("`heap` on a core, with retained sizes", "s", "core.seconds", "clrmd.seconds", times_better(3, "faster")),
+    Row("`heap` on a core, with retained sizes", "s", "core.seconds", "clrmd.seconds", times_better(4, "faster")),
     Row("the same, against ClrMD's optional memory-mapped reader", "s", "core.seconds", "clrmd_mapped.seconds"),
     Row("live objects in the core", "", "core.objects", "clrmd.objects"),
 ]
 
 
-def table(samples: Samples, objects: int) -> str:
-    return table_of(f"At {objects:,} objects", ROWS, samples, f"Goal at {GOAL_OBJECTS:,}", objects)
+def table(samples: Samples, title: str, objects: int) -> str:
+    return table_of(title, ROWS, samples, "Goal", objects)
 
 
 def table_of(title: str, rows: list[Row], samples: Samples, goal_heading: str = "Goal", objects: int = 0) -> str:
