@@ -37,7 +37,8 @@ static const char closing[] =
 	".SH ENVIRONMENT\n"
 	".TP\n.B NO_COLOR\nTurns colour off.\n"
 	".TP\n.B TMPDIR\nWhere large temporary files go. It has to be on a disk.\n"
-	".TP\n.B XDG_CACHE_HOME\nWhere the commands run and env keep the agent. The default is .cache in the home folder.\n"
+	".TP\n.B XDG_CACHE_HOME\nWhere the agent and the analyses of large snapshots are kept. The default is .cache in the home folder.\n"
+	".TP\n.B HEAPWHY_CACHE\nWith the value off, no analyses are kept.\n"
 	".SH SEE ALSO\n"
 	"The guides in share/doc/heapwhy, under the same prefix as this page. Start with README.md.\n";
 // clang-format on
