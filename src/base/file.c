@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 
 #include "base/clock.h"
 #include "base/vec.h"
@@ -153,7 +152,7 @@ bool file_is_being_written(int fd)
 	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-static bool is_memory(const struct statfs *file_system)
+bool file_system_is_memory(const struct statfs *file_system)
 {
 	return file_system->f_type == TMPFS_MAGIC || (uint32_t)file_system->f_type == RAMFS_MAGIC;
 }
@@ -163,13 +162,13 @@ bool file_is_in_memory(int fd)
 	struct statfs file_system;
 	struct stat status;
 	return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && fstatfs(fd, &file_system) == 0 &&
-	       is_memory(&file_system);
+	       file_system_is_memory(&file_system);
 }
 
 static bool is_on_disk(const char *folder)
 {
 	struct statfs file_system;
-	return statfs(folder, &file_system) == 0 && !is_memory(&file_system);
+	return statfs(folder, &file_system) == 0 && !file_system_is_memory(&file_system);
 }
 
 /** Sets *@path only if the file had to be given a name. */

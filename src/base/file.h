@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -35,7 +36,9 @@ int64_t file_modified_at(const struct stat *status);
 void file_mark_being_written(int fd);
 bool file_is_being_written(int fd);
 
-/** Whether it is a regular file whose bytes count as memory, as on a tmpfs. */
+/** Whether the bytes of its files count as memory, as those of a tmpfs do. */
+bool file_system_is_memory(const struct statfs *file_system);
+/** Whether it is a regular file on such a one. */
 bool file_is_in_memory(int fd);
 
 struct mapped_file {

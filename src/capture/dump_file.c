@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <sys/random.h>
-#include <sys/statfs.h>
 #include <sys/wait.h>
 
 #include "base/file.h"
@@ -85,7 +83,7 @@ static bool has_room(int folder, struct needs *needs, bool may_be_memory)
 	if (fstatfs(folder, &system) < 0)
 		return false;
 	uint64_t free_bytes = system.f_bavail * (uint64_t)system.f_bsize;
-	if (system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == RAMFS_MAGIC)
+	if (file_system_is_memory(&system))
 		return may_be_memory && free_bytes >= needs->size && fits_in_memory(needs);
 	if (free_bytes < needs->size)
 		needs->most_free = MAX(needs->most_free, free_bytes);
@@ -272,6 +270,10 @@ struct error *dump_file_fill(struct dump_file *file, struct ipc *ipc, enum ipc_d
 	struct error *error = ipc_dump(ipc, file->path, type, flags, DUMP_TIMEOUT);
 	file->pause = clock_now() - start;
 	file->may_be_written = error && error->os_code == EINTR;
+	if (error && strstr(error->message, "ptrace("))
+		error = error_hint(error,
+				   "The runtime's createdump has to trace the process. `heapwhy doctor` tells what forbids "
+				   "that, and a snapshot with --mode events does without.");
 	TRY(error_hint(error_wrap(error, "writing a core"),
 		       "The runtime starts createdump, which must be beside libcoreclr.so and may say more on the "
 		       "target's standard output."));

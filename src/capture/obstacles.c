@@ -134,11 +134,31 @@ static struct obstacle try_socket(const struct process *process, const struct ru
 	return (struct obstacle){ error, "--tmpfs /tmp:exec", EMPTY_DIR_AT("/tmp"), true };
 }
 
+/** createdump traces the process too, with the process's own rights. */
+static struct obstacle try_tracing_from_within(const struct process *process)
+{
+	enum ptrace_obstacle ptrace = ptrace_obstacle_to_its_child(process);
+	struct obstacle obstacle = explain_ptrace(ptrace);
+	if (ptrace != PTRACE_FILTERED && ptrace != PTRACE_NEEDS_CAPABILITY)
+		return obstacle;
+	error_destroy(obstacle.error);
+	obstacle.is_of_target = true;
+	obstacle.error = ptrace == PTRACE_FILTERED
+				 ? error_hint(error_unsupported("the runtime's createdump needs ptrace, and the process "
+								"seems to have heapwhy's seccomp filter"),
+					      "Run the process under a profile that allows ptrace.")
+				 : error_hint(error_unsupported("the runtime's createdump needs CAP_SYS_PTRACE, since "
+								"kernel.yama.ptrace_scope is 2"),
+					      "Run the process with that capability.");
+	return obstacle;
+}
+
 static struct obstacle try_core_place(const struct process *process)
 {
 	struct error *error = dump_check_writer(process);
-	if (error)
-		return (struct obstacle){ .error = error };
+	struct obstacle obstacle = error ? (struct obstacle){ .error = error } : try_tracing_from_within(process);
+	if (obstacle.error)
+		return obstacle;
 	AUTO(dump_file_deinit) struct dump_file file = DUMP_FILE_NONE;
 	return (struct obstacle){ dump_file_init(&file, process, NULL, dump_type_with_heap(process)),
 				  "--volume /var/tmp", EMPTY_DIR_AT("/var/tmp"), true };

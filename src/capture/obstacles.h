@@ -22,7 +22,7 @@ enum need {
 	NEED_EVENT_SOURCES, // of managed code, counters among them
 	NEED_HEAP_EVENTS,
 	NEED_ALLOCATION_EVENTS,
-	NEED_CORE_PLACE, // and createdump
+	NEED_CORE_PLACE, // and a createdump that may trace the process
 	NEED_AGENT,      // a way to load it, given the socket
 	NEED_PDB,        // of the program's own assembly; or a Native AOT program's debug file
 	NEED_COUNT

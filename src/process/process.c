@@ -10,6 +10,9 @@
 #include "base/file.h"
 #include "base/reader.h"
 #include "process/file_root.h"
+#include "process/ptrace_rights.h"
+
+#define WITHOUT_PTRACE "`heapwhy doctor %d` tells what works without."
 
 // Columns of /proc/PID/stat, counted from the state.
 #define STAT_START_TIME 19
@@ -83,12 +86,16 @@ static struct error *denied(const struct process *process, int code, const char 
 {
 	struct error *error = error_os(code, "%s process %d needs ptrace, which was denied", doing, process->pid);
 	if (yama_scope() == YAMA_NOBODY)
+		return error_hint(error, "This machine forbids ptrace (kernel.yama.ptrace_scope is 3). " WITHOUT_PTRACE,
+				  process->pid);
+	if (ptrace_is_filtered())
 		return error_hint(error,
-				  "This machine forbids ptrace (kernel.yama.ptrace_scope is 3). Have the runtime "
-				  "write a core with `heapwhy dump collect`, and give heapwhy that file.");
+				  "A seccomp filter forbids it (docker: --security-opt seccomp=unconfined). " WITHOUT_PTRACE,
+				  process->pid);
 	return error_hint(error,
 			  "Run heapwhy as root, or with CAP_SYS_PTRACE (docker: --cap-add SYS_PTRACE; Kubernetes: "
-			  "kubectl debug --profile general). A core from `heapwhy dump collect` needs neither.");
+			  "kubectl debug --profile general). " WITHOUT_PTRACE,
+			  process->pid);
 }
 
 struct error *process_error(const struct process *process, int code, const char *doing)

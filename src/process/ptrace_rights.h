@@ -12,6 +12,9 @@ enum ptrace_obstacle {
 	PTRACE_TAKEN,            // it has a tracer
 };
 
+/** Whether a seccomp filter forbids heapwhy all use of ptrace. */
+bool ptrace_is_filtered(void);
+
 /** Of a process that heapwhy may not even open. */
 enum ptrace_obstacle ptrace_obstacle_of_denial(void);
 
@@ -19,3 +22,6 @@ enum ptrace_obstacle ptrace_obstacle_of_denial(void);
 bool ptrace_needs_consent(const struct process *process);
 
 enum ptrace_obstacle ptrace_obstacle_to(const struct process *process, bool can_consent);
+
+/** What would keep a child of @process, such as createdump, from tracing it. PTRACE_FILTERED is only likely. */
+enum ptrace_obstacle ptrace_obstacle_to_its_child(const struct process *process);

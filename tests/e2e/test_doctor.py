@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import pytest
 
 import isolation
 import processes
-from harness import Heapwhy
+from harness import LIBC, Heapwhy
 from isolation import AS_NOBODY, NO_PTRACE, need_namespaces, need_root
 from nodes import Node
 
 ALL = ["snapshots", "allocations", "lines", "events", "cores"]
+PTRACE_SEIZE = 0x4206
 
 
 def troubles(heapwhy, *args, **options):
@@ -60,6 +62,46 @@ def test_under_seccomp_a_core_stands_in(heapwhy, start, newest, tmp_path):
     text = heapwhy.run("doctor", target.pid, **NO_PTRACE).stdout
     assert "--security-opt seccomp=unconfined" in text and "seccompProfile: {type: Unconfined}" in text
     assert heapwhy.json("snapshot", target.pid, "-o", tmp_path / "file", **NO_PTRACE)["mode"] == "dump"
+
+
+def assert_only_events_are_left(heapwhy, pid, **options):
+    found = troubles(heapwhy, pid, **options)
+    assert states(found) == {"snapshots": "limited", "cores": "fails"}
+    assert "--mode events" in found["snapshots"]["limit"]
+    heapwhy.fails("heap", pid, "--mode", "dump", says="createdump.*ptrace", advises="--mode events", **options)
+    assert heapwhy.json("heap", pid, "--mode", "events", **options)["objects"] > 0
+    return found["cores"]
+
+
+def test_a_filter_on_the_whole_container_stops_createdump_too(heapwhy, start, newest):
+    program = "import isolation, os, sys; isolation.forbid_ptrace(); os.execv(sys.argv[1], sys.argv[1:])"
+    pid = start("allocator", newest, wrap=[sys.executable, "-c", program], cwd=Path(__file__).parent).pid
+    cores = assert_only_events_are_left(heapwhy, pid, **NO_PTRACE)
+    assert (cores["container"], cores["docker"]) == ("target", "--security-opt seccomp=unconfined")
+    heapwhy.fails("heap", pid, says="ptrace", advises=f"seccomp=unconfined.*heapwhy doctor {pid}", **NO_PTRACE)
+
+
+def test_a_debugger_stops_createdump_too(heapwhy, start, newest):
+    pid = start("allocator", newest).pid
+    assert LIBC.ptrace(PTRACE_SEIZE, pid, None, None) == 0
+    assert "Detach" in assert_only_events_are_left(heapwhy, pid)["fix"]
+
+
+def test_what_yamas_higher_scopes_leave_of_cores(heapwhy, start, newest):
+    """Only heapwhy is told of the scope, so this shows what it says and not what the kernel does."""
+    need_root("mount a tmpfs")
+    need_namespaces()
+
+    def cores(pid, scope):
+        setting = f"mount -t tmpfs tmpfs $0 && mkdir $0/yama && echo {scope} >$0/yama/ptrace_scope"
+        wrap = ["unshare", "--mount", "sh", "-c", f'{setting} && exec "$@"', "/proc/sys/kernel"]
+        return troubles(heapwhy, pid, wrap=wrap).get("cores")
+
+    capable = start("allocator", newest).pid
+    plain = start("allocator", newest, wrap=["setpriv", "--bounding-set=-sys_ptrace"]).pid
+    assert not cores(capable, 2) and not cores(plain, 1)
+    assert cores(plain, 2)["container"] == "target" and "SYS_PTRACE" in cores(plain, 2)["docker"]
+    assert "ptrace_scope is 3" in cores(capable, 3)["reason"]
 
 
 def test_with_diagnostics_off_only_snapshots_work(heapwhy, start, newest):

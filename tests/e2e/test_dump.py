@@ -154,7 +154,7 @@ def test_why_falls_back_only_once(heapwhy, target):
     assert re.match("stopped after 1 snapshot: .*--mode dump", answer["warnings"][-1])
 
 
-@pytest.mark.parametrize("option, advice", [("--max-pause=5s", "Without --max-pause"), ("--mode=copy", "SYS_PTRACE")])
+@pytest.mark.parametrize("option, advice", [("--max-pause=5s", "Without --max-pause"), ("--mode=copy", "seccomp")])
 def test_no_fallback_against_the_command_line(heapwhy, target, option, advice):
     heapwhy.fails("heap", target.pid, option, says="ptrace.*denied", advises=advice, **NO_PTRACE)
 
