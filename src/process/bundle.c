@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/reader.h"
+#include "process/cgroup.h"
 #include "process/elf_image.h"
 
 // Among the host's variables, this follows the offset of the list.
@@ -16,6 +17,7 @@
 #define FIRST_VERSION 6 // that of .NET 6 to 10
 #define SHORTCUTS_SIZE 40
 #define MOST_LIST_SIZE MIB
+#define LARGE_FILE_SIZE (8 * MIB)
 #define MOST_FILE_SIZE (128 * MIB)
 #define WINDOW_SIZE (32 * KIB)
 
@@ -126,6 +128,9 @@ static int copy_out(int program, const struct entry *entry)
 	uint64_t stored = entry->packed_size ?: entry->size;
 	if (fstat(program, &status) < 0 || entry->size > MOST_FILE_SIZE || entry->offset > (uint64_t)status.st_size ||
 	    stored > (uint64_t)status.st_size - entry->offset)
+		return -1;
+	// The copy counts as our memory, and a composite image has all of an app's code.
+	if (entry->size > LARGE_FILE_SIZE && entry->size > cgroup_room(CGROUP_OF_SELF).bytes)
 		return -1;
 	AUTO(drop_fd) int copy = memfd_create("bundled file", MFD_CLOEXEC);
 	if (copy < 0)

@@ -11,6 +11,7 @@
 #define METADATA_MOST_COLUMNS 9
 
 enum metadata_table_id {
+	TABLE_MODULE = 0x00,
 	TABLE_TYPE_REF = 0x01,
 	TABLE_TYPE_DEF = 0x02,
 	TABLE_METHOD_PTR = 0x05,

@@ -8,10 +8,20 @@
 #define SECTION_RUNTIME_FUNCTIONS 102
 #define SECTION_ENTRY_POINTS 103
 #define SECTION_DEBUG_INFO 105
+#define SECTION_COMPONENTS 115
+#define SECTION_COMPOSITE_NAME 116
+#define SECTION_COMPONENT_IDS 118
+#define CORE_HEADER_AT 8 // after the signature and the version
+#define COMPONENT_SIZE 16
+#define COMPONENT_CORE_HEADER_AT 8
+#define MODULE_ID 2 // a column
 #define PACKED_BOUNDS_VERSION 16 // .NET 10
 #define NEWEST_VERSION 16
 #define ARRAY_BLOCK 16
 #define PAGE_BITS 0xfff
+#define BUNDLE_BITS 0xf
+#define MOST_PADDING 32
+#define MOST_FUNCLETS 64
 #define SOURCE_BITS 2
 
 // IL offsets are stored plus three. Below that are the marks for an epilog, a prolog and no mapping.
@@ -25,11 +35,10 @@ static unsigned version_of(const struct pe_file *pe)
 	return version <= NEWEST_VERSION ? version : 0;
 }
 
-/** From the section's start onwards, since its items may point past its end. @size may be NULL. */
-static struct reader find_section(const struct pe_file *pe, uint32_t type, uint32_t *size)
+/** From the section's start onwards, since its items may point past its end. @r is at a core header. */
+static struct reader find_listed_section(const struct pe_file *pe, struct reader r, uint32_t type, uint32_t *size)
 {
-	struct reader r = pe->native_header;
-	reader_seek(&r, 12); // the signature, the version and flags
+	reader_u32(&r); // flags
 	for (uint32_t count = version_of(pe) ? reader_u32(&r) : 0; count && !r.failed; count--) {
 		uint32_t found = reader_u32(&r), rva = reader_u32(&r), stated_size = reader_u32(&r);
 		if (found != type)
@@ -39,6 +48,51 @@ static struct reader find_section(const struct pe_file *pe, uint32_t type, uint3
 		return pe_bytes_from(pe, rva);
 	}
 	return (struct reader){ .failed = true };
+}
+
+/** @size may be NULL. */
+static struct reader find_section(const struct pe_file *pe, uint32_t type, uint32_t *size)
+{
+	struct reader r = pe->native_header;
+	reader_seek(&r, CORE_HEADER_AT);
+	return find_listed_section(pe, r, type, size);
+}
+
+static struct reader find_table(const struct pe_file *pe, uint32_t type)
+{
+	uint32_t size = 0;
+	struct reader r = find_section(pe, type, &size);
+	return metadata_slice(r, 0, size);
+}
+
+struct ready_to_run ready_to_run_of(const struct pe_file *assembly)
+{
+	return (struct ready_to_run){ assembly, find_section(assembly, SECTION_ENTRY_POINTS, NULL) };
+}
+
+const char *ready_to_run_composite_name(const struct pe_file *assembly)
+{
+	struct reader r = find_section(assembly, SECTION_COMPOSITE_NAME, NULL);
+	const char *name = reader_c_string(&r);
+	return !r.failed && *name && !strchr(name, '/') ? name : NULL;
+}
+
+struct ready_to_run ready_to_run_part_of(const struct pe_file *composite, const struct metadata *assembly)
+{
+	const uint8_t *id = metadata_guid(assembly, metadata_cell(assembly, TABLE_MODULE, 1, MODULE_ID));
+	struct reader ids = find_table(composite, SECTION_COMPONENT_IDS);
+	struct reader components = find_table(composite, SECTION_COMPONENTS);
+	for (size_t i = 0; id && i < ids.size / METADATA_GUID_SIZE; i++) {
+		if (memcmp(ids.data + i * METADATA_GUID_SIZE, id, METADATA_GUID_SIZE) != 0)
+			continue;
+		reader_seek(&components, i * COMPONENT_SIZE + COMPONENT_CORE_HEADER_AT);
+		struct reader header = pe_bytes_from(composite, reader_u32(&components));
+		if (!components.failed)
+			return (struct ready_to_run){ composite,
+						      find_listed_section(composite, header, SECTION_ENTRY_POINTS, NULL) };
+	}
+	static const struct pe_file none;
+	return ready_to_run_of(&none);
 }
 
 /** The first byte ends in a 1 bit for each byte that follows. */
@@ -130,9 +184,7 @@ static struct reader function_table(const struct pe_file *pe, size_t *entry_size
 	bool has_ends = pe->machine == MACHINE_X86_64 || pe->machine == MACHINE_X86_64_LINUX ||
 			pe->machine == MACHINE_X86_64_APPLE;
 	*entry_size = ENTRY_WITH_END - (has_ends ? 0 : sizeof(uint32_t));
-	uint32_t size = 0;
-	struct reader r = find_section(pe, SECTION_RUNTIME_FUNCTIONS, &size);
-	return metadata_slice(r, 0, size);
+	return find_table(pe, SECTION_RUNTIME_FUNCTIONS);
 }
 
 /** On Arm, the lowest bit only tells that the code is Thumb. */
@@ -140,6 +192,14 @@ static uint32_t read_start(struct reader *table, size_t index, size_t entry_size
 {
 	reader_seek(table, index * entry_size);
 	return reader_u32(table) & (entry_size == ENTRY_WITH_END ? UINT32_MAX : ~1u);
+}
+
+/** Without an end, a function lasts until the next one, and the last is left out. */
+static bool read_extent(struct reader table, size_t index, size_t entry_size, uint32_t *start, uint32_t *end)
+{
+	*start = read_start(&table, index, entry_size);
+	*end = entry_size == ENTRY_WITH_END ? reader_u32(&table) : read_start(&table, index + 1, entry_size);
+	return !table.failed;
 }
 
 /** The index of the function that starts at @rva. The table is in order of addresses. */
@@ -170,20 +230,35 @@ static bool find_entry_point(struct reader r, uint32_t row, uint32_t *ret)
 	return !r.failed;
 }
 
-uint64_t ready_to_run_base(const struct pe_file *pe, uint32_t row, uint64_t start)
+/** Whether function @first, or one of the funclets that follow it, ends at @rva. */
+static bool ends_at(struct reader table, size_t first, size_t entry_size, uint64_t rva)
 {
-	uint32_t function = 0;
-	if (!find_entry_point(find_section(pe, SECTION_ENTRY_POINTS, NULL), row, &function))
-		return 0;
-	size_t entry_size = 0;
-	struct reader table = function_table(pe, &entry_size);
-	uint64_t base = start - read_start(&table, function, entry_size);
-	// An image is loaded at the start of a page, which tells the method's own code from a stub under its token.
-	return table.failed || base & PAGE_BITS ? 0 : base;
+	uint32_t start = 0, end = 0;
+	for (size_t i = first; i - first <= MOST_FUNCLETS && read_extent(table, i, entry_size, &start, &end); i++)
+		if (end >= rva)
+			return end - rva < (entry_size == ENTRY_WITH_END ? 1 : MOST_PADDING);
+	return false;
 }
 
-bool ready_to_run_position(const struct pe_file *pe, uint64_t rva, uint32_t native_offset, struct code_position *ret)
+uint64_t ready_to_run_base(const struct ready_to_run *code, uint32_t row, uint64_t start, uint64_t size)
 {
+	uint32_t function = 0;
+	if (!find_entry_point(code->entry_points, row, &function))
+		return 0;
+	size_t entry_size = 0;
+	struct reader table = function_table(code->pe, &entry_size);
+	uint32_t rva = read_start(&table, function, entry_size);
+	uint64_t base = start - rva;
+	// The token may be that of a stub too. An image is loaded at the start of a page, which tells the two apart. One
+	// in a bundle is not, so there the size has to.
+	bool is_its_own = !(base & PAGE_BITS) || (!(base & BUNDLE_BITS) && ends_at(table, function, entry_size, rva + size));
+	return !table.failed && is_its_own ? base : 0;
+}
+
+bool ready_to_run_position(const struct ready_to_run *code, uint64_t rva, uint32_t native_offset,
+			   struct code_position *ret)
+{
+	const struct pe_file *pe = code->pe;
 	uint32_t function = 0;
 	struct reader r = find_section(pe, SECTION_DEBUG_INFO, NULL);
 	if (!find_function(pe, rva, &function) || !seek_item(&r, function))
@@ -198,23 +273,16 @@ bool ready_to_run_position(const struct pe_file *pe, uint64_t rva, uint32_t nati
 	return has_bounds && search_bounds(&r, version_of(pe) >= PACKED_BOUNDS_VERSION, native_offset, ret);
 }
 
-bool ready_to_run_code_at(const struct pe_file *pe, uint32_t row_count, uint64_t rva, struct precompiled_code *ret)
+bool ready_to_run_code_at(const struct ready_to_run *code, uint32_t row_count, uint64_t rva,
+			  struct precompiled_code *ret)
 {
 	size_t entry_size = 0;
-	struct reader table = function_table(pe, &entry_size),
-		      entry_points = find_section(pe, SECTION_ENTRY_POINTS, NULL);
-	if (pe_bytes_from(pe, (uint32_t)MIN(rva, UINT32_MAX)).failed)
+	struct reader table = function_table(code->pe, &entry_size);
+	if (pe_bytes_from(code->pe, (uint32_t)MIN(rva, UINT32_MAX)).failed)
 		return false;
-	for (uint32_t row = 1, function = 0; row <= row_count; row++) {
-		if (!find_entry_point(entry_points, row, &function))
-			continue;
-		// Without an end, a function lasts until the next one, and the last is left out.
-		if (entry_size != ENTRY_WITH_END && function + (size_t)1 >= table.size / entry_size)
-			continue;
-		uint32_t start = read_start(&table, function, entry_size);
-		uint32_t end = entry_size == ENTRY_WITH_END ? reader_u32(&table)
-							    : read_start(&table, function + 1, entry_size);
-		if (!table.failed && rva >= start && rva < end) {
+	for (uint32_t row = 1, function = 0, start = 0, end = 0; row <= row_count; row++) {
+		if (find_entry_point(code->entry_points, row, &function) &&
+		    read_extent(table, function, entry_size, &start, &end) && rva >= start && rva < end) {
 			*ret = (struct precompiled_code){ row, start, end - start };
 			return true;
 		}

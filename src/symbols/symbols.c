@@ -12,14 +12,25 @@
 
 struct assembly_symbols {
 	struct symbols *owner;
+	const char *path;        // in the target
 	struct mapped_file file; // empty if only the PDB is at hand
 	struct pe_file pe;
+	struct ready_to_run code; // see code_of()
 	struct metadata metadata;
 	struct mapped_file pdb_file;
 	struct buffer embedded_pdb;
 	struct pdb pdb;
 };
 DEFINE_VEC(assembly_vec, struct assembly_symbols *);
+
+/** A file with the precompiled code of many assemblies. */
+struct composite {
+	const char *path; // in `strings`
+	bool is_in_target;
+	struct mapped_file file;
+	struct pe_file pe;
+};
+DEFINE_VEC(composite_vec, struct composite *);
 
 struct symbols {
 	symbols_opener *open;
@@ -29,6 +40,7 @@ struct symbols {
 	struct text_vec warnings;
 	struct string_pool requests;    // each path, with the id that was expected of it
 	struct assembly_vec assemblies; // by request; NULL for those without symbols
+	struct composite_vec composites;
 };
 
 /** The search for one assembly's PDB. */
@@ -69,6 +81,11 @@ void symbols_destroy(struct symbols *symbols)
 	VEC_FOR_EACH (assembly, &symbols->assemblies)
 		destroy_assembly(*assembly);
 	assembly_vec_deinit(&symbols->assemblies);
+	VEC_FOR_EACH (composite, &symbols->composites) {
+		mapped_file_deinit(&(*composite)->file);
+		free(*composite);
+	}
+	composite_vec_deinit(&symbols->composites);
 	string_pool_deinit(&symbols->requests);
 	text_vec_deinit(&symbols->warnings);
 	string_pool_deinit(&symbols->strings);
@@ -133,7 +150,8 @@ static bool try_assembly(struct search *search, int opened, const char *path)
 
 static void find_assembly(struct search *search)
 {
-	const struct symbols *symbols = search->assembly->owner;
+	struct symbols *symbols = search->assembly->owner;
+	search->assembly->path = string_pool_add(&symbols->strings, search->path);
 	// Without an id, nothing says that a file of the same name elsewhere is the same build.
 	if (try_assembly(search, open_in_target(symbols, search->path), search->path) || !search->knows_wanted)
 		return;
@@ -286,22 +304,60 @@ static bool find_line(struct assembly_symbols *assembly, uint32_t method, uint32
 	return !cursor.blob.failed && describe_point(assembly, best, ret);
 }
 
-uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start)
+/** Each path is tried once. The result is empty if the file is of no use. */
+static const struct pe_file *load_composite(struct symbols *symbols, const char *path, bool is_in_target)
 {
-	return assembly ? ready_to_run_base(&assembly->pe, metadata_row_of(method_token, TABLE_METHOD_DEF), start) : 0;
+	path = string_pool_add(&symbols->strings, path);
+	VEC_FOR_EACH (known, &symbols->composites)
+		if ((*known)->path == path && (*known)->is_in_target == is_in_target)
+			return &(*known)->pe;
+	struct composite *composite = *composite_vec_push(&symbols->composites, xcalloc(1, sizeof(*composite)));
+	*composite = (struct composite){ .path = path, .is_in_target = is_in_target };
+	AUTO(drop_fd) int fd = is_in_target ? open_in_target(symbols, path) : open_in_folder(path);
+	if (fd < 0 || error_discard(mapped_file_init(&composite->file, fd, path)) ||
+	    error_discard(pe_init(&composite->pe, reader_over(composite->file.data, composite->file.size))))
+		composite->pe = (struct pe_file){ 0 };
+	return &composite->pe;
+}
+
+/** It is looked for late, since only events need it, and a composite image is large. */
+static const struct ready_to_run *code_of(struct assembly_symbols *assembly)
+{
+	struct ready_to_run *code = &assembly->code;
+	if (code->pe)
+		return code;
+	*code = ready_to_run_of(&assembly->pe);
+	const char *name = ready_to_run_composite_name(&assembly->pe);
+	if (!name)
+		return code;
+	int folder_length = (int)(symbol_file_name(assembly->path) - assembly->path);
+	AUTO(drop_memory) char *beside = xasprintf("%.*s%s", folder_length, assembly->path, name);
+	*code = ready_to_run_part_of(load_composite(assembly->owner, beside, true), &assembly->metadata);
+	AUTO(text_vec_deinit) struct text_vec paths = { 0 };
+	symbol_folder_find(&assembly->owner->folder, name, &paths);
+	VEC_FOR_EACH (path, &paths)
+		if (code->entry_points.failed)
+			*code = ready_to_run_part_of(load_composite(assembly->owner, *path, false), &assembly->metadata);
+	return code;
+}
+
+uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start, uint64_t size)
+{
+	uint32_t row = metadata_row_of(method_token, TABLE_METHOD_DEF);
+	return assembly ? ready_to_run_base(code_of(assembly), row, start, size) : 0;
 }
 
 bool symbols_precompiled_position(struct assembly_symbols *assembly, uint64_t rva, uint32_t offset,
 				  struct code_position *ret)
 {
-	return assembly && ready_to_run_position(&assembly->pe, rva, offset, ret);
+	return assembly && ready_to_run_position(code_of(assembly), rva, offset, ret);
 }
 
 bool symbols_precompiled_method_at(struct assembly_symbols *assembly, uint64_t rva, struct precompiled_method *ret)
 {
 	struct precompiled_code code;
 	if (!assembly ||
-	    !ready_to_run_code_at(&assembly->pe, assembly->metadata.tables[TABLE_METHOD_DEF].row_count, rva, &code))
+	    !ready_to_run_code_at(code_of(assembly), assembly->metadata.tables[TABLE_METHOD_DEF].row_count, rva, &code))
 		return false;
 	AUTO(buffer_deinit) struct buffer type = { 0 };
 	*ret = (struct precompiled_method){ .token = TABLE_METHOD_DEF << 24 | code.row,

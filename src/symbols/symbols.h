@@ -64,10 +64,10 @@ const char *symbols_other_lines(struct assembly_symbols *assembly, uint32_t meth
 /** Where a method's body begins. */
 bool symbols_first_line(struct assembly_symbols *assembly, uint32_t method_token, struct source_line *ret);
 
-// For ReadyToRun code. These need the assembly itself.
+// For ReadyToRun code. These need the assembly itself, and its composite image if it has one.
 
-/** Where the assembly was loaded, if this MethodDef's precompiled code lay at @start; or 0. */
-uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start);
+/** Where the assembly's code was loaded, if that of this MethodDef took @size bytes at @start; or 0. */
+uint64_t symbols_image_base(struct assembly_symbols *assembly, uint32_t method_token, uint64_t start, uint64_t size);
 /** The position of @offset in the code of a method that starts @rva after that base. */
 bool symbols_precompiled_position(struct assembly_symbols *assembly, uint64_t rva, uint32_t offset,
 				  struct code_position *ret);

@@ -54,7 +54,7 @@ class Kind:
     def image(self):
         runtime = self.runtime
         published = None if self.name in ("shared", "musl") else fetch("app", self.name, str(self.major))
-        is_self_contained = published and self.name != "bundle"
+        is_self_contained = published and not self.name.endswith("bundle")
         with isolation.image_of("shop", None if is_self_contained else runtime, published) as image:
             image.add_musl() if self.on_musl else image.add_own_glibc()
             yield image

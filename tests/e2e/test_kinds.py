@@ -132,15 +132,22 @@ def test_counters(heapwhy, shop, tmp_path):
     assert_counters(heapwhy, shop, tmp_path / "counters.csv")
 
 
-def test_trace(heapwhy, shop, tmp_path):
-    file = tmp_path / "trace.nettrace"
-
+def assert_trace_has_lines(heapwhy, shop, file):
     def lines():
         heapwhy.run("trace", "collect", "-p", shop.pid, "--duration", "300ms", "-o", file)
         return {frame["line"] for _, frame in shops.stacks_of(heapwhy, file, "cpu", "Shop.Store.Serve", "--wall")}
 
-    expected = None if shop.kind.name == "all-in-one" else shops.line_of("Serve")  # precompiled code in a bundle
-    assert wait_until(lines, "a trace has a sample", PATIENCE) == {expected}
+    assert wait_until(lines, "a trace has a sample", PATIENCE) == {shops.line_of("Serve")}
+
+
+def test_trace(heapwhy, shop, tmp_path):
+    assert_trace_has_lines(heapwhy, shop, tmp_path / "trace.nettrace")
+
+
+@pytest.mark.parametrize("kind", kinds(Kind("ready-to-run-bundle", 10)))
+def test_trace_of_precompiled_code_that_starts_at_no_page(heapwhy, start, kind, tmp_path):
+    with opened(kind, start) as shop:
+        assert_trace_has_lines(heapwhy, shop, tmp_path / "trace.nettrace")
 
 
 def test_core_opens_on_another_machine(heapwhy, shop, tmp_path):

@@ -121,6 +121,20 @@ def test_in_ready_to_run_code(heapwhy, runtime, app, options, tmp_path):
 
 
 @pytest.mark.sanitized
+def test_in_a_composite_image(heapwhy, runtime, app, tmp_path):
+    """The SDK makes one for a self-contained single file with ReadyToRun. The second assembly shifts the first."""
+    if runtime.major == 6:
+        pytest.skip("scripts/fetch has no ReadyToRun compiler for .NET 6")
+    compiler = fetch("crossgen", str(runtime.major)) / "tools/crossgen2"
+    inputs = [target_dll("longlist"), target_dll("statements"), "-r", runtime.framework / "*.dll"]
+    subprocess.run([compiler, *inputs, "-O", "--composite", "-o", app.with_name("app.r2r.dll")], check=True)
+    app.with_suffix(".deps.json").unlink()  # it does not list the other
+    env = {"DOTNET_TC_CallCounting": "0"}
+    file = record(heapwhy, runtime, tmp_path / "app.heapwhy", env, LONG_LOOPS, "--no-agent", app=app)
+    assert_lines(heapwhy, file, runtime)
+
+
+@pytest.mark.sanitized
 def test_in_a_trace(heapwhy, start, newest, tmp_path):
     """The lines of addresses that CPU samples share are stored in the trace; the others come from the PDB."""
     file = tmp_path / "app.nettrace"
