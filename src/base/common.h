@@ -54,6 +54,11 @@ static inline void drop_memory(void *variable)
 	free(*(void **)variable);
 }
 
+static inline bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
 /** @alignment is a power of two. */
 static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 {

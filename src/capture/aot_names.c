@@ -51,11 +51,6 @@ static struct frame frame_at(struct aot_names *names, uint64_t offset)
 	return frames.items[frames.count - 1];
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool aot_is_framework_symbol(const char *symbol)
 {
 	static const char *const prefixes[] = { "S_P_", "System_", "Microsoft_AspNetCore_", "Microsoft_Extensions_",

@@ -22,7 +22,7 @@ static const char *describe_target(char *link, bool redacts)
 			memcpy(name, "*", sizeof("*"));
 		return link;
 	}
-	if (strncmp(link, anonymous, strlen(anonymous)) == 0)
+	if (starts_with(link, anonymous))
 		link += strlen(anonymous) + (link[strlen(anonymous)] == '[');
 	link[strcspn(link, ":]")] = '\0';
 	return link;
@@ -77,7 +77,7 @@ static bool only_starts_threads(const char *library)
 {
 	static const char *const prefixes[] = { "libc.so", "libc-", "libc++", "libstdc++", "libpthread", "ld-" };
 	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-		if (strncmp(library, prefixes[i], strlen(prefixes[i])) == 0)
+		if (starts_with(library, prefixes[i]))
 			return true;
 	return false;
 }
@@ -129,7 +129,7 @@ static bool is_runtimes(const struct process *process, const char *path)
 	const char *library = path_file_name(path), *program = process->mappings.program;
 	if (program && strcmp(path, program) == 0)
 		return runtime_form_of(process) == RUNTIME_IN_PROGRAM;
-	return strcmp(library, RUNTIME_FILE) == 0 || strncmp(library, "libclrgc", strlen("libclrgc")) == 0;
+	return strcmp(library, RUNTIME_FILE) == 0 || starts_with(library, "libclrgc");
 }
 
 static void list_native_threads(const struct freeze *freeze, const struct mappings *mappings, struct snapshot *snapshot)

@@ -140,7 +140,7 @@ static bool try_mounts(struct dump_file *file, struct needs *needs)
 		const char *device = strsep(&line, " ");
 		const char *folder = strsep(&line, " ");
 		// Local disks alone: a network share may hang, and is no place for the secrets in a core.
-		if ((strncmp(device, "/dev/", strlen("/dev/")) == 0 || strcmp(device, "overlay") == 0) &&
+		if ((starts_with(device, "/dev/") || strcmp(device, "overlay") == 0) &&
 		    try_folder(file, folder, needs, FOLDER_ANY))
 			return true;
 	}

@@ -21,7 +21,7 @@ static bool has_thread(uint32_t pid, const char *prefix)
 	VEC_FOR_EACH (thread, &threads) {
 		AUTO(drop_memory) char *path = xasprintf("%s/%u/comm", tasks, *thread);
 		if (!error_discard(file_read_all(path, &name)) &&
-		    strncmp(buffer_text(&name), prefix, strlen(prefix)) == 0)
+		    starts_with(buffer_text(&name), prefix))
 			return true;
 	}
 	return false;

@@ -173,7 +173,7 @@ static void pass_on_warnings(const struct activity *activity, struct answer *ans
 {
 	// No rule rests on the list of GCs.
 	VEC_FOR_EACH (warning, &activity->stacks->warnings)
-		if (strncmp(*warning, "GCs ", strlen("GCs ")) != 0)
+		if (!starts_with(*warning, "GCs "))
 			answer_warn(answer, "%s", *warning);
 }
 

@@ -48,7 +48,7 @@ struct offer {
 
 static void offer(const struct offer *to, const char *word, const char *description)
 {
-	if (strncmp(word, to->typed, strlen(to->typed)) != 0)
+	if (!starts_with(word, to->typed))
 		return;
 	buffer_printf(to->reply, "%s\t", word);
 	text_append_safe(to->reply, description);

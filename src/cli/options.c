@@ -299,7 +299,7 @@ static void take_program_name(struct arguments *arguments, const char *path)
 	static const char prefix[] = "dotnet-";
 	const char *name = path_file_name(path);
 	const struct command *tool = NULL;
-	if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+	if (starts_with(name, prefix) &&
 	    !error_discard(command_find(NULL, name + strlen(prefix), &tool)) && tool->subcommands)
 		arguments->command = arguments->tool = tool;
 }

@@ -77,7 +77,7 @@ static bool repeats_the_heap(const struct activity *activity, const struct site 
 {
 	const char *library = profile_innermost(activity->stacks, site->stack)->place.assembly;
 	return site->account == ACCOUNT_MMAP &&
-	       (strcmp(library, "libcoreclr.so") == 0 || strncmp(library, "libclrgc", strlen("libclrgc")) == 0);
+	       (strcmp(library, "libcoreclr.so") == 0 || starts_with(library, "libclrgc"));
 }
 
 static void add_site(struct sums *sums, const struct activity *activity, const struct site *site)

@@ -123,7 +123,7 @@ static char decode_key(const char **at)
 	} keys[] = { { "\033[A", 'k' }, { "\033OA", 'k' },  { "\033[B", 'j' },
 		     { "\033OB", 'j' }, { "\033[5~", 'b' }, { "\033[6~", ' ' } };
 	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
-		if (strncmp(*at, keys[i].sequence, strlen(keys[i].sequence)) == 0) {
+		if (starts_with(*at, keys[i].sequence)) {
 			*at += strlen(keys[i].sequence);
 			return keys[i].key;
 		}

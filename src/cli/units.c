@@ -65,7 +65,7 @@ static bool parse_with_time_units(const char *text, double *ret)
 		if (!take_decimal(&text, &number))
 			return false;
 		size_t i = 0;
-		while (i < ARRAY_LENGTH(units) && strncmp(text, units[i].name, strlen(units[i].name)) != 0)
+		while (i < ARRAY_LENGTH(units) && !starts_with(text, units[i].name))
 			i++;
 		if (i == ARRAY_LENGTH(units))
 			return false;

@@ -3,7 +3,7 @@
 
 #define WORD 8
 
-static bool starts_with(struct reader *code, const char *opcode)
+static bool take_opcode(struct reader *code, const char *opcode)
 {
 	size_t length = strlen(opcode);
 	*code = reader_over(code->data, code->size);
@@ -24,16 +24,16 @@ uint64_t cpu_method_of_precode(struct memory *memory, uint64_t code)
 
 	// From .NET 7 on, a precode's data is on a page beside it: "jmp [target]", where the method follows the target,
 	// or "mov r10, [method]".
-	if (starts_with(&r, "\xff\x25"))
+	if (take_opcode(&r, "\xff\x25"))
 		return memory_u64(memory, relative_operand(&r, code) + WORD);
-	if (starts_with(&r, "\x4c\x8b\x15"))
+	if (take_opcode(&r, "\x4c\x8b\x15"))
 		return memory_u64(memory, relative_operand(&r, code));
 
 	// On .NET 6: "mov r10, method", or a call or jump and three bytes: a kind, the method's index from a base, and
 	// how many precodes follow before the pointer to that base.
-	if (starts_with(&r, "\x49\xba"))
+	if (take_opcode(&r, "\x49\xba"))
 		return reader_u64(&r);
-	if (!starts_with(&r, "\xe8") && !starts_with(&r, "\xe9"))
+	if (!take_opcode(&r, "\xe8") && !take_opcode(&r, "\xe9"))
 		return 0;
 	reader_u32(&r);
 	uint8_t kind = reader_u8(&r);

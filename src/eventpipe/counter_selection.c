@@ -45,7 +45,7 @@ struct error *counter_selection_parse(struct counter_selection *selection, const
 	do {
 		struct counter_choice choice = { .provider = take_name(selection, &text, ",[]") };
 		choice.event_counters_only =
-			strncmp(choice.provider, EVENT_COUNTERS_PREFIX, strlen(EVENT_COUNTERS_PREFIX)) == 0;
+			starts_with(choice.provider, EVENT_COUNTERS_PREFIX);
 		if (choice.event_counters_only)
 			choice.provider += strlen(EVENT_COUNTERS_PREFIX);
 		if (!*choice.provider)

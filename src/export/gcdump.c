@@ -129,7 +129,7 @@ static enum shelf shelf_of(enum root_kind kind)
 static const char *marker_name(struct string_pool *names, const struct root *root)
 {
 	const char *prefix = root->kind == ROOT_THREAD_STATIC ? "thread static " : "static ";
-	if (strncmp(root->name, prefix, strlen(prefix)) == 0)
+	if (starts_with(root->name, prefix))
 		return string_pool_format(names, "[%svar %s]", prefix, root->name + strlen(prefix));
 	return string_pool_format(names, "[%s]", root->name);
 }

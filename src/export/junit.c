@@ -19,7 +19,7 @@ static void append_escaped(struct buffer *xml, const char *text)
 	for (const char *at = buffer_text(&safe); *at;) {
 		size_t i = 0;
 		while (i < ARRAY_LENGTH(replacements) &&
-		       strncmp(at, replacements[i][0], strlen(replacements[i][0])) != 0)
+		       !starts_with(at, replacements[i][0]))
 			i++;
 		if (i == ARRAY_LENGTH(replacements)) {
 			buffer_append_u8(xml, (uint8_t)*at++);

@@ -61,7 +61,7 @@ static void take_mark(struct fate_log *log, const struct mark *mark)
 	} else if (mark->kind == MARK_SNAPSHOT) {
 		if (__builtin_add_overflow(log->started_at, mark->time, &fate->snapshot_at))
 			fate->snapshot_at = 0;
-	} else if (mark->kind == MARK_GC && strncmp(mark->text, GC_REASON_OUT_OF, strlen(GC_REASON_OUT_OF)) == 0) {
+	} else if (mark->kind == MARK_GC && starts_with(mark->text, GC_REASON_OUT_OF)) {
 		log->exhausted_at = MAX(mark->time, 1);
 	}
 	log->has_end |= mark->kind == MARK_END;

@@ -144,7 +144,7 @@ static bool equal_without_arguments(const char *name, const char *bare)
 
 static const struct known_type *find_row(const char *name)
 {
-	if (strncmp(name, "System.", strlen("System.")) != 0 && strncmp(name, "Microsoft.", strlen("Microsoft.")) != 0)
+	if (!starts_with(name, "System.") && !starts_with(name, "Microsoft."))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_LENGTH(table); i++)
 		if (equal_without_arguments(name, table[i].name))
@@ -276,7 +276,7 @@ bool known_describe_variable(const char *type_name, const char *field, struct bu
 {
 	// A parameter keeps its name, a local becomes <name>5__2, and the compiler's own start with <>.
 	const char *prefix = "StateMachine.";
-	if (strncmp(field, prefix, strlen(prefix)) == 0)
+	if (starts_with(field, prefix))
 		field += strlen(prefix);
 	else if (find_row(type_name))
 		return false;

@@ -62,11 +62,6 @@ static const struct type_row type_rows[] = {
 };
 // clang-format on
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 void known_append_bare_name(struct buffer *text, const char *name)
 {
 	size_t depth = 0;

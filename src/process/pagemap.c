@@ -115,7 +115,7 @@ static bool is_written_or_in_memory(const struct mapping *mapping)
 {
 	static const char *const prefixes[] = { "/memfd:", "/SYSV", "/dev/zero", "/dev/shm/", "[anon_shmem:" };
 	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-		if (strncmp(mapping->path, prefixes[i], strlen(prefixes[i])) == 0)
+		if (starts_with(mapping->path, prefixes[i]))
 			return true;
 	return mapping->is_shared && mapping->protection & PROT_WRITE;
 }

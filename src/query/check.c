@@ -20,7 +20,7 @@ static const char *find_line(struct check *check, const struct answer *answer, c
 		buffer_append_text(&line, passage->text ?: "");
 		if (!passage->ends_line)
 			continue;
-		if (line.size > strlen(label) && strncmp(buffer_text(&line), label, strlen(label)) == 0)
+		if (line.size > strlen(label) && starts_with(buffer_text(&line), label))
 			return SAY(check, "%.*s", (int)(line.size - strlen(label) - 1),
 				   buffer_text(&line) + strlen(label));
 		line.size = 0;

@@ -36,7 +36,7 @@ struct caller http_caller(struct evhttp_request *request)
 {
 	const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
 	const char *authorization = evhttp_find_header(headers, "Authorization");
-	bool has_token = authorization && strncmp(authorization, BEARER, strlen(BEARER)) == 0;
+	bool has_token = authorization && starts_with(authorization, BEARER);
 	return (struct caller){ evhttp_find_header(headers, "Host"), evhttp_find_header(headers, "Origin"),
 				has_token ? authorization + strlen(BEARER) : NULL };
 }

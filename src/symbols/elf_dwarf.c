@@ -69,7 +69,7 @@ static bool unpack_sections(Elf *elf)
 		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED))
 			continue;
 		const char *name = elf_file_section_name(elf, &header);
-		if (strncmp(name, ".debug_", strlen(".debug_")) != 0)
+		if (!starts_with(name, ".debug_"))
 			continue;
 		if (!is_needed(name + strlen(".debug_"))) {
 			header.sh_type = SHT_NOBITS;

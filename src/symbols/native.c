@@ -215,7 +215,7 @@ static struct native_file *file_at(struct native_symbols *symbols, const struct 
 	AUTO(drop_memory) char *key = xasprintf("%" PRIx64 " %s", place->inode, place->path);
 	uint32_t id = string_pool_id(&symbols->file_keys, key, strlen(key));
 	if (id == symbols->files.count) {
-		bool has_file = *place->path == '/' && strncmp(place->path, "/memfd:", strlen("/memfd:")) != 0;
+		bool has_file = *place->path == '/' && !starts_with(place->path, "/memfd:");
 		native_file_vec_push(&symbols->files, (struct native_file){
 							      .path = string_pool_add(&symbols->strings, place->path),
 							      .inode = place->inode,

@@ -103,7 +103,7 @@ static struct error *hear(struct dialogue *dialogue)
 
 static const char *after(const char *line, const char *word)
 {
-	return strncmp(line, word, strlen(word)) == 0 ? line + strlen(word) : NULL;
+	return starts_with(line, word) ? line + strlen(word) : NULL;
 }
 
 static struct error *error_of_line(const char *line)

@@ -125,7 +125,7 @@ static bool is_part_of(char *const *word, const char *value)
 static bool is_timeout(char *const *word)
 {
 	static const char option[] = "--via-timeout";
-	return strncmp(*word, option, strlen(option)) == 0 || strcmp(word[-1], option) == 0;
+	return starts_with(*word, option) || strcmp(word[-1], option) == 0;
 }
 
 static void plan_words(struct via_plan *plan, const struct arguments *arguments, const struct manner *manner)

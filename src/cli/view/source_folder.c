@@ -81,21 +81,16 @@ static struct error *open_longest_end(struct source_file *file, const struct sou
 		"Start `heapwhy view` with `--source DIR`, where DIR is a folder that this path passes through.");
 }
 
-static bool starts_with(const struct buffer *bytes, const char *mark)
-{
-	return bytes->size >= strlen(mark) && memcmp(bytes->data, mark, strlen(mark)) == 0;
-}
-
 static void decode(struct buffer *bytes, struct buffer *text)
 {
-	bool is_big_endian = starts_with(bytes, "\xfe\xff");
+	bool is_big_endian = starts_with(buffer_text(bytes), "\xfe\xff");
 	for (size_t i = 0; is_big_endian && i + 1 < bytes->size; i += 2) {
 		uint8_t high = bytes->data[i];
 		bytes->data[i] = bytes->data[i + 1];
 		bytes->data[i + 1] = high;
 	}
-	size_t mark = starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0;
-	if (starts_with(bytes, "\xff\xfe"))
+	size_t mark = starts_with(buffer_text(bytes), "\xef\xbb\xbf") ? 3 : 0;
+	if (starts_with(buffer_text(bytes), "\xff\xfe"))
 		buffer_append_utf16(text, bytes->data + 2, bytes->size / 2 - 1);
 	else
 		buffer_append(text, bytes->data + mark, bytes->size - mark);
@@ -106,7 +101,7 @@ static size_t break_length(const char *at, bool is_csharp)
 {
 	static const char *const breaks[] = { "\r\n", "\n", "\r", "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9" };
 	for (size_t i = 0; i < (is_csharp ? ARRAY_LENGTH(breaks) : 3); i++)
-		if (*at == *breaks[i] && strncmp(at, breaks[i], strlen(breaks[i])) == 0)
+		if (*at == *breaks[i] && starts_with(at, breaks[i]))
 			return strlen(breaks[i]);
 	return 0;
 }
