@@ -76,6 +76,7 @@ const struct command attach_command = {
 		   "To record from its start a program that something else launches, see `heapwhy env --help`.\n",
 	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = 1,
+	.via = { .content = VIA_RECORDING, .keys = VIA_RECORD_KEYS, .extension = ".heapwhy" },
 	.run = run,
 	OWN_OPTIONS(rows, record_defaults),
 };

@@ -327,6 +327,7 @@ static const struct command monitor_command = {
 	.options = OPTIONS_LAUNCH "duration",
 	.most_operands = UINT32_MAX,
 	.launches = true,
+	.via = { .keys = VIA_KEY_ENDS },
 	.run = monitor,
 	OWN_OPTIONS(monitor_options, defaults),
 };
@@ -339,6 +340,7 @@ static const struct command collect_command = {
 	.options = OPTIONS_LAUNCH "duration output",
 	.most_operands = UINT32_MAX,
 	.launches = true,
+	.via = { .content = VIA_TEXT, .keys = VIA_KEY_ENDS, .extension = ".csv" },
 	.run = collect,
 	OWN_OPTIONS(collect_options, defaults),
 };

@@ -228,6 +228,7 @@ static const struct command collect_command = {
 		   "quicker.\n"
 		   "FILE is where heapwhy runs, also for a target in a container.\n",
 	.options = OPTIONS_PORT "output",
+	.via = { .content = VIA_BINARY, .extension = ".core" },
 	.run = collect,
 	OWN_OPTIONS(collect_options, defaults),
 };

@@ -208,6 +208,7 @@ const struct command export_command = {
 	.options = "format baseline show-values" OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.required = "format output",
 	.most_operands = 1,
+	.via = { .content = VIA_TEXT },
 	.run = run,
 	OWN_OPTIONS(options, defaults),
 };

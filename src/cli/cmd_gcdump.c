@@ -212,6 +212,7 @@ static const struct command collect = {
 		   "format's 2 GiB. FILE is yyyyMMdd_HHmmss_PID.gcdump unless given, and always ends in .gcdump.\n",
 	.options = OPTIONS_PORT "output mode max-pause no-agent dac ",
 	OWN_OPTIONS(collect_options, defaults),
+	.via = { .content = VIA_BINARY, .extension = ".gcdump" },
 	.run = run_collect,
 };
 

@@ -43,6 +43,7 @@ const struct command run_command = {
 	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = UINT_MAX, // so that a missing -- gets its own message
 	.launches = true,
+	.via = { .content = VIA_RECORDING, .keys = VIA_RECORD_KEYS, .extension = ".heapwhy" },
 	.run = run,
 	OWN_OPTIONS(rows, record_defaults),
 };

@@ -78,5 +78,6 @@ const struct command snapshot_command = {
 		"The file holds field values and the start of every string, unless you give --redact.\n",
 	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = 1,
+	.via = { .content = VIA_SNAPSHOT, .extension = ".heapwhy" },
 	.run = run,
 };

@@ -209,6 +209,7 @@ const struct command trace_collect_command = {
 		   "--format Speedscope or Chromium writes that file too. Read the trace with `heapwhy stacks FILE`.\n",
 	.options = OPTIONS_LAUNCH "duration format output symbols",
 	.launches = true,
+	.via = { .content = VIA_BINARY, .keys = VIA_KEY_ENDS, .extension = ".nettrace" },
 	.run = collect,
 	OWN_OPTIONS(options, defaults),
 };

@@ -174,6 +174,7 @@ const struct command watch_command = {
 		   "Key s or SIGUSR1 takes one of each target. Key q, SIGINT or SIGTERM ends the watch.\n",
 	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = UINT_MAX,
+	.via = { .keys = VIA_RECORD_KEYS },
 	.run = run,
 	OWN_OPTIONS(rows, defaults),
 };

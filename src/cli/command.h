@@ -63,8 +63,29 @@ struct arguments {
 	bool resume_runtime, show_child_io;
 };
 
+enum via_content {
+	VIA_ANSWER, // text, JSON or CSV
+	VIA_TEXT,   // in another tool's format
+	VIA_BINARY,
+	VIA_SNAPSHOT,
+	VIA_RECORDING,
+};
+
+enum via_keys {
+	VIA_NO_KEYS,
+	VIA_KEY_ENDS,   // q or Enter
+	VIA_RECORD_KEYS // s and q
+};
+
+/** What --via has to know of a command. Zeroed, it is a question: its -o takes the answer. */
+struct via_manner {
+	enum via_content content; // of its -o
+	enum via_keys keys;
+	const char *extension; // of a file that is written without -o too
+};
+
 // For a command's `options`.
-#define OPTIONS_VIA " via via-heapwhy via-timeout " // see via/plan.c for a command whose -o is not its answer
+#define OPTIONS_VIA " via via-heapwhy via-timeout " // see its `via`
 #define OPTIONS_HEAP " mode max-pause no-agent redact sysroot dac symbols "
 #define OPTIONS_CAPTURE OPTIONS_HEAP OPTIONS_VIA
 #define OPTIONS_ANSWER " json output "
@@ -79,6 +100,7 @@ struct command {
 	const char *required; // the same, of those that it must have; or NULL
 	unsigned least_operands, most_operands;
 	bool launches;
+	struct via_manner via;
 	struct error *(*run)(const struct arguments *arguments);
 
 	// Options that no other command has, or that mean something else here. They hide common ones of the same name

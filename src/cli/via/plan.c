@@ -6,25 +6,6 @@
 #include "cli/options.h"
 #include "process/mappings.h"
 
-/** A command that is not listed is a question: its -o takes the answer. */
-static const struct manner {
-	const char *command;
-	enum via_content content;
-	enum via_keys keys;
-	const char *extension; // of a file that is written without -o too
-} manners[] = {
-	{ "snapshot", VIA_SNAPSHOT, VIA_NO_KEYS, ".heapwhy" },
-	{ "run", VIA_RECORDING, VIA_RECORD_KEYS, ".heapwhy" },
-	{ "attach", VIA_RECORDING, VIA_RECORD_KEYS, ".heapwhy" },
-	{ "watch", VIA_ANSWER, VIA_RECORD_KEYS, NULL },
-	{ "export", VIA_TEXT, VIA_NO_KEYS, NULL },
-	{ "counters monitor", VIA_ANSWER, VIA_KEY_ENDS, NULL },
-	{ "counters collect", VIA_TEXT, VIA_KEY_ENDS, ".csv" },
-	{ "trace collect", VIA_BINARY, VIA_KEY_ENDS, ".nettrace" },
-	{ "dump collect", VIA_BINARY, VIA_NO_KEYS, ".core" },
-	{ "gcdump collect", VIA_BINARY, VIA_NO_KEYS, ".gcdump" },
-};
-
 static bool is(const struct arguments *arguments, const char *command)
 {
 	return strcmp(arguments->command->name, command) == 0;
@@ -36,12 +17,9 @@ static bool has_format(const struct arguments *arguments, const char *format)
 	return given && strcasecmp(given, format) == 0;
 }
 
-static struct manner manner_of(const struct arguments *arguments)
+static struct via_manner manner_of(const struct arguments *arguments)
 {
-	struct manner manner = { 0 };
-	for (size_t i = 0; i < ARRAY_LENGTH(manners); i++)
-		if (is(arguments, manners[i].command))
-			manner = manners[i];
+	struct via_manner manner = arguments->command->via;
 	if (is(arguments, "counters collect") && has_format(arguments, "json"))
 		manner.extension = ".json";
 	if (is(arguments, "export") && (has_format(arguments, "gcdump") || has_format(arguments, "pprof")))
@@ -94,7 +72,7 @@ static bool is_pipe_or_device(const char *path)
 	return stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode);
 }
 
-static struct error *plan_files(struct via_plan *plan, const struct arguments *arguments, const struct manner *manner)
+static struct error *plan_files(struct via_plan *plan, const struct arguments *arguments, const struct via_manner *manner)
 {
 	const char *path = arguments->output
 				   ?: manner->extension ? choose_name(plan, arguments, manner->extension)
@@ -128,7 +106,7 @@ static bool is_timeout(char *const *word)
 	return starts_with(*word, option) || strcmp(word[-1], option) == 0;
 }
 
-static void plan_words(struct via_plan *plan, const struct arguments *arguments, const struct manner *manner)
+static void plan_words(struct via_plan *plan, const struct arguments *arguments, const struct via_manner *manner)
 {
 	char *const *word = arguments->words;
 	text_vec_push(&plan->words, path_file_name(*word++));
@@ -159,7 +137,7 @@ struct error *via_plan_init(struct via_plan *plan, const struct arguments *argum
 {
 	*plan = (struct via_plan){ 0 };
 	TRY(check(arguments));
-	struct manner manner = manner_of(arguments);
+	struct via_manner manner = manner_of(arguments);
 	TRY(plan_files(plan, arguments, &manner));
 	plan_words(plan, arguments, &manner);
 	if (manner.content == VIA_ANSWER) {

@@ -5,25 +5,11 @@
 #include "cli/command.h"
 #include "cli/via/link.h"
 
-enum via_content {
-	VIA_ANSWER, // text, JSON or CSV
-	VIA_TEXT,   // in another tool's format
-	VIA_BINARY,
-	VIA_SNAPSHOT,
-	VIA_RECORDING,
-};
-
 struct via_file_plan {
 	const char *path;
 	const char *far_path; // what the far command takes it for
 	enum via_content content;
 	bool is_new; // we chose the name
-};
-
-enum via_keys {
-	VIA_NO_KEYS,
-	VIA_KEY_ENDS,   // q or Enter
-	VIA_RECORD_KEYS // s and q
 };
 
 struct via_plan {
