@@ -6,10 +6,12 @@ SOAK_CYCLES ?= 1000
 TARGETS := $(filter-out callbacks,$(notdir $(patsubst %/,%,$(dir $(wildcard tests/targets/*/*.csproj)))))
 PREFIX ?= /usr/local
 DIST ?= build/dist
-# Each is CPU=FILE. One for another processor is installed and packaged if it has been built into build/CPU.
 NATIVE := $(patsubst armv%,armv7,$(shell uname -m))
-FOREIGN = $(foreach cpu,$(filter-out $(NATIVE),x86_64 aarch64 armv7),$(addprefix $(cpu)=,$(wildcard build/$(cpu)/heapwhy)))
 ARM := aarch64 armv7
+# The other processors that `dist` builds for, which takes Debian on x86-64; and those that `install` finds built.
+CROSS ?= $(if $(and $(filter x86_64,$(NATIVE)),$(shell grep -sx ID=debian /etc/os-release)),$(ARM))
+BUILT := $(patsubst build/%/heapwhy,%,$(wildcard $(patsubst %,build/%/heapwhy,$(filter-out $(NATIVE),x86_64 $(ARM)))))
+executables = $(foreach cpu,$1,$(cpu)=build/$(cpu)/heapwhy)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all $(ARM) install uninstall dist sanitize targets runtimes deps demo test test-slow test-arm soak fuzz lint format bench clean
@@ -25,14 +27,14 @@ $(ARM:%=build/%/build.ninja): build/%/build.ninja:
 	libraries=$$(scripts/fetch-arm libraries $*) && \
 		cmake -G Ninja -B build/$* -DHEAPWHY_CPU=$* -DHEAPWHY_LIBRARIES="$$libraries"
 
-install: all
-	@scripts/install "$(DESTDIR)$(PREFIX)" build/heapwhy $(FOREIGN)
+install: all $(filter $(ARM),$(BUILT))
+	@scripts/install "$(DESTDIR)$(PREFIX)" build/heapwhy $(call executables,$(BUILT))
 
 uninstall:
 	@scripts/install --remove "$(DESTDIR)$(PREFIX)"
 
-dist: all
-	@scripts/dist "$(DIST)" $(NATIVE)=build/heapwhy $(FOREIGN)
+dist: all $(CROSS)
+	@scripts/dist "$(DIST)" $(NATIVE)=build/heapwhy $(call executables,$(CROSS))
 
 sanitize: build/sanitize/build.ninja
 	@ninja -C build/sanitize -j$(JOBS)

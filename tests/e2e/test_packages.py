@@ -41,8 +41,8 @@ def output(*command, **options):
 
 
 def make(*words):
-    """Other tests are running build/heapwhy, so it is not rebuilt."""
-    return output("make", "-C", REPO, "--old-file", "all", *words)
+    """Other tests are running build/heapwhy, so it is not rebuilt. Nor are those for other processors."""
+    return output("make", "-C", REPO, "--old-file", "all", "BUILT=", "CROSS=", *words)
 
 
 def files(root):
@@ -116,6 +116,41 @@ def test_the_tarball_has_the_licence_of_each_library(dist, unpacked):
     titles = set(re.findall(r"^======== ([^= ]+)", notices, re.MULTILINE))
     assert titles >= {"heapwhy", "glibc", "elfutils", "libzstd", "sqlite3", "preact", "LGPL-2.1", "LGPL-3"}
     assert output("sha256sum", "--check", "SHA256SUMS", cwd=dist).count(": OK") == len(files(dist)) - 1
+
+
+def test_the_installed_guides_lead_to_installed_files(prefix):
+    links = [
+        (page.parent / target).resolve()
+        for page in (prefix / "share/doc/heapwhy").rglob("*.md")
+        for target in re.findall(r"\]\((?!\w+://)([^)#]+)[^)]*\)", page.read_text())
+    ]
+    assert "daemonset.yaml" in [link.name for link in links]
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_executables_for_other_processors_are_rebuilt_first():
+    for goal, *words in ["dist", "CROSS=aarch64 armv7"], ["install", "BUILT=aarch64 armv7"]:
+        *builds, last = make("--dry-run", "--no-print-directory", goal, *words).splitlines()
+        for cpu in "aarch64", "armv7":
+            assert any(line.startswith(f"ninja -C build/{cpu} ") for line in builds)
+            assert f" {cpu}=build/{cpu}/heapwhy" in last
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_dist_packages_each_processor(tmp_path):
+    if os.uname().machine != "x86_64" or "ID=debian" not in Path("/etc/os-release").read_text().split():
+        pytest.skip("the cross builds need Debian on x86-64")
+    output("make", "-C", REPO, "--old-file", "all", "dist", f"DIST={tmp_path}")
+    machines = {"x86_64": 62, "aarch64": 183, "armv7": 40}  # as in an ELF header
+    for cpu, architecture in ("x86_64", "amd64"), ("aarch64", "arm64"), ("armv7", "armhf"):
+        [tarball], [deb] = tmp_path.glob(f"*-linux-{cpu}.tar.gz"), tmp_path.glob(f"*_{architecture}.deb")
+        assert output("dpkg-deb", "--field", deb, "Architecture") == f"{architecture}\n"
+        output("dpkg-deb", "--extract", deb, tmp_path / cpu)
+        output("tar", "--extract", "--file", tarball, "--directory", tmp_path)
+        paths = {other: f"lib/heapwhy/heapwhy-{other}" for other in machines} | {cpu: "bin/heapwhy"}
+        for root in tmp_path / cpu / "usr", tmp_path / tarball.name.removesuffix(".tar.gz"):
+            assert {other: (root / path).read_bytes()[18] for other, path in paths.items()} == machines
 
 
 def test_dpkg_installs_and_removes_the_deb(dist, unpacked, tmp_path):
