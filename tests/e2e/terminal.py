@@ -51,7 +51,7 @@ class Terminal:
             self.read(0.05)
 
     def wait_for_exit(self):
-        self.wait_for(lambda _: self.process.poll() is not None)
+        self.wait_for(lambda _: self.process.poll() is not None, 60)
         self.read(0)
         return self.process.returncode
 

@@ -19,7 +19,7 @@ LANDLOCK_CREATE_RULESET = 444
 
 
 def listed(heapwhy, pid, **options):
-    [row] = [row for row in heapwhy.json("ps", **options)["processes"] if row["pid"] == pid]
+    [row] = [row for row in heapwhy.json("ps", "--top", 0, **options)["processes"] if row["pid"] == pid]
     return row
 
 

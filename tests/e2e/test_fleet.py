@@ -95,6 +95,7 @@ def test_follows_all_and_loads_nothing(node, group, newest, folder):
     with node.watch("--dir", folder, "--recorders", 0) as watch:
         watch.until("gc_connected", lambda count: count == 2)
         late = node.start("glutton", newest, env={"DOTNET_EnableDiagnostics": "0"})
+        watch.until("gc_heap_bytes", pid=first.inner)  # the runtime counts allocations from its first report on
         assert first.ask("take large 40") == "taken"
         watch.until("gc_collections_total", pid=first.inner, generation="gen2")
         watch.until("gc_allocated_bytes_total", lambda size: size > 30 * MIB, pid=first.inner)
@@ -135,7 +136,7 @@ def test_prometheus_scrapes_any_name(node, newest, tmp_path, folder):
     with node.watch("--dir", folder, "--recorders", 0, "--token-file", token) as watch:
         with prometheus(tmp_path, watch, token) as query:
             [(labels, heap)] = wait_until(lambda: query("heapwhy_gc_heap_bytes"), "it has scraped", PATIENCE)
-            assert [value for _, value in query("up")] == [1]
+            wait_until(lambda: query("up == 1"), "a scrape has been in time", PATIENCE)
         assert labels["name"] == 'a"b\\n} 1\\x0a\\x1b[2J\\xff' and int(labels["pid"]) == target.inner
         assert heap > 8_000_000
         for header in {}, {"Authorization": "Bearer sesam"}, {"Authorization": "Bearer sesamE"}:
@@ -185,8 +186,8 @@ def test_profiles_tell_processes_and_kinds_apart(node, newest, folder, tmp_path)
 
         def has_both():
             file.write_bytes(get(f"{watch.url}/debug/pprof/allocs")[1])
-            sizes = pprof_top(file, "-unit=B")
-            return sizes.get(BAKE, (0, 0))[1] > 30 * MIB and sizes.get(BORROW, (0, 0))[1] > 24 * MIB
+            both = [pprof_top(file, "-unit=B", f"-sample_index={cost}_space") for cost in ("alloc", "inuse")]
+            return all(s.get(BAKE, (0, 0))[1] > 32 * MIB and s.get(BORROW, (0, 0))[1] > 24 * MIB for s in both)
 
         wait_until(has_both, "both have reported", PATIENCE)
         live = pprof_top(file, "-unit=B", "-sample_index=inuse_space")

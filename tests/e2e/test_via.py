@@ -14,8 +14,9 @@ import pytest
 
 import processes
 from far_sides import PASSPHRASE, Exec, Sshd, busybox_image, script, transport_of
-from harness import HEAPWHY, REPO, Heapwhy, assert_clear_failure, wait_until
+from harness import HEAPWHY, REPO, Heapwhy, assert_clear_failure, target_dll, wait_until
 from isolation import image_of, inside
+from native_programs import SOURCES, tool
 from recordings import PATIENCE, allocated_by, await_end, await_ticks, hoarder, recording
 from terminal import running
 
@@ -166,24 +167,40 @@ def test_signals_take_a_snapshot_and_end_the_recording(heapwhy, ssh, app, older)
     ssh.assert_clean()
 
 
-def test_an_app_is_launched_there_and_stopped_by_a_key(heapwhy, ssh, newest, tmp_path):
-    file = tmp_path / "device.heapwhy"
-    via = ssh.command(key="locked")
-    with running(heapwhy, "run", "--via", via, "-o", file, "--", *hoarder(newest, "leak")) as terminal:
+def test_all_memory_of_an_app_that_is_launched_there_and_stopped_by_a_key(heapwhy, ssh, newest, tmp_path):
+    file, library = tmp_path / "device.heapwhy", tmp_path / "libcodec.so"
+    tool("gcc", "-O1", "-g", "-fno-optimize-sibling-calls", SOURCES / "codec.c", "-shared", "-fPIC", "-o", library)
+    player = [newest.dotnet, target_dll("player"), library, "malloc", "mmap", "managed"]
+    accounts = {"managed": ["Media.Player.Remember"], "malloc": ["codec_decode", "Media.Player.Play"]}
+    accounts["mmap"] = ["codec_map_frame", "Media.Player.Capture"]
+
+    def has_each_account():
+        """Each has a stack through those functions, with their lines."""
+        for kind, functions in accounts.items():
+            result = heapwhy.run("stacks", file, "--kind", kind, "--top", 0, "--json", status=None)
+            stacks = [] if result.returncode else json.loads(result.stdout)["stacks"]
+            if not any({f["function"] for f in stack["frames"] if f["line"]} >= set(functions) for stack in stacks):
+                return False
+        return True
+
+    with running(heapwhy, "run", "--via", ssh.command(key="locked"), "-o", file, "--", *player) as terminal:
         terminal.wait_for("passphrase", PATIENCE)
         # ssh throws away what was typed before it has the terminal.
         wait_until(lambda: not terminal.is_as_it_was, "ssh turns the echo off", PATIENCE)
         terminal.type(PASSPHRASE + "\n")
         terminal.wait_for(lambda text: "ready" in text and "s: snapshot" in text, PATIENCE)
+        terminal.wait_for(lambda _: has_each_account(), PATIENCE)
         terminal.type("s")
         terminal.wait_for("snapshot 1:", PATIENCE)
-        await_ticks(file)
         terminal.type("q")
         assert terminal.wait_for_exit() == 0, terminal.text
         assert terminal.is_as_it_was and PASSPHRASE not in terminal.text
-        print(terminal.text)
-    assert allocated_by(heapwhy, file) > 0
     wait_until(lambda: not ssh.processes(), "the app has ended", PATIENCE)
+    # A runtime that a signal ends leaves its own sockets.
+    assert not list(ssh.home.iterdir()) and all(file.name.startswith(("clr-", "dotnet-")) for file in ssh.tmpdir.iterdir())
+    library.unlink()  # it is not on the machine that asks
+    assert has_each_account()
+    assert "static Media.Player.History" in heapwhy.rows(file, "--by", "root")
 
 
 @sanitized
