@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 
 #include "base/file.h"
+#include "process/file_root.h"
 
 #define UNLIMITED UINT64_MAX
 // Version 1 writes "no limit" as a huge number.
@@ -11,6 +13,8 @@
 // What is left alone is for the target's growth, and for our own small allocations.
 #define LEAST_MARGIN (32 * MIB)
 #define MOST_MARGIN GIB
+#define LARGEST_FILE MIB
+#define READ_STEP (4 * KIB)
 
 /** The folder of one controller's group. cgroup_step_up() moves it to each ancestor in turn. */
 struct cgroup {
@@ -37,6 +41,27 @@ static char *read_text(int folder, const char *name)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	return error_discard(file_read_all_at(folder, name, &text)) ? xstrdup("") : buffer_take_text(&text);
+}
+
+/** A group may be reached through a container's root, where a link or a pipe can have been mounted over any file. */
+static int open_group_file(int folder, const char *path)
+{
+	return openat(folder, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
+const char *cgroup_read_file(int folder, const char *path, struct buffer *text)
+{
+	AUTO(drop_fd) int fd = open_group_file(folder, path);
+	text->size = 0;
+	while (fd >= 0 && text->size < LARGEST_FILE) {
+		ssize_t got = read(fd, buffer_reserve(text, READ_STEP), READ_STEP);
+		if (!got)
+			return buffer_text(text);
+		if (got < 0)
+			break;
+		text->size += (size_t)got;
+	}
+	return "";
 }
 
 /** Finds the line "id:controllers:path" of @controller. Version 2 has no list of controllers. */
@@ -117,7 +142,7 @@ static void cgroup_step_up(struct cgroup *group)
 static const char *cgroup_text(struct cgroup *group, const char *name)
 {
 	AUTO(drop_memory) char *path = xasprintf("%s/%s", group->path, name);
-	return error_discard(file_read_all(path, &group->text)) ? "" : buffer_text(&group->text);
+	return cgroup_read_file(AT_FDCWD, path, &group->text);
 }
 
 static uint64_t cgroup_limit(struct cgroup *group, const char *name)
@@ -143,6 +168,18 @@ static void find_container(const char *memberships, char id[CONTAINER_ID_LENGTH 
 	}
 }
 
+/** Whether @outside leads where @inside does within the root of @process, and that is to a group. */
+static bool is_its_group(const struct process *process, const char *inside, const char *outside)
+{
+	AUTO(drop_fd) int folder = file_root_locate(process->root, inside);
+	struct statfs system;
+	struct stat its, ours;
+	return fstatfs(folder, &system) == 0 &&
+	       (system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC) &&
+	       fstat(folder, &its) == 0 && stat(outside, &ours) == 0 && its.st_dev == ours.st_dev &&
+	       its.st_ino == ours.st_ino;
+}
+
 static struct cgroup memory_group_of(const struct process *process)
 {
 	AUTO(drop_memory) char *memberships = read_text(process->folder, "cgroup");
@@ -156,6 +193,8 @@ static struct cgroup memory_group_of(const struct process *process)
 			AUTO(drop_memory) char *inside = group.path;
 			group.path = xasprintf("/proc/%d/root%s", process->pid, inside);
 			group.mount_length += strlen(group.path) - strlen(inside);
+			if (!is_its_group(process, inside, group.path))
+				free(TAKE(group.path));
 		}
 	}
 	return group;
@@ -304,9 +343,8 @@ bool cgroup_counters_follow(struct cgroup_counters *counters, const struct cgrou
 	*counters = (struct cgroup_counters){
 		.path = xstrdup(group->path),
 		.folder = folder,
-		.events = openat(folder, group->is_v1 ? "memory.oom_control" : "memory.events", O_RDONLY | O_CLOEXEC),
-		.usage =
-			openat(folder, group->is_v1 ? "memory.usage_in_bytes" : "memory.current", O_RDONLY | O_CLOEXEC),
+		.events = open_group_file(folder, group->is_v1 ? "memory.oom_control" : "memory.events"),
+		.usage = open_group_file(folder, group->is_v1 ? "memory.usage_in_bytes" : "memory.current"),
 		.is_v1 = group->is_v1,
 	};
 	return true;
@@ -330,8 +368,8 @@ static int64_t reread_number(int fd, const char *key)
 
 static uint64_t number_in(int folder, const char *name)
 {
-	AUTO(drop_memory) char *text = read_text(folder, name);
-	return strtoull(text, NULL, 10);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	return strtoull(cgroup_read_file(folder, name, &text), NULL, 10);
 }
 
 int64_t cgroup_counters_kills(const struct cgroup_counters *counters)
@@ -357,7 +395,8 @@ uint64_t cgroup_counters_limit(const struct cgroup_counters *counters)
 
 void cgroup_counters_list(const struct cgroup_counters *counters, struct u32_vec *pids)
 {
-	AUTO(drop_memory) char *text = read_text(counters->folder, "cgroup.procs");
+	AUTO(buffer_deinit) struct buffer contents = { 0 };
+	AUTO(drop_memory) char *text = xstrdup(cgroup_read_file(counters->folder, "cgroup.procs", &contents));
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		uint32_t pid = (uint32_t)strtoul(line, NULL, 10);
 		if (pid)

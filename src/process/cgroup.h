@@ -32,6 +32,9 @@ char *cgroup_meter_folder(struct cgroup_meter *meter, bool *is_v1, uint64_t *lim
 /** The same, once. */
 char *cgroup_charged_folder(const struct process *process, bool *is_v1, uint64_t *limit);
 
+/** The text of a group's file, in @text; or "". It follows no last link and waits for nothing. */
+const char *cgroup_read_file(int folder, const char *path, struct buffer *text);
+
 /** The files of a process's own memory group. They are held open, since the way to them may end with the process. */
 struct cgroup_counters {
 	char *path;

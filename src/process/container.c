@@ -14,7 +14,7 @@
 static const char *read_text(const char *folder, const char *name, struct buffer *text)
 {
 	AUTO(drop_memory) char *path = xasprintf("%s/%s", folder, name);
-	return error_discard(file_read_all(path, text)) ? "" : buffer_text(text);
+	return cgroup_read_file(AT_FDCWD, path, text);
 }
 
 static uint64_t read_number(const char *folder, const char *name)

@@ -1,6 +1,7 @@
 """Targets in namespaces, in a root of their own, of another user, on an old C library and under a memory limit."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
@@ -153,6 +154,33 @@ def test_links_resolve_inside_the_root(heapwhy, start, climb):
         heapwhy.fails("heap", pid, says="libmscordaccore.so: No such file")
         shutil.copytree(image.out, image.root / image.out.relative_to("/"))
         shops.assert_threads(heapwhy, pid)
+
+
+@pytest.mark.parametrize("trap", ["none", "pipe", "link", "linked folder"])
+def test_a_containers_own_view_of_its_cgroup(heapwhy, start, newest, tmp_path, trap):
+    """A heapwhy that lacks the node's cgroup files reads the container's, over which that can have mounted anything."""
+    isolation.need_root("mount over a cgroup's files")
+    with isolation.image_of("longlist", newest) as image, contextlib.closing(isolation.MemoryGroup()) as group:
+        image.add_own_glibc()
+        group.limit_file.write_text(str(512 * MIB))
+        ours, cover, name = tmp_path / "ours", tmp_path / "cover", group.limit_file.name
+        for folder in ours, cover, image.root / "sys/cgroup":
+            folder.mkdir(parents=True)
+        (ours / name).write_text(str(300 * MIB))
+        os.mkfifo(tmp_path / "pipe")
+        (cover / name).symlink_to(f"/ours/{name}")
+        (cover / "cgroup").symlink_to("/ours")
+        covers = {"pipe": (tmp_path / "pipe", f"/sys/cgroup/{name}"), "link": (cover, "/sys/cgroup")}
+        covers["linked folder"] = (cover, "/sys")
+        mounts = ["--tmpfs", "/tmp", "--ro-bind", group.path, "/sys/cgroup"]
+        mounts += ["--bind", *covers[trap]] if trap in covers else []
+        target = image.start(start, 1, tmp=mounts, wrap=group.wrap)
+        try:
+            alone = ["bwrap", "--ro-bind", HEAPWHY, "/heapwhy", "--bind", "/proc", "/proc", "--bind", ours, "/ours"]
+            visitor, options = Heapwhy(tmp_path, "/heapwhy"), {"wrap": [*alone, "--die-with-parent"], "timeout": 60}
+            assert listed(visitor, target.pid, **options)["limit"] == (512 * MIB if trap == "none" else None)
+        finally:
+            target.stop()
 
 
 def test_a_core_that_stands_in_reads_none_of_our_files(heapwhy, start, newest):
