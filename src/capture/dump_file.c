@@ -271,9 +271,9 @@ struct error *dump_file_fill(struct dump_file *file, struct ipc *ipc, enum ipc_d
 	file->pause = clock_now() - start;
 	file->may_be_written = error && error->os_code == EINTR;
 	if (error && strstr(error->message, "ptrace("))
-		error = error_hint(error,
-				   "The runtime's createdump has to trace the process. `heapwhy doctor` tells what forbids "
-				   "that, and a snapshot with --mode events does without.");
+		error = error_hint(
+			error, "The runtime's createdump has to trace the process. `heapwhy doctor` tells what forbids "
+			       "that, and a snapshot with --mode events does without.");
 	TRY(error_hint(error_wrap(error, "writing a core"),
 		       "The runtime starts createdump, which must be beside libcoreclr.so and may say more on the "
 		       "target's standard output."));

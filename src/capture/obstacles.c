@@ -143,13 +143,14 @@ static struct obstacle try_tracing_from_within(const struct process *process)
 		return obstacle;
 	error_destroy(obstacle.error);
 	obstacle.is_of_target = true;
-	obstacle.error = ptrace == PTRACE_FILTERED
-				 ? error_hint(error_unsupported("the runtime's createdump needs ptrace, and the process "
-								"seems to have heapwhy's seccomp filter"),
-					      "Run the process under a profile that allows ptrace.")
-				 : error_hint(error_unsupported("the runtime's createdump needs CAP_SYS_PTRACE, since "
-								"kernel.yama.ptrace_scope is 2"),
-					      "Run the process with that capability.");
+	obstacle.error =
+		ptrace == PTRACE_FILTERED
+			? error_hint(error_unsupported("the runtime's createdump needs ptrace, and the process "
+						       "seems to have heapwhy's seccomp filter"),
+				     "Run the process under a profile that allows ptrace.")
+			: error_hint(error_unsupported("the runtime's createdump needs CAP_SYS_PTRACE, since "
+						       "kernel.yama.ptrace_scope is 2"),
+				     "Run the process with that capability.");
 	return obstacle;
 }
 

@@ -20,8 +20,7 @@ static bool has_thread(uint32_t pid, const char *prefix)
 	proc_list_ids(AT_FDCWD, tasks, &threads);
 	VEC_FOR_EACH (thread, &threads) {
 		AUTO(drop_memory) char *path = xasprintf("%s/%u/comm", tasks, *thread);
-		if (!error_discard(file_read_all(path, &name)) &&
-		    starts_with(buffer_text(&name), prefix))
+		if (!error_discard(file_read_all(path, &name)) && starts_with(buffer_text(&name), prefix))
 			return true;
 	}
 	return false;

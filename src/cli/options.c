@@ -299,8 +299,8 @@ static void take_program_name(struct arguments *arguments, const char *path)
 	static const char prefix[] = "dotnet-";
 	const char *name = path_file_name(path);
 	const struct command *tool = NULL;
-	if (starts_with(name, prefix) &&
-	    !error_discard(command_find(NULL, name + strlen(prefix), &tool)) && tool->subcommands)
+	if (starts_with(name, prefix) && !error_discard(command_find(NULL, name + strlen(prefix), &tool)) &&
+	    tool->subcommands)
 		arguments->command = arguments->tool = tool;
 }
 

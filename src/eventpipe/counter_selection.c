@@ -44,8 +44,7 @@ struct error *counter_selection_parse(struct counter_selection *selection, const
 		return malformed("cannot hold a quotation mark or a semicolon");
 	do {
 		struct counter_choice choice = { .provider = take_name(selection, &text, ",[]") };
-		choice.event_counters_only =
-			starts_with(choice.provider, EVENT_COUNTERS_PREFIX);
+		choice.event_counters_only = starts_with(choice.provider, EVENT_COUNTERS_PREFIX);
 		if (choice.event_counters_only)
 			choice.provider += strlen(EVENT_COUNTERS_PREFIX);
 		if (!*choice.provider)

@@ -18,8 +18,7 @@ static void append_escaped(struct buffer *xml, const char *text)
 	text_append_safe(&safe, text);
 	for (const char *at = buffer_text(&safe); *at;) {
 		size_t i = 0;
-		while (i < ARRAY_LENGTH(replacements) &&
-		       !starts_with(at, replacements[i][0]))
+		while (i < ARRAY_LENGTH(replacements) && !starts_with(at, replacements[i][0]))
 			i++;
 		if (i == ARRAY_LENGTH(replacements)) {
 			buffer_append_u8(xml, (uint8_t)*at++);

@@ -271,7 +271,8 @@ static void look_up_module(struct trace_code *code, struct module *module, uint6
 	for (size_t i = 0; i < code->methods.count && module->symbols && !module->base; i++) {
 		const struct method *method = &code->methods.items[i];
 		if (method->module == id && !method->is_jitted)
-			module->base = symbols_image_base(module->symbols, method->token, method->start, method->end - method->start);
+			module->base = symbols_image_base(module->symbols, method->token, method->start,
+							  method->end - method->start);
 	}
 }
 
@@ -284,7 +285,8 @@ static void open_images(struct trace_code *code)
 		if (module && !module->image && module->has_pdb)
 			module->image = symbols_of_image(code->symbols, module->path, &module->pdb);
 		if (module && !module->base)
-			module->base = symbols_image_base(module->image, method->token, method->start, method->end - method->start);
+			module->base = symbols_image_base(module->image, method->token, method->start,
+							  method->end - method->start);
 	}
 }
 

@@ -89,9 +89,10 @@ static struct error *denied(const struct process *process, int code, const char 
 		return error_hint(error, "This machine forbids ptrace (kernel.yama.ptrace_scope is 3). " WITHOUT_PTRACE,
 				  process->pid);
 	if (ptrace_is_filtered())
-		return error_hint(error,
-				  "A seccomp filter forbids it (docker: --security-opt seccomp=unconfined). " WITHOUT_PTRACE,
-				  process->pid);
+		return error_hint(
+			error,
+			"A seccomp filter forbids it (docker: --security-opt seccomp=unconfined). " WITHOUT_PTRACE,
+			process->pid);
 	return error_hint(error,
 			  "Run heapwhy as root, or with CAP_SYS_PTRACE (docker: --cap-add SYS_PTRACE; Kubernetes: "
 			  "kubectl debug --profile general). " WITHOUT_PTRACE,

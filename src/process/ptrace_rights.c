@@ -16,7 +16,8 @@ struct standing {
 static struct standing standing_of(const struct process *process)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
-	error_discard(process ? process_read_file(process, "status", &text) : file_read_all("/proc/self/status", &text));
+	error_discard(process ? process_read_file(process, "status", &text)
+			      : file_read_all("/proc/self/status", &text));
 	const char *status = buffer_text(&text);
 	return (struct standing){
 		.has_capability = strtoull(keyed_text(status, "CapEff:") ?: "", NULL, 16) >> CAP_SYS_PTRACE & 1,

@@ -14,7 +14,7 @@
 #define CORE_HEADER_AT 8 // after the signature and the version
 #define COMPONENT_SIZE 16
 #define COMPONENT_CORE_HEADER_AT 8
-#define MODULE_ID 2 // a column
+#define MODULE_ID 2              // a column
 #define PACKED_BOUNDS_VERSION 16 // .NET 10
 #define NEWEST_VERSION 16
 #define ARRAY_BLOCK 16
@@ -88,8 +88,8 @@ struct ready_to_run ready_to_run_part_of(const struct pe_file *composite, const 
 		reader_seek(&components, i * COMPONENT_SIZE + COMPONENT_CORE_HEADER_AT);
 		struct reader header = pe_bytes_from(composite, reader_u32(&components));
 		if (!components.failed)
-			return (struct ready_to_run){ composite,
-						      find_listed_section(composite, header, SECTION_ENTRY_POINTS, NULL) };
+			return (struct ready_to_run){ composite, find_listed_section(composite, header,
+										     SECTION_ENTRY_POINTS, NULL) };
 	}
 	static const struct pe_file none;
 	return ready_to_run_of(&none);
@@ -249,9 +249,10 @@ uint64_t ready_to_run_base(const struct ready_to_run *code, uint32_t row, uint64
 	struct reader table = function_table(code->pe, &entry_size);
 	uint32_t rva = read_start(&table, function, entry_size);
 	uint64_t base = start - rva;
-	// The token may be that of a stub too. An image is loaded at the start of a page, which tells the two apart. One
-	// in a bundle is not, so there the size has to.
-	bool is_its_own = !(base & PAGE_BITS) || (!(base & BUNDLE_BITS) && ends_at(table, function, entry_size, rva + size));
+	// The token may be that of a stub too. An image is loaded at the start of a page, which tells the two apart.
+	// One in a bundle is not, so there the size has to.
+	bool is_its_own =
+		!(base & PAGE_BITS) || (!(base & BUNDLE_BITS) && ends_at(table, function, entry_size, rva + size));
 	return !table.failed && is_its_own ? base : 0;
 }
 

@@ -337,7 +337,8 @@ static const struct ready_to_run *code_of(struct assembly_symbols *assembly)
 	symbol_folder_find(&assembly->owner->folder, name, &paths);
 	VEC_FOR_EACH (path, &paths)
 		if (code->entry_points.failed)
-			*code = ready_to_run_part_of(load_composite(assembly->owner, *path, false), &assembly->metadata);
+			*code = ready_to_run_part_of(load_composite(assembly->owner, *path, false),
+						     &assembly->metadata);
 	return code;
 }
 

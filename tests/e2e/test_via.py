@@ -197,7 +197,9 @@ def test_all_memory_of_an_app_that_is_launched_there_and_stopped_by_a_key(heapwh
         assert terminal.is_as_it_was and PASSPHRASE not in terminal.text
     wait_until(lambda: not ssh.processes(), "the app has ended", PATIENCE)
     # A runtime that a signal ends leaves its own sockets.
-    assert not list(ssh.home.iterdir()) and all(file.name.startswith(("clr-", "dotnet-")) for file in ssh.tmpdir.iterdir())
+    assert not list(ssh.home.iterdir()) and all(
+        file.name.startswith(("clr-", "dotnet-")) for file in ssh.tmpdir.iterdir()
+    )
     library.unlink()  # it is not on the machine that asks
     assert has_each_account()
     assert "static Media.Player.History" in heapwhy.rows(file, "--by", "root")

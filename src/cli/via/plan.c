@@ -72,7 +72,8 @@ static bool is_pipe_or_device(const char *path)
 	return stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode);
 }
 
-static struct error *plan_files(struct via_plan *plan, const struct arguments *arguments, const struct via_manner *manner)
+static struct error *plan_files(struct via_plan *plan, const struct arguments *arguments,
+				const struct via_manner *manner)
 {
 	const char *path = arguments->output
 				   ?: manner->extension ? choose_name(plan, arguments, manner->extension)
