@@ -12,6 +12,7 @@
 #include "clr/runtime.h"
 #include "process/cgroup.h"
 #include "process/file_root.h"
+#include "process/file_user.h"
 
 // A single-file app has createdump inside it and runs that in a fork, which at first does not exit afterwards.
 #define FIRST_WITH_OWN_CREATEDUMP 7
@@ -114,7 +115,8 @@ static bool try_folder(struct dump_file *file, const char *path, struct needs *n
 	if (getrandom(&unique, sizeof(unique), GRND_NONBLOCK) < 0)
 		unique = (uint64_t)clock_wall();
 	AUTO(drop_memory) char *name = xasprintf("heapwhy-core-%016jx", (uintmax_t)unique);
-	AUTO(drop_fd) int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	AUTO(file_user_deinit) struct file_user user = { 0 };
+	AUTO(drop_fd) int fd = file_user_create(&user, needs->process, folder, name, 0600);
 	if (fd < 0)
 		return false;
 	if (geteuid() != needs->user && fchown(fd, needs->user, needs->group) < 0) {

@@ -141,6 +141,33 @@ def test_a_tmp_that_is_of_no_use(heapwhy, start, tmp, place, tmp_path):
             assert "no diagnostics socket" in " ".join(heapwhy.json("timeline", image.out / "recording")["warnings"])
 
 
+def start_rootless(start, image):
+    """As rootless Podman does: all that it can write to was mounted in a user namespace, where root is unknown."""
+    isolation.need_root("start a process as another user")
+    layers = {name: image.out / name for name in ("lowerdir", "upperdir", "workdir", "merged")}
+    for folder in layers.values():
+        folder.mkdir()
+        shutil.chown(folder, isolation.NOBODY, isolation.NOBODY)
+    merged = layers.pop("merged")
+    mount = f"mount -t overlay -o {','.join(f'{name}={path}' for name, path in layers.items())} overlay {merged}"
+    wrap = ["setpriv", f"--reuid={isolation.NOBODY}", f"--regid={isolation.NOBODY}", "--clear-groups"]
+    wrap += ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{mount} && exec "$@"', "sh"]
+    if subprocess.run([*wrap, "true"], capture_output=True).returncode:
+        pytest.skip("an ordinary user cannot mount an overlay here")
+    (image.root / "var/tmp").mkdir(parents=True)
+    mounts = ["--tmpfs", "/tmp", "--bind", merged, "/var/tmp"]
+    return image.start(start, tmp=mounts, wrap=wrap)
+
+
+def test_a_rootless_container_from_the_hosts_root(heapwhy, start, tmp_path):
+    with shops.Kind("shared", 10).image() as image:
+        target = start_rootless(start, image)
+        image.out.chmod(0o700)  # the only other disk that it has
+        for mode in "copy", "dump":
+            shops.assert_heap(heapwhy, heapwhy.snapshot(target.pid, tmp_path / "snapshot", "--mode", mode))
+        assert not list((image.out / "upperdir").iterdir())
+
+
 @pytest.mark.parametrize("climb", ["", "../" * 20], ids=["absolute", "climbing"])
 def test_links_resolve_inside_the_root(heapwhy, start, climb):
     """Each link leads to a good file of this machine, and inside the image to none until that is put there."""

@@ -272,6 +272,9 @@ def test_a_launched_app_works_on_after_a_break(heapwhy, ssh, newest, older):
         os.killpg(transport_of(session.process), signal.SIGKILL)
         session.end(status=1)
     assert allocated_by(heapwhy, older.path) > 0
+    # The recorder there learns of the break when it next writes.
+    attach = ["attach", pid, "--duration", "100ms", "-o", older.path]
+    wait_until(lambda: heapwhy.run(*attach, status=None).returncode == 0, "the first recorder has let go", PATIENCE)
     with recording(heapwhy, "attach", pid, "--via", ssh.via, "-o", older.path) as session:
         session.begun()
         await_ticks(older.path, 3)
