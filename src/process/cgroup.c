@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 
 #include "base/file.h"
 #include "process/file_root.h"
@@ -168,15 +167,12 @@ static void find_container(const char *memberships, char id[CONTAINER_ID_LENGTH 
 	}
 }
 
-/** Whether @outside leads where @inside does within the root of @process, and that is to a group. */
+/** Whether @outside leads where @inside does within the root of @process. */
 static bool is_its_group(const struct process *process, const char *inside, const char *outside)
 {
 	AUTO(drop_fd) int folder = file_root_locate(process->root, inside);
-	struct statfs system;
 	struct stat its, ours;
-	return fstatfs(folder, &system) == 0 &&
-	       (system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC) &&
-	       fstat(folder, &its) == 0 && stat(outside, &ours) == 0 && its.st_dev == ours.st_dev &&
+	return fstat(folder, &its) == 0 && stat(outside, &ours) == 0 && its.st_dev == ours.st_dev &&
 	       its.st_ino == ours.st_ino;
 }
 

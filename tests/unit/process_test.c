@@ -16,10 +16,12 @@
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
 static char *folder;
+static int our_root;
 
 static int enter_new_folder(void **state)
 {
 	(void)state;
+	our_root = open("/", O_PATH);
 	folder = xstrdup("/tmp/heapwhy-unit-XXXXXX");
 	return mkdtemp(folder) ? chdir(folder) : -1;
 }
@@ -34,6 +36,7 @@ static int remove_folder(void **state)
 {
 	(void)state;
 	AUTO(drop_memory) char *path = TAKE(folder);
+	close(our_root);
 	return chdir("/") || nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -96,7 +99,8 @@ static void a_target_has_its_limit_and_container(void **state)
 	put("self/cgroup", "0::/../" CONTAINER "\n");
 	put("self/mountinfo", "2 1 0:2 /../" CONTAINER " %s/v2/pod rw - cgroup2 cgroup2 rw\n", folder);
 	AUTO(drop_fd) int self = open("self", O_PATH);
-	struct cgroup_facts facts = cgroup_facts_of(&(struct process){ .pid = getpid(), .folder = self });
+	struct cgroup_facts facts =
+		cgroup_facts_of(&(struct process){ .pid = getpid(), .folder = self, .root = our_root });
 	assert_int_equal(facts.memory_limit, 256 * MIB);
 	assert_string_equal(facts.container, CONTAINER);
 }
@@ -109,7 +113,7 @@ static void usage_is_that_of_the_tightest_group_less_idle_cache(void **state)
 	put("self/mountinfo", "2 1 0:2 /.. %s/v2 rw - cgroup2 cgroup2 rw\n", folder);
 	put("v2/pod/cri-containerd-" CONTAINER ".scope/memory.current", "%lu\n", 90 * MIB);
 	AUTO(drop_fd) int self = open("self", O_PATH);
-	const struct process process = { .pid = getpid(), .folder = self };
+	const struct process process = { .pid = getpid(), .folder = self, .root = our_root };
 	struct cgroup_meter *meter = cgroup_meter_create(&process);
 	struct cgroup_usage usage = cgroup_meter_read(meter);
 	assert_int_equal(usage.bytes, (200 - 24) * MIB);
@@ -158,7 +162,7 @@ static struct oom_witness *witness_pod(struct process *process)
 	put("self/statm", "99999 %lu 0\n", 200 * MIB / (uint64_t)getpagesize());
 	put("self/status", "ShdPnd:\t0000000000000000\n");
 	put(GROUP "/memory.events", "low 0\nhigh 0\nmax 90\noom 7\noom_kill 2\noom_group_kill 0\n");
-	*process = (struct process){ .pid = getpid(), .folder = open("self", O_PATH) };
+	*process = (struct process){ .pid = getpid(), .folder = open("self", O_PATH), .root = our_root };
 	return oom_witness_create(process);
 }
 
