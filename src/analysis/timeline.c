@@ -19,17 +19,38 @@ static void pad_line(struct timeline_line *line, size_t count)
 		double_vec_push(&line->values, NAN);
 }
 
-/** For the last tick. */
-static void set_value(struct timeline *timeline, const char *name, const char *unit, double value)
+static uint32_t find_line(struct timeline *timeline, const char *name, const char *unit)
 {
 	uint32_t index = string_pool_id(&timeline->names, name, strlen(name));
 	if (index == timeline->lines.count)
 		timeline_line_vec_push(&timeline->lines,
 				       (struct timeline_line){ .name = timeline->names.strings.items[index],
 							       .unit = string_pool_add(&timeline->units, unit) });
+	return index;
+}
+
+/** For the last tick. */
+static void set_line(struct timeline *timeline, uint32_t index, double value)
+{
 	struct timeline_line *line = &timeline->lines.items[index];
 	pad_line(line, timeline->times.count);
 	line->values.items[timeline->times.count - 1] = value;
+}
+
+static void set_value(struct timeline *timeline, const char *name, const char *unit, double value)
+{
+	set_line(timeline, find_line(timeline, name, unit), value);
+}
+
+static void take_reading(struct timeline *timeline, const struct activity *activity, const struct reading *reading)
+{
+	while (timeline->line_of_series.count <= reading->series)
+		u32_vec_push(&timeline->line_of_series, MAP_ABSENT);
+	const struct series *series = &activity->series.items[reading->series];
+	uint32_t *line = &timeline->line_of_series.items[reading->series];
+	if (*line == MAP_ABSENT)
+		*line = find_line(timeline, series->name, series->unit);
+	set_line(timeline, *line, reading->value);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -50,6 +71,7 @@ static void keep_longest_gcs(struct timeline *timeline, size_t spare)
 		return;
 	mark_vec_sort(&timeline->gcs, compare_pauses);
 	timeline->gcs.count = timeline->most_gcs;
+	timeline->least_kept_pause = timeline->gcs.items[timeline->most_gcs - 1].duration;
 }
 
 static void add_mark(struct timeline *timeline, const struct mark *mark)
@@ -60,7 +82,8 @@ static void add_mark(struct timeline *timeline, const struct mark *mark)
 		gc->background += mark->kind == MARK_BACKGROUND_GC;
 		gc->by_generation[MIN(MAX(mark->value, 0), GC_GENERATIONS - 1)]++;
 		gc->pause += (double)mark->duration;
-		mark_vec_push(&timeline->gcs, *mark);
+		if (mark->duration >= timeline->least_kept_pause)
+			mark_vec_push(&timeline->gcs, *mark);
 		keep_longest_gcs(timeline, SPARE_GCS);
 	} else if (mark->kind == MARK_LIBRARY_LOADED || mark->kind == MARK_LIBRARY_UNLOADED) {
 		mark_vec_push(&timeline->libraries, *mark);
@@ -77,10 +100,8 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 	if (tick->is_catch_up || tick_range_place(&timeline->range, tick) != TICK_WITHIN)
 		return NULL;
 	u64_vec_push(&timeline->times, (uint64_t)tick->time);
-	VEC_FOR_EACH (reading, &tick->readings) {
-		const struct series *series = &activity->series.items[reading->series];
-		set_value(timeline, series->name, series->unit, reading->value);
-	}
+	VEC_FOR_EACH (reading, &tick->readings)
+		take_reading(timeline, activity, reading);
 	for (enum account account = 0; account < ACCOUNT_COUNT; account++)
 		if (activity->accounts[account].recorded && activity->accounts[account].has_lifetimes)
 			set_value(timeline, timeline_account_line(account), "bytes", (double)tick->held[account]);
@@ -96,7 +117,10 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 
 struct timeline timeline_make(int64_t from, int64_t to, size_t most_gcs)
 {
-	return (struct timeline){ .sink.put = put, .range = { .from = from, .to = to }, .most_gcs = most_gcs };
+	return (struct timeline){ .sink.put = put,
+				  .range = { .from = from, .to = to },
+				  .most_gcs = most_gcs,
+				  .least_kept_pause = INT64_MIN };
 }
 
 void timeline_finish(struct timeline *timeline)
@@ -111,6 +135,7 @@ void timeline_deinit(struct timeline *timeline)
 {
 	activity_destroy(TAKE(timeline->activity));
 	u64_vec_deinit(&timeline->times);
+	u32_vec_deinit(&timeline->line_of_series);
 	VEC_FOR_EACH (line, &timeline->lines)
 		double_vec_deinit(&line->values);
 	timeline_line_vec_deinit(&timeline->lines);

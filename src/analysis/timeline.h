@@ -38,6 +38,8 @@ struct timeline {
 
 	// Private:
 	size_t most_gcs;
+	int64_t least_kept_pause;        // once there are that many
+	struct u32_vec line_of_series;   // or MAP_ABSENT
 	struct string_pool names, units; // the id of a name is the index of its line
 };
 

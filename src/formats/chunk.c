@@ -76,6 +76,19 @@ bool chunk_read_header(int fd, uint64_t offset, struct chunk *ret)
 	return parse_header(bytes, file_read_at(fd, bytes, sizeof(bytes), offset), offset, ret);
 }
 
+bool chunk_read_next_header(int fd, const struct chunk *before, struct header_window *window, struct chunk *ret)
+{
+	uint64_t offset = chunk_end(before);
+	if (offset < window->offset || offset + CHUNK_HEADER_SIZE > window->offset + window->size) {
+		bool is_dense = before->stored_size < sizeof(window->bytes) / 4;
+		window->offset = offset;
+		window->size =
+			file_read_at(fd, window->bytes, is_dense ? sizeof(window->bytes) : CHUNK_HEADER_SIZE, offset);
+	}
+	size_t at = (size_t)(offset - window->offset);
+	return parse_header(window->bytes + at, window->size - at, offset, ret);
+}
+
 bool chunk_find_header(int fd, uint64_t from, uint64_t end, struct chunk *ret)
 {
 	// Windows overlap by a header, so that each one lies whole in the window where it starts.

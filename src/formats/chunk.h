@@ -79,6 +79,16 @@ void chunk_append_header(const struct chunk *chunk, struct buffer *bytes);
 /** False unless an undamaged header lies at @offset. */
 bool chunk_read_header(int fd, uint64_t offset, struct chunk *ret);
 
+/** Spares a pass over small chunks a read for each. Zeroed, it is empty. */
+struct header_window {
+	uint64_t offset;
+	size_t size;
+	uint8_t bytes[16 * KIB];
+};
+
+/** False unless an undamaged header follows the body of @before. */
+bool chunk_read_next_header(int fd, const struct chunk *before, struct header_window *window, struct chunk *ret);
+
 /** The first undamaged header that starts at or after @from and before @end. */
 bool chunk_find_header(int fd, uint64_t from, uint64_t end, struct chunk *ret);
 

@@ -11,6 +11,7 @@ struct scan {
 	int fd;
 	uint64_t file_size;
 	struct record_reader reader;
+	struct header_window window;
 	size_t unnamed_losses;
 	bool has_late_damage; // since the last commit
 
@@ -156,7 +157,7 @@ static bool advance(struct scan *scan, struct chunk *chunk)
 {
 	struct chunk current = *chunk;
 	uint64_t end = chunk_end(&current);
-	bool followed = chunk_read_header(scan->fd, end, chunk) && end < scan->file_size;
+	bool followed = chunk_read_next_header(scan->fd, &current, &scan->window, chunk) && end < scan->file_size;
 	// A body that was cut short may have the next header inside the length that it claims.
 	bool whole = followed || end == scan->file_size ||
 		     (end < scan->file_size && chunk_read_body(scan->fd, &current, &scan->reader.packed));

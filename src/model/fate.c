@@ -13,8 +13,9 @@
 // A recorder that is short of memory itself is late with its last ticks.
 #define TICKS_MISSED 2
 
-static void take_readings(struct fate_readings *last, const struct activity *activity, const struct tick *tick)
+static void take_readings(struct fate_log *log, const struct activity *activity, const struct tick *tick)
 {
+	struct fate_readings *last = &log->marked.last;
 	const struct {
 		const char *name;
 		uint64_t *value;
@@ -32,11 +33,17 @@ static void take_readings(struct fate_readings *last, const struct activity *act
 		{ SERIES_CONTAINER_KERNEL, &last->kernel },
 		{ SERIES_CONTAINER_SOCKETS, &last->sockets },
 	};
-	VEC_FOR_EACH (reading, &tick->readings)
-		for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++)
-			if (reading->value >= 0 && reading->value < 0x1p57 &&
-			    strcmp(activity->series.items[reading->series].name, wanted[i].name) == 0)
-				*wanted[i].value = (uint64_t)reading->value;
+	VEC_FOR_EACH (reading, &tick->readings) {
+		uint8_t unremembered = 0;
+		uint8_t *use =
+			reading->series < FATE_REMEMBERED_SERIES ? &log->use_of_series[reading->series] : &unremembered;
+		if (!*use)
+			for (*use = 1; *use <= ARRAY_LENGTH(wanted); ++*use)
+				if (strcmp(activity->series.items[reading->series].name, wanted[*use - 1].name) == 0)
+					break;
+		if (*use <= ARRAY_LENGTH(wanted) && reading->value >= 0 && reading->value < 0x1p57)
+			*wanted[*use - 1].value = (uint64_t)reading->value;
+	}
 }
 
 uint64_t fate_pinned_bytes(const struct fate_readings *readings)
@@ -73,7 +80,7 @@ void fate_log_add(struct fate_log *log, const struct activity *activity, const s
 		*log = (struct fate_log){ .started_at = activity->started_at };
 	struct fate *fate = &log->marked;
 	uint64_t before = fate_pinned_bytes(&fate->last);
-	take_readings(&fate->last, activity, tick);
+	take_readings(log, activity, tick);
 	uint64_t now = fate_pinned_bytes(&fate->last);
 	if (tick->readings.count && fate->last.resident)
 		log->outside_heap[log->tick_count++ % FATE_LAST_TICKS] =
