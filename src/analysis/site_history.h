@@ -11,7 +11,7 @@ struct site_state {
 	int64_t count; // of what is live, in units of COUNT_ONE
 	int64_t allocated, dirty;
 	int64_t allocated_count; // in the same units
-	int64_t unread;          // what a mapping site has gained since `dirty` was last read, which can be many ticks ago
+	int64_t unread; // what a mapping site has gained since `dirty` was last read, which can be many ticks ago
 };
 DEFINE_VEC(site_state_vec, struct site_state);
 

@@ -166,6 +166,8 @@ def test_a_rootless_container_from_the_hosts_root(heapwhy, start, tmp_path):
         for mode in "copy", "dump":
             shops.assert_heap(heapwhy, heapwhy.snapshot(target.pid, tmp_path / "snapshot", "--mode", mode))
         assert not list((image.out / "upperdir").iterdir())
+        shops.assert_allocations(heapwhy, shops.record_attached(heapwhy, target, target.pid, tmp_path / "recording"))
+        assert not list(Path(f"/proc/{target.pid}/root/tmp").glob("*heapwhy*"))
 
 
 @pytest.mark.parametrize("climb", ["", "../" * 20], ids=["absolute", "climbing"])

@@ -47,9 +47,10 @@ def test_the_daemon_set_diagnoses_another_users_container(heapwhy, start, newest
     with image_of("glutton", newest) as image, contextlib.closing(Container(start, newest, 256)) as group:
         image.add_own_glibc()
         (image.root / "sys/fs/cgroup").mkdir(parents=True)
-        sandbox = [*image.sandbox(["--perms", "1777", "--tmpfs", "/tmp"]), "--as-pid-1"]
+        sandbox = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "bwrap", "--unshare-pid"]
+        sandbox += ["--as-pid-1", "--ro-bind", image.root, "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         # A container has its own group mounted, which is where heapwhy then finds it.
-        sandbox += ["--ro-bind", group.path, "/sys/fs/cgroup", *image.as_user(NOBODY)]
+        sandbox += ["--ro-bind", group.path, "/sys/fs/cgroup", "--chdir", "/"]
         env = {"TMPDIR": "/tmp", "HEAPWHY_WATCH": "record", "DOTNET_GCHeapHardLimit": "0xC0000000"}
         target = start.command([*node.wrap, *group.wrap, *sandbox, "/dotnet/dotnet", "/app/glutton.dll"], env=env)
         group.targets.append(target)

@@ -12,6 +12,7 @@
 #include "capture/diagnostics.h"
 #include "eventpipe/ipc_profiler.h"
 #include "process/file_root.h"
+#include "process/file_user.h"
 
 #define READABLE_BY_ALL 0555
 
@@ -112,7 +113,8 @@ static void load_from_folder(const struct process *process, struct ipc *ipc, con
 		return;
 	AUTO(drop_memory) char *name = xasprintf("libheapwhy-%" PRIx64 ".so", (uint64_t)clock_wall());
 	AUTO(drop_memory) char *path = xasprintf("%s/%s", folder, name);
-	AUTO(drop_fd) int fd = openat(place, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+	AUTO(file_user_deinit) struct file_user user = { 0 };
+	AUTO(drop_fd) int fd = file_user_create(&user, process, place, name, 0);
 	if (fd < 0)
 		return;
 	if (!error_discard(fill(fd, path))) {

@@ -371,7 +371,8 @@ void mapping_tracker_read(struct mapping_tracker *tracker, bool the_last)
 		tracker->resident = tracker->most_resident = resident;
 	else if (the_last)
 		warn_of_unread_growth(tracker);
-	tracker->reading_cost = (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * (tracker->is_frugal ? FRUGAL_COST_FACTOR : 1);
+	tracker->reading_cost =
+		(clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * (tracker->is_frugal ? FRUGAL_COST_FACTOR : 1);
 	tracker->read_at = now;
 }
 

@@ -35,7 +35,8 @@ struct mapping_call {
 struct mapping_tracker;
 
 /** @process and @activity must outlive it. One that @is_frugal takes a quarter of the usual share of a processor. */
-NEVER_NULL struct mapping_tracker *mapping_tracker_create(const struct process *process, struct activity *activity, bool is_frugal);
+NEVER_NULL struct mapping_tracker *mapping_tracker_create(const struct process *process, struct activity *activity,
+							  bool is_frugal);
 /** Accepts NULL. */
 void mapping_tracker_destroy(struct mapping_tracker *tracker);
 
