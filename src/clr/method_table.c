@@ -12,6 +12,7 @@
 #define CLASS_METHOD_TABLE_AT (2 * sizeof(void *))
 #define MOST_BASE_SIZE (256 * MIB)
 #define MOST_SERIES 65536
+#define MOST_REFERENCES (1 << 20) // in one instance or element
 #define NO_TABLE (MAP_ABSENT - 1)
 
 bool method_table_is_plausible(struct memory *memory, uint64_t address)
@@ -34,7 +35,8 @@ static int compare_u32(const void *a, const void *b)
 
 static bool add_references(struct method_table *table, uint64_t start, uint64_t size, uint64_t limit)
 {
-	if (start > limit || size > limit - start || table->references.count + size / WORD_SIZE > limit / WORD_SIZE)
+	if (start > limit || size > limit - start ||
+	    table->references.count + size / WORD_SIZE > MIN(limit / WORD_SIZE, MOST_REFERENCES))
 		return false;
 	for (uint64_t offset = start; offset < start + size; offset += WORD_SIZE)
 		u32_vec_push(&table->references, (uint32_t)offset);

@@ -70,6 +70,16 @@ const struct walked_frame *walked_frame_at(const struct walked_thread *thread, u
 	return frame;
 }
 
+bool stack_next_word(const struct image *image, uint64_t *place, uint64_t end, uint64_t *word)
+{
+	for (end = MIN(end, UINT64_MAX - 2 * WORD_SIZE); (*place = image_next_own(image, *place)) < end; ++*place) {
+		*place = align_up(*place, WORD_SIZE);
+		if (*place < end && image_read_own(image, *place, word, sizeof(*word)) == sizeof(*word))
+			return true;
+	}
+	return false;
+}
+
 static void add_word(const struct stack_walk *walk, struct walked_thread *thread, struct map *held, uint64_t word,
 		     struct walked_reference reference)
 {
@@ -95,9 +105,9 @@ static void scan_conservatively(struct stack_walk *walk, struct walked_thread *t
 		stack.end = managed->stack_high;
 		stack.start = stack.end - MIN(stack.end - managed->stack_low, MOST_STACK);
 	}
-	for (uint64_t place = align_up(stack.start, WORD_SIZE); place < stack.end; place += WORD_SIZE) {
-		uint64_t word = 0;
-		if (image_read_own(walk->heap->image, place, &word, sizeof(word)) < sizeof(word) || !word)
+	const struct image *image = walk->heap->image;
+	for (uint64_t place = stack.start, word; stack_next_word(image, &place, stack.end, &word); place += WORD_SIZE) {
+		if (!word)
 			continue;
 		const struct walked_frame *frame = walked_frame_at(thread, place);
 		add_word(walk, thread, &held, word,

@@ -52,5 +52,11 @@ void stack_walk_deinit(struct stack_walk *walk);
 /** The frame that @place belongs to, or NULL if it lies in the native code below all of them. */
 const struct walked_frame *walked_frame_at(const struct walked_thread *thread, uint64_t place);
 
+/**
+ * Moves *@place up to the next word before @end that the image holds, and reads it. A stack's bounds may be nonsense,
+ * so what lies between is passed in one step.
+ */
+bool stack_next_word(const struct image *image, uint64_t *place, uint64_t end, uint64_t *word);
+
 /** Fills the snapshot's threads and monitors. In threads.c. */
 void threads_describe(struct heap *heap, const struct stack_walk *walk);

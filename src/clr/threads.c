@@ -50,11 +50,11 @@ static void add_locks_in_native_code(struct heap *heap, const struct walked_thre
 	AUTO(u64_vec_deinit) struct u64_vec words = { 0 };
 	thread_list_registers(thread->native, &words);
 	struct dac_range stack = runtime_stack_in_use(thread->managed, thread->native);
-	for (uint64_t place = align_up(stack.start, WORD_SIZE); place < stack.end; place += WORD_SIZE) {
-		const struct walked_frame *owner = walked_frame_at(thread, place);
+	for (uint64_t at = stack.start, word; stack_next_word(heap->image, &at, stack.end, &word); at += WORD_SIZE) {
+		const struct walked_frame *owner = walked_frame_at(thread, at);
 		if (owner && !owner->is_runtimes)
 			break;
-		u64_vec_push(&words, memory_u64(&heap->image->memory, place));
+		u64_vec_push(&words, word);
 	}
 	AUTO(map_deinit) struct map seen = { 0 };
 	VEC_FOR_EACH (word, &words) {

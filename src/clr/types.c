@@ -15,6 +15,7 @@ struct description {
 	size_t first_field, field_count;
 	bool name_is_made_up;
 	bool being_added;
+	bool is_open; // its fields are being listed, so none of them can be of this type
 };
 DEFINE_VEC(description_vec, struct description);
 
@@ -30,6 +31,7 @@ struct catalog {
 	struct described_field_vec fields;
 	struct map by_address;
 	size_t first_asked; // in the round of questions that is under way
+	size_t fields_left; // to look at for the type at hand. Structs within structs multiply, also those of no use
 	struct buffer raw, text;
 };
 
@@ -159,23 +161,26 @@ static void add_field(struct type *type, const char *name, uint64_t offset, enum
 
 /** Adds the fields of @owner, which starts at @start, and in place of each struct its own. */
 // NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_STRUCT_NESTING
-static void add_fields(struct catalog *catalog, struct type *type, const struct description *owner, uint64_t start,
+static void add_fields(struct catalog *catalog, struct type *type, struct description *owner, uint64_t start,
 		       const char *prefix, unsigned depth)
 {
-	for (size_t i = 0; i < owner->field_count && type->fields.count < MOST_FIELDS; i++) {
+	owner->is_open = true;
+	for (size_t i = 0; i < owner->field_count && catalog->fields_left; i++) {
+		catalog->fields_left--;
 		const struct described_field *described = &catalog->fields.items[owner->first_field + i];
 		const char *name = described->name;
 		if (*prefix)
 			name = string_pool_format(&catalog->heap->snapshot->strings, "%s.%s", prefix, name);
 		uint64_t offset = start + described->field.offset;
 		enum value_kind kind = kind_of(described->field.element_type);
-		const struct description *inner =
-			kind == VALUE_OPAQUE ? find(catalog, described->field.method_table) : NULL;
-		if (inner && inner->field_count && offset < end_of_fields(type) && depth < MOST_STRUCT_NESTING)
+		struct description *inner = kind == VALUE_OPAQUE ? find(catalog, described->field.method_table) : NULL;
+		if (inner && inner->field_count && !inner->is_open && offset < end_of_fields(type) &&
+		    depth < MOST_STRUCT_NESTING)
 			add_fields(catalog, type, inner, offset, name, depth + 1);
 		else
 			add_field(type, name, offset, kind);
 	}
+	owner->is_open = false;
 }
 
 /** An enum has no field of its own on some runtimes, and its size then has to tell. */
@@ -190,7 +195,7 @@ static void add_element_fields(struct catalog *catalog, struct type *type, const
 {
 	const char *no_name = string_pool_add(&catalog->heap->snapshot->strings, "");
 	const struct method_table *table = method_tables_get(&catalog->heap->tables, array->element);
-	const struct description *element = find(catalog, array->element);
+	struct description *element = find(catalog, array->element);
 	if (table && table->is_primitive)
 		add_field(type, no_name, 0, primitive_kind(catalog, element, type->component_size));
 	else if (table && table->is_struct && element)
@@ -225,7 +230,7 @@ static const char *name_of(const struct catalog *catalog, const struct descripti
 				  description->name ? description->name : "(unknown type)", buffer_text(&ranks));
 }
 
-static void add_type(struct catalog *catalog, const struct description *description, struct method_table *table)
+static void add_type(struct catalog *catalog, struct description *description, struct method_table *table)
 {
 	struct heap *heap = catalog->heap;
 	struct snapshot *snapshot = heap->snapshot;
@@ -247,6 +252,7 @@ static void add_type(struct catalog *catalog, const struct description *descript
 	const struct type *parent = type.parent == TYPE_NONE ? NULL : &snapshot->types.items[type.parent];
 	if (parent && strcmp(parent->name, "System.MulticastDelegate") == 0)
 		type.flags |= TYPE_DELEGATE;
+	catalog->fields_left = MOST_FIELDS - MIN(parent ? parent->fields.count : 0, MOST_FIELDS);
 	if (type.shape == SHAPE_ARRAY) {
 		add_element_fields(catalog, &type, table);
 	} else if (type.shape == SHAPE_OBJECT) {

@@ -33,6 +33,14 @@ uint64_t image_own_size(const struct image *image, uint64_t address, uint64_t si
 	return MIN(held, size);
 }
 
+uint64_t image_next_own(const struct image *image, uint64_t address)
+{
+	if (extent_at(image, address))
+		return address;
+	size_t below = count_at_or_below(image->extents.items, image->extents.count, sizeof(struct extent), address);
+	return below < image->extents.count ? image->extents.items[below].address : UINT64_MAX;
+}
+
 size_t image_read_own(const struct image *image, uint64_t address, void *data, size_t size)
 {
 	size_t done = 0;

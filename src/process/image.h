@@ -35,5 +35,8 @@ const uint8_t *image_bytes(const struct image *image, uint64_t address, uint64_t
 /** How many of these bytes, from the first on, the extents hold. */
 uint64_t image_own_size(const struct image *image, uint64_t address, uint64_t size);
 
+/** The first address from @address on that the extents hold, or UINT64_MAX. */
+uint64_t image_next_own(const struct image *image, uint64_t address);
+
 /** Reads from the extents alone. Returns how many bytes, from the first on, they hold. */
 size_t image_read_own(const struct image *image, uint64_t address, void *data, size_t size);
