@@ -10,6 +10,9 @@
 #define LEAST_CHECKED_STACKS 200
 #define LONGEST_WAIT (20 * MILLISECOND)
 #define MOST_PENDING ((size_t)1 << 22)
+// Of each amount over the whole recording, without its sign: what a recording can hold. No sum can then overflow.
+#define MOST_TURNOVER ((uint64_t)1 << 60)
+#define AMOUNTS_IN_CHANGE 7
 
 _Static_assert(COUNT_ONE == AGENT_COUNT_ONE, "counts have one unit");
 _Static_assert((int)MAPPING_UNMAP == AGENT_UNMAP && (int)MAPPING_PROTECT == AGENT_PROTECT, "calls have one numbering");
@@ -28,6 +31,7 @@ struct agent_feed {
 	struct agent_report report;
 	struct agent_change_vec incoming; // of the report that is being read
 	uint32_t resolved_sites;
+	uint64_t turnover[AMOUNTS_IN_CHANGE], mapped;
 
 	// Since the last tick, by the agent's sites:
 	struct agent_change_vec sums;
@@ -75,15 +79,29 @@ uint32_t agent_feed_facts(const struct agent_feed *feed)
 	return feed->report.facts;
 }
 
-/** The numbers are the target's, so they wrap rather than overflow. */
-static int64_t plus(int64_t a, int64_t b)
+static bool add_turnover(uint64_t *turnover, uint64_t amount)
 {
-	return (int64_t)((uint64_t)a + (uint64_t)b);
+	if (amount > MOST_TURNOVER - *turnover)
+		return false;
+	*turnover += amount;
+	return true;
+}
+
+static bool is_possible_change(struct agent_feed *feed, const struct agent_change *change)
+{
+	const int64_t amounts[AMOUNTS_IN_CHANGE] = {
+		change->allocated.bytes, change->allocated.count, change->live.bytes,      change->live.count,
+		change->at_peak.bytes,   change->at_peak.count,   change->temporary_count,
+	};
+	for (size_t i = 0; i < AMOUNTS_IN_CHANGE; i++)
+		if (!add_turnover(&feed->turnover[i], amounts[i] < 0 ? -(uint64_t)amounts[i] : (uint64_t)amounts[i]))
+			return false;
+	return true;
 }
 
 static struct agent_amount sum_of(struct agent_amount a, struct agent_amount b)
 {
-	return (struct agent_amount){ plus(a.bytes, b.bytes), plus(a.count, b.count) };
+	return (struct agent_amount){ a.bytes + b.bytes, a.count + b.count };
 }
 
 static enum account account_of(const struct agent_feed *feed, const struct agent_change *change)
@@ -97,9 +115,9 @@ static void add_up_report(struct agent_feed *feed)
 	bool is_highest[ACCOUNT_COUNT];
 	int64_t peaks[ACCOUNT_COUNT] = { 0 };
 	VEC_FOR_EACH (change, &feed->incoming)
-		peaks[account_of(feed, change)] = plus(peaks[account_of(feed, change)], change->at_peak.bytes);
+		peaks[account_of(feed, change)] += change->at_peak.bytes;
 	for (enum account account = 0; account < ACCOUNT_COUNT; account++) {
-		int64_t peak = plus(feed->totals[account].live, peaks[account]);
+		int64_t peak = feed->totals[account].live + peaks[account];
 		is_highest[account] = peak > feed->totals[account].peak;
 		if (is_highest[account])
 			feed->totals[account].peak = peak;
@@ -119,8 +137,8 @@ static void add_up_report(struct agent_feed *feed)
 			sum->at_peak = sum_of(sum->live, change->at_peak);
 		sum->allocated = sum_of(sum->allocated, change->allocated);
 		sum->live = sum_of(sum->live, change->live);
-		sum->temporary_count = plus(sum->temporary_count, change->temporary_count);
-		feed->totals[account].live = plus(feed->totals[account].live, change->live.bytes);
+		sum->temporary_count += change->temporary_count;
+		feed->totals[account].live += change->live.bytes;
 	}
 	feed->incoming.count = 0;
 }
@@ -146,10 +164,12 @@ static bool take_record(struct agent_feed *feed, uint32_t kind, struct reader *r
 		return READ(site) && site_names_add_site(feed->names, record.site);
 	case AGENT_CHANGES:
 		return READ(change) && record.change.site < site_count && feed->incoming.count < site_count &&
+		       is_possible_change(feed, &record.change) &&
 		       agent_change_vec_push(&feed->incoming, record.change);
 	case AGENT_MAPPINGS:
 		return READ(mapping) && record.mapping.site < site_count && record.mapping.kind <= AGENT_PROTECT &&
 		       site_names_account(feed->names, record.mapping.site) == ACCOUNT_MMAP &&
+		       add_turnover(&feed->mapped, record.mapping.accessible ? record.mapping.size : 0) &&
 		       feed->mappings.count < MOST_PENDING && agent_mapping_vec_push(&feed->mappings, record.mapping);
 	case AGENT_REPORT:
 		if (!READ(report))
@@ -325,12 +345,12 @@ static void report_sums(struct agent_feed *feed, struct tick *tick)
 			[MEASURE_LIVE_BYTES] = sum->live.bytes,
 			[MEASURE_LIVE_COUNT] = sum->live.count,
 			[MEASURE_TEMPORARY_COUNT] = sum->temporary_count,
-			[MEASURE_PEAK_BYTES] = plus(plus(sum->at_peak.bytes, ~sum->live.bytes), 1),
-			[MEASURE_PEAK_COUNT] = plus(plus(sum->at_peak.count, ~sum->live.count), 1),
+			[MEASURE_PEAK_BYTES] = sum->at_peak.bytes - sum->live.bytes,
+			[MEASURE_PEAK_COUNT] = sum->at_peak.count - sum->live.count,
 		};
 		int64_t *total = tick->changes.items[*index].values;
 		for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
-			total[measure] = plus(total[measure], values[measure]);
+			total[measure] += values[measure];
 	}
 	feed->sums.count = 0;
 	map_deinit(&feed->sum_of_site);

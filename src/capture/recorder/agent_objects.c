@@ -38,7 +38,7 @@ static struct error *read_tags(struct object_tags *tags, struct memory *memory, 
 	for (uint32_t i = 0; i < place.count; i++) {
 		// What ends in readable memory is no larger than the process.
 		uint64_t count = lists[i].count, last;
-		if (count > MOST_OBJECTS ||
+		if (count > MOST_OBJECTS - total ||
 		    !memory_read(memory, lists[i].items + count * sizeof(struct agent_object) - 8, &last, sizeof(last)))
 			lists[i].count = 0;
 		total += lists[i].count;
