@@ -260,13 +260,18 @@ struct error *output_file_init(struct output_file *output, const char *path)
 	return NULL;
 }
 
+static bool link_unnamed(const struct output_file *output, const char *name)
+{
+	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", output->fd);
+	return linkat(AT_FDCWD, handle, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
 /** linkat() cannot replace a file, so an unnamed one takes a name of its own first and is renamed from there. */
 static struct error *give_temporary_name(struct output_file *output)
 {
-	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", output->fd);
 	AUTO(drop_memory) char *folder = xstrdup(output->path);
 	AUTO(drop_memory) char *name = xasprintf("%s/.heapwhy-%d-%" PRIx64, dirname(folder), getpid(), clock_wall());
-	if (linkat(AT_FDCWD, handle, AT_FDCWD, name, AT_SYMLINK_FOLLOW) < 0)
+	if (!link_unnamed(output, name))
 		return error_os(errno, "writing %s", output->path);
 	output->temporary_path = TAKE(name);
 	return NULL;
@@ -292,6 +297,8 @@ struct error *output_file_publish(struct output_file *output)
 		return NULL;
 	if (fdatasync(output->fd) < 0)
 		return error_os(errno, "writing %s", output->path);
+	if (!output->temporary_path && link_unnamed(output, output->path))
+		return NULL;
 	if (!output->temporary_path)
 		TRY(give_temporary_name(output));
 	if (take_name(output) < 0)

@@ -1,8 +1,11 @@
 #include "capture/dump_file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 
@@ -18,6 +21,7 @@
 #define FIRST_WITH_OWN_CREATEDUMP 7
 #define FIRST_WHOSE_FORK_EXITS 10
 #define SMALL_CORE_SIZE (32 * MIB)
+#define NAME_START "heapwhy-core-"
 #define CLEANER_PATIENCE (600 * SECOND)
 #define CLEANER_CLOSES_UP_TO 1024
 
@@ -114,11 +118,12 @@ static bool try_folder(struct dump_file *file, const char *path, struct needs *n
 	uint64_t unique = 0;
 	if (getrandom(&unique, sizeof(unique), GRND_NONBLOCK) < 0)
 		unique = (uint64_t)clock_wall();
-	AUTO(drop_memory) char *name = xasprintf("heapwhy-core-%016jx", (uintmax_t)unique);
+	AUTO(drop_memory) char *name = xasprintf(NAME_START "%016jx", (uintmax_t)unique);
 	AUTO(file_user_deinit) struct file_user user = { 0 };
 	AUTO(drop_fd) int fd = file_user_create(&user, needs->process, folder, name, 0600);
 	if (fd < 0)
 		return false;
+	flock(fd, LOCK_SH | LOCK_NB); // see remove_orphans()
 	if (geteuid() != needs->user && fchown(fd, needs->user, needs->group) < 0) {
 		unlinkat(folder, name, 0);
 		return false;
@@ -177,6 +182,7 @@ static _Noreturn void run_cleaner(const struct dump_file *file, int from_parent,
 	char done = 0;
 	if (TEMP_FAILURE_RETRY(read(from_parent, &done, 1)) == 1)
 		_exit(0);
+	flock(file->fd, LOCK_UN);
 	struct stat status;
 	for (int64_t end = clock_now() + CLEANER_PATIENCE;
 	     clock_now() < end && fstat(file->fd, &status) == 0 && !status.st_size && status.st_nlink;)
@@ -266,6 +272,29 @@ struct error *dump_file_init(struct dump_file *file, const struct process *proce
 			  "Mount a volume into it. A tmpfs will not do, since its files count as the target's memory.");
 }
 
+/**
+ * A cleaner can be killed too, or wait for a request that was never sent. The runtime serves one at a time, so after
+ * ours no earlier one is to come.
+ */
+static void remove_orphans(const struct dump_file *file, const struct stat *own)
+{
+	AUTO(drop_fd) int folder = openat(file->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = folder < 0 ? NULL : fdopendir(take_fd(&folder));
+	if (!listing)
+		return;
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		struct stat status;
+		if (fnmatch(NAME_START "????????????????", entry->d_name, 0) != 0 ||
+		    strcmp(entry->d_name, file->name) == 0)
+			continue;
+		AUTO(drop_fd) int fd = file_root_open(file->folder, entry->d_name);
+		if (fd >= 0 && fstat(fd, &status) == 0 && status.st_uid == own->st_uid &&
+		    flock(fd, LOCK_EX | LOCK_NB) == 0)
+			unlinkat(file->folder, entry->d_name, 0);
+	}
+	closedir(listing);
+}
+
 struct error *dump_file_fill(struct dump_file *file, struct ipc *ipc, enum ipc_dump_type type, unsigned flags)
 {
 	int64_t start = clock_now();
@@ -280,8 +309,10 @@ struct error *dump_file_fill(struct dump_file *file, struct ipc *ipc, enum ipc_d
 		       "The runtime starts createdump, which must be beside libcoreclr.so and may say more on the "
 		       "target's standard output."));
 	struct stat status;
-	if (fstat(file->fd, &status) == 0 && status.st_size)
+	if (fstat(file->fd, &status) == 0 && status.st_size) {
+		remove_orphans(file, &status);
 		return NULL;
+	}
 	return error_hint(error_not_found("the runtime reports a core at %s, but none is there", file->path),
 			  "If heapwhy shares only a volume with the target, set TMPDIR to that volume.");
 }
