@@ -6,7 +6,7 @@ static void *checked(void *memory)
 {
 	if (memory)
 		return memory;
-	fputs("heapwhy: out of memory\nRaise the memory limit, or run heapwhy outside the container.\n", stderr);
+	fputs("heapwhy: out of memory\n  Raise the memory limit, or run heapwhy outside the container.\n", stderr);
 	_exit(1);
 }
 

@@ -10,9 +10,8 @@
 #include "cli/tool.h"
 #include "export/gcdump.h"
 #include "export/gcdump_report.h"
-#include "formats/compressed.h"
 #include "model/graph_builder.h"
-#include "process/file_root.h"
+#include "source/plain_file.h"
 
 #define SUFFIX ".gcdump"
 #define DEFAULT_TIMEOUT_SECONDS 30
@@ -159,10 +158,7 @@ static struct error *run_convert(const struct arguments *arguments)
 
 static struct error *open_gcdump(const char *name, int *ret)
 {
-	*ret = file_root_open(FILE_ROOT_OWN, name);
-	if (*ret < 0)
-		return error_hint(error_os(errno, "opening %s", name), "Name a .gcdump file.");
-	TRY(compressed_unpack(ret, name));
+	TRY(error_hint(plain_file_open(name, ret, NULL), "Name a .gcdump file."));
 	if (gcdump_recognise(*ret))
 		return NULL;
 	return error_hint(error_unsupported("%s is not a .gcdump", name),

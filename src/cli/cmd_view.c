@@ -78,7 +78,7 @@ static struct error *announce(const struct arguments *arguments, const struct li
 static struct error *add_source(struct view_files *files, const char *argument, char **target)
 {
 	struct stat status;
-	// Opening a pipe would wait for its writer.
+	// Opening may mean unpacking, which is not to be done twice.
 	if (argument && stat(argument, &status) == 0)
 		return view_files_add(files, argument);
 	AUTO(drop_source) struct source *source = NULL;

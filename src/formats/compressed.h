@@ -1,10 +1,15 @@
-// Files packed with gzip or zstd, as cores often are.
+// Files packed with gzip, zstd or xz, as cores often are.
 #pragma once
 
 #include "base/error.h"
 
-/**
- * If the regular file *@fd is packed, unpacks it to a scratch file, closes it and puts that in its place. Any other
- * file is left as it is. @name is for messages.
- */
-MUST_USE struct error *compressed_unpack(int *fd, const char *name);
+struct unpack_target {
+	int fd; // an empty regular file
+	/** Called as the file grows, with the bytes read and written so far. An error ends the work. */
+	struct error *(*check)(struct unpack_target *target, uint64_t packed, uint64_t unpacked);
+};
+
+bool compressed_recognise(int fd);
+
+/** @from is a regular file that is recognised. */
+MUST_USE struct error *compressed_unpack(int from, struct unpack_target *to);

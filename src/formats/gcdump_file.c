@@ -5,6 +5,7 @@
 #define SIGNATURE_SIZE (sizeof(GCDUMP_SIGNATURE) - 1)
 #define CLASS_NAME "GCHeapDump"
 #define CLASS_NAME_WITHIN 80
+#define LONGEST_CLASS_NAME 256 // each object reads its own again
 #define OLDEST_VERSION 9
 #define NEWEST_VERSION 10
 #define NULL_STRING UINT32_MAX
@@ -102,6 +103,8 @@ static struct object_class read_class(struct parser *parser, const char *name)
 	struct object_class class = { .version = reader_u32(r) };
 	class.oldest_reader = reader_u32(r);
 	size_t name_at = r->pos;
+	struct reader ahead = *r;
+	require(r, reader_u32(&ahead) <= LONGEST_CLASS_NAME, name_at);
 	require(r, strstr(read_string(parser), name), name_at);
 	expect_tag(r, TAG_END);
 	return class;

@@ -64,8 +64,9 @@ static struct error *emit(struct chunk_output *output, const struct chunk *chunk
 static struct error *pack_and_emit(struct record_writer *writer, struct chunk chunk, const uint8_t *bytes)
 {
 	if (writer->size > RECORD_MAX_SIZE)
-		return error_unsupported("writing %s: its %s take more than a recording can hold", writer->output->name,
-					 chunk_kind_name(chunk.kind));
+		return error_hint(error_unsupported("writing %s: its %s take more than a recording can hold",
+						    writer->output->name, chunk_kind_name(chunk.kind)),
+				  "Ask the process or a core itself, or record without --exact and --track-objects.");
 	if (!writer->compressor && !(writer->compressor = ZSTD_createCCtx()))
 		return error_os(ENOMEM, "writing %s", writer->output->name);
 	size_t room = ZSTD_compressBound(chunk.raw_size);
@@ -135,9 +136,17 @@ void record_writer_deinit(struct record_writer *writer)
 	error_destroy(TAKE(writer->error));
 }
 
+static uint64_t stated_size(const struct chunk *first, const struct chunk *end)
+{
+	uint64_t size = first->raw_size;
+	for (const struct chunk *chunk = first; chunk + 1 < end && chunk->flags & CHUNK_CONTINUED; chunk++)
+		size += chunk[1].raw_size;
+	return size;
+}
+
 static bool unpack_piece(struct record_reader *reader, int fd, const struct chunk *chunk)
 {
-	if (chunk->raw_size > RECORD_MAX_SIZE - reader->bytes.size || !chunk_read_body(fd, chunk, &reader->packed))
+	if (!chunk_read_body(fd, chunk, &reader->packed))
 		return false;
 	uint8_t *raw = buffer_reserve(&reader->bytes, chunk->raw_size);
 	reader->bytes.size += chunk->raw_size;
@@ -149,6 +158,9 @@ struct error *record_read(struct record_reader *reader, int fd, const struct chu
 			  struct reader *ret)
 {
 	const char *what = chunk_kind_name(first->kind);
+	if (stated_size(first, end) > RECORD_MAX_SIZE)
+		return error_corrupt("its %s take more than %d MiB, which no recording's do", what,
+				     (int)(RECORD_MAX_SIZE / MIB));
 	if (!reader->decompressor && !(reader->decompressor = ZSTD_createDCtx()))
 		return error_os(ENOMEM, "unpacking its %s", what);
 	reader->bytes.size = 0;

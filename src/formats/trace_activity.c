@@ -11,7 +11,7 @@
 
 #define RUNTIME_STARTED 187 // laid out as RUNDOWN_RUNTIME_INFORMATION
 #define PROVIDER_METERS "System.Diagnostics.Metrics"
-#define MOST_SERIES 256
+#define MOST_SERIES 1024
 // What a file says is cut to these, so that sums cannot overflow and a wrong time cannot fill memory with ticks.
 #define LATEST_TIME ((int64_t)1 << 57)
 #define LARGEST_SUM 0x1p60

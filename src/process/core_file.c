@@ -26,6 +26,24 @@ bool core_file_is_program(int fd)
 	return core_file_recognise(fd) && type != ET_CORE;
 }
 
+uint64_t core_file_stated_size(int fd)
+{
+	Elf64_Ehdr header = { 0 };
+	file_read_at(fd, &header, sizeof(header), 0);
+	if (!core_file_recognise(fd) || header.e_type != ET_CORE)
+		return 0;
+	// The count of so many is at the end of the file.
+	if (header.e_phnum == PN_XNUM)
+		return UINT64_MAX;
+	uint64_t size = 0;
+	for (uint64_t i = 0; i < header.e_phnum; i++) {
+		Elf64_Phdr part = { 0 };
+		file_read_at(fd, &part, sizeof(part), header.e_phoff + i * sizeof(part));
+		size = MAX(size, part.p_offset + part.p_filesz);
+	}
+	return size;
+}
+
 /** Another build of an assembly would give wrong names without any error, so it is compared where it can be. */
 static bool judge_file(struct core_file *core, const char *path, int fd)
 {
@@ -164,7 +182,7 @@ static struct error *read_headers(const struct core_file *core, Elf *elf, GElf_P
 		return error_corrupt("its table of contents is damaged");
 
 	*headers = xcalloc(*count, sizeof(**headers));
-	uint64_t end = 0;
+	uint64_t end = 0, notes = 0;
 	for (size_t i = 0; i < *count; i++) {
 		GElf_Phdr *part = &(*headers)[i];
 		if (!gelf_getphdr(elf, (int)i, part) || part->p_offset + part->p_filesz < part->p_offset ||
@@ -172,8 +190,12 @@ static struct error *read_headers(const struct core_file *core, Elf *elf, GElf_P
 			return error_corrupt("its table of contents is damaged");
 		if (part->p_filesz)
 			end = MAX(end, part->p_offset + part->p_filesz);
+		notes += part->p_type == PT_NOTE ? part->p_filesz : 0;
 	}
-	return end > core->file.size ? cut_off(core, end) : NULL;
+	if (end > core->file.size)
+		return cut_off(core, end);
+	// Entries that share their notes could claim far more threads than the file has bytes.
+	return notes > core->file.size ? error_corrupt("its table of contents lists the same notes again") : NULL;
 }
 
 static void add_memory(struct core_file *core, struct extent_vec *loads)

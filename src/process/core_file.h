@@ -31,6 +31,9 @@ bool core_file_recognise(int fd);
 /** Whether it is an ELF file, but no core. */
 bool core_file_is_program(int fd);
 
+/** The size of a core by its table of contents, for which its start will do. 0 for any other file. */
+uint64_t core_file_stated_size(int fd);
+
 /** @name is for messages. The core's files are looked for below @sysroot, if not NULL, and then on this machine. */
 MUST_USE struct error *core_file_open(int fd, const char *name, int64_t written_at, const char *sysroot,
 				      struct core_file **ret);

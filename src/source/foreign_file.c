@@ -6,6 +6,8 @@
 #define ANYWHERE SIZE_MAX
 #define BYTES(text) text, sizeof(text) - 1
 #define USE_THE_TRACE "Give heapwhy the .nettrace that it was made from."
+#define UNPACKS_ONLY ", and heapwhy unpacks only gzip, zstd and xz"
+#define PACKED_TWICE "packed twice", "Unpack it once first."
 
 static const struct {
 	size_t offset;
@@ -21,10 +23,12 @@ static const struct {
 	{ ANYWHERE, BYTES("\"TargetProcess\""), "a list of counters in JSON",
 	  "Open it with a tool for JSON, such as jq." },
 	{ 0, BYTES("PK\3\4"), "a zip archive", "Unpack it first." },
-	{ 0,
-	  BYTES("\xfd"
-		"7zXZ"),
-	  "packed with xz, and heapwhy unpacks only gzip and zstd", "Unpack it first." },
+	{ 0, BYTES("7z\xbc\xaf"), "a 7z archive", "Unpack it first." },
+	{ 0, BYTES("\x04\x22\x4d\x18"), "packed with lz4" UNPACKS_ONLY, "Unpack it first, with `lz4 -d`." },
+	{ 0, BYTES("BZh"), "packed with bzip2" UNPACKS_ONLY, "Unpack it first, with `bzip2 -d`." },
+	{ 0, BYTES("\x1f\x8b\x08"), PACKED_TWICE },
+	{ 0, BYTES("\x28\xb5\x2f\xfd"), PACKED_TWICE },
+	{ 0, BYTES("\3757zXZ"), PACKED_TWICE },
 	{ 257, BYTES("ustar"), "a tar archive", "Unpack it first." },
 	{ 0, BYTES("PERFILE2"), "a recording of Linux perf", "Open it with `perf report`." },
 	{ ANYWHERE, BYTES("Microsoft.DotNet.Runtime.EventPipeFile"), "a .netperf trace, the format of .NET Core 2",

@@ -8,7 +8,6 @@
 #include "base/parallel.h"
 #include "capture/capture.h"
 #include "capture/targets.h"
-#include "formats/compressed.h"
 #include "formats/gcdump_file.h"
 #include "formats/gcdump_heap.h"
 #include "formats/heap_walk.h"
@@ -18,6 +17,7 @@
 #include "process/file_root.h"
 #include "source/cached_snapshot.h"
 #include "source/foreign_file.h"
+#include "source/plain_file.h"
 
 #define KINDS_HINT                                                                                                \
 	"A SOURCE is a pid, a process name, a container id, a .heapwhy recording, an ELF core, a .nettrace or a " \
@@ -59,6 +59,8 @@ static bool is_digits(const char *text)
 static bool means_file(const char *name)
 {
 	struct stat status;
+	if (strcmp(name, PLAIN_FILE_STANDARD_INPUT) == 0)
+		return true;
 	if (stat(name, &status) < 0)
 		return strchr(name, '/') || errno != ENOENT;
 	if (strchr(name, '/'))
@@ -88,38 +90,14 @@ static struct error *parse_file_argument(struct source *source, const char *argu
 	return NULL;
 }
 
-/** Every reader needs to seek, so what comes down a pipe is stored first. */
-static struct error *store_stream(int *fd, const char *name)
-{
-	AUTO(drop_fd) int copy = -1;
-	AUTO(drop_memory) uint8_t *window = xcalloc(1, MIB);
-	TRY(scratch_file_create(&copy));
-	for (ssize_t got; (got = read(*fd, window, MIB));) {
-		if (got < 0)
-			return error_os(errno, "reading %s", name);
-		TRY(file_write_all(copy, window, (size_t)got, "a temporary file"));
-	}
-	drop_fd(fd);
-	*fd = take_fd(&copy);
-	return NULL;
-}
-
 static struct error *open_file(struct source *source)
 {
 	const char *name = source->file;
-	AUTO(drop_fd) int fd = open(name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	struct stat status;
-	if (fd < 0 || fstat(fd, &status) < 0)
-		return error_hint(error_os(errno, "opening %s", name),
-				  errno == EACCES ? "Run heapwhy as the file's owner, or as root."
-						  : "Check the file's name.");
-	if (S_ISFIFO(status.st_mode))
-		TRY(store_stream(&fd, name));
-	else if (!S_ISREG(status.st_mode))
-		return error_unsupported("%s is a %s, not a file", name, S_ISDIR(status.st_mode) ? "folder" : "device");
-	TRY(compressed_unpack(&fd, name));
+	AUTO(drop_fd) int fd = -1;
+	int64_t modified_at = 0;
+	TRY(plain_file_open(name, &fd, &modified_at));
 	if (core_file_recognise(fd))
-		return core_file_open(fd, name, file_modified_at(&status), source->options.sysroot, &source->core);
+		return core_file_open(fd, name, modified_at, source->options.sysroot, &source->core);
 	if (recording_recognise(fd))
 		return recording_open(fd, name, &source->recording);
 	if (nettrace_recognise(fd))
@@ -195,7 +173,9 @@ bool source_is_file_at(const struct source *source, const char *path)
 {
 	struct stat own;
 	struct stat other;
-	return source->file && stat(source->file, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
+	const char *file =
+		source->file && strcmp(source->file, PLAIN_FILE_STANDARD_INPUT) == 0 ? "/dev/stdin" : source->file;
+	return file && stat(file, &own) == 0 && stat(path, &other) == 0 && own.st_dev == other.st_dev &&
 	       own.st_ino == other.st_ino;
 }
 

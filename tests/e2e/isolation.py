@@ -20,6 +20,7 @@ from harness import HEAPWHY, LIBC, Runtime, fetch, target_dll, wait_until
 
 NOBODY = 65534
 AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+READ_ONLY = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--die-with-parent"]  # every disk
 PR_SET_SECCOMP = 22
 PR_SET_NO_NEW_PRIVS = 38
 

@@ -1,3 +1,4 @@
+#include <lzma.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
@@ -31,7 +32,31 @@ static void append_gzip(const uint8_t *bytes, size_t size, struct buffer *packed
 	deflateEnd(&stream);
 }
 
-static packer *const packers[] = { append_zstd, append_gzip };
+static void append_xz(const uint8_t *bytes, size_t size, struct buffer *packed)
+{
+	size_t room = lzma_stream_buffer_bound(size);
+	buffer_reserve(packed, room);
+	assert_int_equal(lzma_easy_buffer_encode(0, LZMA_CHECK_CRC64, NULL, bytes, size, packed->data, &packed->size,
+						 packed->size + room),
+			 LZMA_OK);
+}
+
+static packer *const packers[] = { append_zstd, append_gzip, append_xz };
+
+static struct error *allow_all(struct unpack_target *target, uint64_t packed, uint64_t unpacked)
+{
+	(void)target, (void)packed, (void)unpacked;
+	return NULL;
+}
+
+/** Replaces *@fd by what comes of it. */
+static struct error *unpack(int *fd)
+{
+	AUTO(drop_fd) int packed = *fd;
+	assert_true(compressed_recognise(packed));
+	*fd = memory_file_create(NULL, 0);
+	return compressed_unpack(packed, &(struct unpack_target){ *fd, allow_all });
+}
 
 static void several_members_unpack_to_a_sparse_file(void **state)
 {
@@ -46,7 +71,7 @@ static void several_members_unpack_to_a_sparse_file(void **state)
 		packers[i](original, MIB, &bytes);
 		packers[i](original + MIB, size - MIB, &bytes);
 		AUTO(drop_fd) int fd = memory_file_create(bytes.data, bytes.size);
-		assert_ok(compressed_unpack(&fd, "core"));
+		assert_ok(unpack(&fd));
 		bytes.size = 0;
 		memory_file_read(fd, &bytes);
 		assert_int_equal(bytes.size, size);
@@ -66,12 +91,11 @@ static void a_cut_or_changed_file_is_refused(void **state)
 		packers[i](text, sizeof(text), &bytes);
 		for (size_t size = 4; size < bytes.size; size++) {
 			AUTO(drop_fd) int fd = memory_file_create(bytes.data, size);
-			assert_error_says(compressed_unpack(&fd, "core"), ERROR_CORRUPT,
-					  "unpacking core: it is cut short");
+			assert_error_says(unpack(&fd), ERROR_CORRUPT, "it is cut short");
 		}
 		bytes.data[bytes.size / 2] ^= 1;
 		AUTO(drop_fd) int fd = memory_file_create(bytes.data, bytes.size);
-		assert_error_says(compressed_unpack(&fd, "core"), ERROR_CORRUPT, "unpacking core: ");
+		assert_error_says(unpack(&fd), ERROR_CORRUPT, "");
 	}
 }
 
@@ -80,9 +104,7 @@ static void other_files_are_left_alone(void **state)
 	(void)state;
 	for (size_t size = 0; size <= 4; size++) {
 		AUTO(drop_fd) int fd = memory_file_create("\177ELF", size);
-		int before = fd;
-		assert_ok(compressed_unpack(&fd, "core"));
-		assert_int_equal(fd, before);
+		assert_false(compressed_recognise(fd));
 	}
 }
 

@@ -8,6 +8,7 @@
 #include "cli/activity_input.h"
 #include "cli/view/live.h"
 #include "process/mappings.h"
+#include "source/plain_file.h"
 #include "source/trace_source.h"
 
 #define DIGITS "0123456789"
@@ -24,10 +25,9 @@ static int open_file_of(const char *argument, bool *is_snapshot)
 
 struct error *view_files_add(struct view_files *files, const char *argument)
 {
-	struct stat status;
-	if (stat(argument, &status) == 0 && S_ISFIFO(status.st_mode))
-		return error_hint(error_unsupported("%s is a pipe, which can be read only once", argument),
-				  "Save it to a file first.");
+	// Routes take it as a word of a command line.
+	if (strcmp(argument, PLAIN_FILE_STANDARD_INPUT) == 0)
+		argument = "/dev/stdin";
 	AUTO(drop_source) struct source *source = NULL;
 	TRY(source_open(argument, &files->capture, &source));
 	if (source_is_live(source))
