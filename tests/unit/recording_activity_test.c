@@ -172,6 +172,17 @@ static void assert_whole(const struct buffer *bytes, const struct transcript *tr
 	assert_int_equal(outcome.activity->started_at, SAMPLE_STARTED_AT);
 }
 
+static void assert_sample_origins(const struct origins *origins)
+{
+	assert_true(origins->sample_interval == 4096 && origins->is_biased && !origins->from_start);
+	assert_int_equal(origins->list.count, 2);
+	const struct origin *list = origins->list.items;
+	assert_true(list[0].node == 0 && list[0].bytes == 5000 && list[1].node == 5 && list[1].bytes == 4100);
+	assert_string_equal(profile_innermost(origins->stacks, list[0].stack)->place.function, "System.Grow");
+	assert_int_equal(origins->stacks->stacks.items[list[0].stack].caller, list[1].stack);
+	assert_int_equal(profile_innermost(origins->stacks, list[1].stack)->place.line, 12);
+}
+
 static void assert_origins(const struct buffer *bytes)
 {
 	AUTO(drop_recording) struct recording *recording = NULL;
@@ -180,14 +191,7 @@ static void assert_origins(const struct buffer *bytes)
 	assert_ok(recording_load(recording, 0, PART_ORIGINS, &with));
 	assert_ok(recording_load(recording, 0, PART_ALL & ~PART_ORIGINS, &without));
 	assert_null(without->origins.stacks);
-	const struct origins *origins = &with->origins;
-	assert_true(origins->sample_interval == 4096 && origins->is_biased && !origins->from_start);
-	assert_int_equal(origins->list.count, 2);
-	const struct origin *list = origins->list.items;
-	assert_true(list[0].node == 0 && list[0].bytes == 5000 && list[1].node == 5 && list[1].bytes == 4100);
-	assert_string_equal(profile_innermost(origins->stacks, list[0].stack)->place.function, "System.Grow");
-	assert_int_equal(origins->stacks->stacks.items[list[0].stack].caller, list[1].stack);
-	assert_int_equal(profile_innermost(origins->stacks, list[1].stack)->place.line, 12);
+	assert_sample_origins(&with->origins);
 }
 
 static void ticks_and_origins_come_back_also_from_the_stored_file(void **state)
@@ -243,30 +247,71 @@ static size_t count_chunks(const struct made *made, enum chunk_kind kind, uint64
 	return count;
 }
 
-static void a_cut_at_any_length_keeps_the_whole_ticks(void **state)
+/** Gives the snapshot as text, to free(). */
+static char *write_mixed(struct made *made)
 {
-	(void)state;
-	AUTO(made_deinit) struct made made;
-	write_small(&made, false);
-	for (size_t size = 0; size < made.bytes.size; size++) {
-		AUTO(outcome_deinit) struct outcome outcome = read_checked(made.bytes.data, size, &made.truth, true);
-		assert_int_equal(outcome.with_changes, count_chunks(&made, CHUNK_TICK, size));
-	}
+	write_small(made, true);
+	AUTO(drop_recording) struct recording *recording = NULL;
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	assert_ok(recording_open(made->fd, "test", &recording));
+	assert_ok(recording_load(recording, 0, PART_ALL, &snapshot));
+	return snapshot_spell_out(snapshot);
 }
 
-static void a_changed_byte_costs_one_segment_at_most(void **state)
+/** Whether the snapshot loads. It must then be as in the whole file, and otherwise the error must have advice. */
+static bool loads_right(const void *data, size_t size, const char *expected)
+{
+	AUTO(drop_recording) struct recording *recording = NULL;
+	AUTO(drop_snapshot) struct snapshot *snapshot = NULL;
+	AUTO(drop_error) struct error *error = open_bytes(data, size, &recording);
+	if (!error)
+		error = recording_load(recording, 0, PART_ALL, &snapshot);
+	if (error) {
+		assert_non_null(error->hint);
+		return false;
+	}
+	if (snapshot->origins.stacks)
+		assert_sample_origins(&snapshot->origins);
+	else
+		assert_true(snapshot->warnings.count > OWN_WARNINGS);
+	snapshot->warnings.count = OWN_WARNINGS;
+	AUTO(drop_memory) char *text = snapshot_spell_out(snapshot);
+	assert_string_equal(text, expected);
+	return true;
+}
+
+static void a_cut_at_any_length_keeps_the_whole_ticks_and_snapshots(void **state)
 {
 	(void)state;
 	AUTO(made_deinit) struct made made;
-	write_small(&made, false);
+	AUTO(drop_memory) char *expected = write_mixed(&made);
+	size_t whole[CHUNK_KIND_END] = { 0 }, size = 0;
+	for (struct chunk chunk; chunk_read_header(made.fd, size, &chunk); whole[chunk.kind]++) {
+		for (; size < chunk_end(&chunk); size++) {
+			AUTO(outcome_deinit)
+			struct outcome outcome = read_checked(made.bytes.data, size, &made.truth, true);
+			assert_int_equal(outcome.with_changes, whole[CHUNK_TICK]);
+			assert_int_equal(loads_right(made.bytes.data, size, expected), whole[CHUNK_COMMIT]);
+		}
+	}
+	assert_int_equal(size, made.bytes.size);
+}
+
+static void any_changed_byte_costs_one_segment_or_one_snapshot_at_most(void **state)
+{
+	(void)state;
+	AUTO(made_deinit) struct made made;
+	AUTO(drop_memory) char *expected = write_mixed(&made);
 	uint64_t random = 1;
 	for (size_t at = 0; at < made.bytes.size; at++) {
 		uint8_t flip = (uint8_t)(1u << random_below(&random, 8));
 		made.bytes.data[at] ^= flip;
 		AUTO(outcome_deinit)
 		struct outcome outcome = read_checked(made.bytes.data, made.bytes.size, &made.truth, true);
+		bool has_snapshot = loads_right(made.bytes.data, made.bytes.size, expected);
 		made.bytes.data[at] ^= flip;
 		assert_true(outcome.with_changes >= 4 && outcome.ticks >= 7);
+		assert_true(has_snapshot || outcome.with_changes == 8);
 	}
 }
 
@@ -439,8 +484,8 @@ int main(void)
 		cmocka_unit_test(ticks_and_origins_come_back_also_from_the_stored_file),
 		cmocka_unit_test(facts_may_change_and_a_tick_may_be_large),
 		cmocka_unit_test(a_recording_without_snapshots_says_how_to_get_one),
-		cmocka_unit_test(a_cut_at_any_length_keeps_the_whole_ticks),
-		cmocka_unit_test(a_changed_byte_costs_one_segment_at_most),
+		cmocka_unit_test(a_cut_at_any_length_keeps_the_whole_ticks_and_snapshots),
+		cmocka_unit_test(any_changed_byte_costs_one_segment_or_one_snapshot_at_most),
 		cmocka_unit_test(chunks_that_vanish_without_a_trace_are_noticed),
 		cmocka_unit_test(a_long_recording_heals_and_its_timeline_needs_no_changes),
 		cmocka_unit_test(any_segments_can_be_dropped),
