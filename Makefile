@@ -81,7 +81,7 @@ test-arm: deps
 
 soak: deps
 	@$(MAKE) all runtimes build/targets/churn/churn.dll
-	HEAPWHY_SOAK_CYCLES=$(SOAK_CYCLES) $(PYTHON) -m pytest -m slow tests/e2e/test_soak.py
+	HEAPWHY_SOAK_CYCLES=$(SOAK_CYCLES) $(PYTHON) -m pytest --numprocesses $(JOBS) -m slow tests/e2e/test_soak.py
 
 fuzz: deps
 	@JOBS=$(JOBS) scripts/fuzz --seconds $(FUZZ_SECONDS)

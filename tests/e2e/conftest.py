@@ -18,6 +18,8 @@ def is_of_a_crowd(nodeid):
 
 class OneCrowdAtATime(LoadFileScheduling):
     def _split_scope(self, nodeid):
+        if "::test_soak[" in nodeid:
+            return nodeid
         return "crowds" if is_of_a_crowd(nodeid) else super()._split_scope(nodeid)
 
 

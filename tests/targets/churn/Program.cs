@@ -1,4 +1,4 @@
-// Allocates small and large objects on four threads, so that a snapshot meets every phase of the GC.
+// Allocates small and large objects on four threads, or CHURN_THREADS, so that a snapshot meets every phase of the GC.
 // Prints "ready PID HELD_BY_STATIC HELD_BY_STACK", the numbers of objects of those types that are reachable at every
 // instant. No more of them are ever made. Answers any line with "rounds N" once every thread has made progress.
 // With an argument it runs Dangling instead.
@@ -13,7 +13,8 @@ struct Entry { public long Key; public object Value; }
 
 static class Program
 {
-    const int Threads = 4, PerThread = 1000, InStatic = 20_000;
+    const int PerThread = 1000, InStatic = 20_000;
+    static readonly int Threads = int.Parse(Environment.GetEnvironmentVariable("CHURN_THREADS") ?? "4");
     static readonly HeldByStatic[] Marked = Enumerable.Range(0, InStatic).Select(_ => new HeldByStatic()).ToArray();
     static readonly long[] Rounds = new long[Threads];
     static readonly CountdownEvent Started = new(Threads);
