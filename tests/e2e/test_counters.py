@@ -1,5 +1,6 @@
 """`counters collect` and `monitor` on the meters target, whose values are known, and beside dotnet-counters."""
 
+import concurrent.futures
 import contextlib
 import csv
 import json
@@ -64,23 +65,34 @@ def collected(heapwhy, start_shared, shared_path):
     """One command line through both tools, in both formats, on every runtime at once; each run has its own target."""
     tools = {"ours": [heapwhy.executable, "counters"], "theirs": [fetch("dotnet-counters") / "dotnet-counters"]}
     env = {**heapwhy.env, "LC_ALL": "C", "DOTNET_ROOT": Runtime.get(10).root, "TMPDIR": start_shared.tmpdir}
-    files, runs = {}, []
-    with contextlib.ExitStack() as stack:
-        for major, kind in [*((major, "csv") for major in MAJORS), (max(MAJORS), "json")]:
-            for whose, tool in tools.items():
-                target, stem = start_shared("meters", Runtime.get(major)), shared_path / f"{whose}-{major}"
-                line = ["collect", "-p", str(target.pid), "--counters", EVERYTHING, "--format", kind, "-o", stem]
-                process = subprocess.Popen([*tool, *line], env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-                stack.enter_context(process)
-                stack.callback(process.kill)
-                files[whose, major, kind] = stem.with_suffix(f".{kind}")
-                runs.append((target, process, files[whose, major, kind]))
-        # Not by --duration: on a busy machine dotnet-counters can miss values with it, or never end.
-        for target, process, file in runs:
-            await_rows(file, "visits", "Percentile=99", "Job Size", "System.Runtime")
-            target.process.stdin.close()
-            assert process.wait(timeout=60) == 0
-    return files
+
+    def collect(whose, major, kind):
+        target, stem = start_shared("meters", Runtime.get(major)), shared_path / f"{whose}-{major}"
+        line = ["collect", "-p", str(target.pid), "--counters", EVERYTHING, "--format", kind, "-o", stem]
+        with subprocess.Popen(
+            [*tools[whose], *line], env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        ) as process:
+            try:
+                # Not by --duration: on a busy machine dotnet-counters can miss values with it, or never end.
+                await_rows(stem.with_suffix(f".{kind}"), "visits", "Percentile=99", "Job Size", "System.Runtime")
+                target.process.stdin.close()
+                assert process.wait(timeout=60) == 0
+            finally:
+                process.kill()
+        return stem.with_suffix(f".{kind}")
+
+    def collect_theirs(major, kind):
+        """On a busy machine, dotnet-counters may never show some of the counters. heapwhy gets no second try."""
+        with contextlib.suppress(AssertionError, subprocess.TimeoutExpired):
+            return collect("theirs", major, kind)
+        (shared_path / f"theirs-{major}.{kind}").unlink(missing_ok=True)
+        return collect("theirs", major, kind)
+
+    cases = [*((major, "csv") for major in MAJORS), (max(MAJORS), "json")]
+    with concurrent.futures.ThreadPoolExecutor(2 * len(cases)) as pool:
+        runs = {("ours", *case): pool.submit(collect, "ours", *case) for case in cases}
+        runs |= {("theirs", *case): pool.submit(collect_theirs, *case) for case in cases}
+    return {key: run.result() for key, run in runs.items()}
 
 
 def test_csv_is_that_of_dotnet_counters(collected, runtime):

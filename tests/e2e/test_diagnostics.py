@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import signal
 import socket
 from pathlib import Path
@@ -32,12 +33,12 @@ def collecting(heapwhy, file, *args, providers=ALL_EVENTS, **options):
             process.kill()
 
 
-def await_session(target, collector):
-    """The arguments that the provider was given."""
+def await_session(target, collector, marked=""):
+    """The arguments that the provider was given, once MARKED is among them."""
 
     def answer():
         assert collector.poll() is None, collector.stderr.read().decode()
-        return (line := target.ask("enabled")) != "no" and line
+        return (line := target.ask("enabled")) != "no" and marked in line and line
 
     return wait_until(answer, "the session has begun", timeout=60).removeprefix("yes").strip()
 
@@ -56,8 +57,10 @@ def ticks_in(heapwhy, file):
 
 
 def assert_collects(heapwhy, target, file, *args):
-    with collecting(heapwhy, file, *(args or ["-p", target.pid])) as collector:
-        await_session(target, collector)
+    # A request that was given up on may yet begin a session of its own, for a moment.
+    mark = f"session={secrets.token_hex(4)}"
+    with collecting(heapwhy, file, *(args or ["-p", target.pid]), providers=f"{ALL_EVENTS}:{mark}") as collector:
+        await_session(target, collector, mark)
         target.ask("ticks 100 2")
         finish(collector)
     assert ticks_in(heapwhy, file) == 100

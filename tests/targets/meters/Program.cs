@@ -33,6 +33,7 @@ using var timer = new Timer(_ =>
     legacy.Work();
 }, null, 0, 20);
 
+GC.Collect(); // some of the runtime's counters exist only after a GC
 Console.WriteLine("ready");
 if (args.Length > 0)
 {
