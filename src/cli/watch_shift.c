@@ -93,6 +93,8 @@ static struct watch_shift *begin(const struct record_plan *plan, struct process 
 	shift->path = path;
 	shift->is_visit = is_visit;
 	shift->witness = oom_witness_create(process);
+	if (plan->recorder.is_frugal)
+		oom_witness_be_frugal(shift->witness);
 	shift->totals = memfd_create("totals", MFD_CLOEXEC);
 	shift->report = watch_child_share(sizeof(*shift->report));
 	shift->turn = shift->report ? &shift->report->turn : NULL;

@@ -11,6 +11,7 @@
 #include "process/cgroup.h"
 
 #define SURVEY_INTERVAL SECOND
+#define CALM_SURVEY_INTERVAL (5 * SECOND)
 #define SURVEYS_IN_LIMIT 16 // it is also due when the group's usage has moved by this part of the limit
 #define MOST_MEMBERS 64
 #define TIME_TO_DIE SECOND
@@ -38,6 +39,7 @@ struct oom_witness {
 	struct cgroup_meter *meter;
 	struct cgroup_counters group;
 	struct buffer text;
+	bool is_frugal;
 
 	// As of when it was last seen alive:
 	struct oom_evidence evidence;
@@ -178,9 +180,23 @@ static void note_end(struct oom_witness *witness)
 		witness->has_limit = false;
 }
 
+void oom_witness_be_frugal(struct oom_witness *witness)
+{
+	witness->is_frugal = true;
+}
+
+bool oom_witness_is_calm(const struct oom_witness *witness)
+{
+	const struct oom_evidence *evidence = &witness->evidence;
+	return witness->is_frugal && MAX(evidence->used, evidence->resident) < evidence->limit / 2;
+}
+
 static bool is_survey_due(struct oom_witness *witness)
 {
-	if (!witness->surveyed_at || clock_now() - witness->surveyed_at >= SURVEY_INTERVAL)
+	// The machine's count of kills says something of one process only over a short time.
+	bool can_wait = oom_witness_is_calm(witness) && witness->group_kills >= 0;
+	if (!witness->surveyed_at ||
+	    clock_now() - witness->surveyed_at >= (can_wait ? CALM_SURVEY_INTERVAL : SURVEY_INTERVAL))
 		return true;
 	int64_t change = (int64_t)(cgroup_counters_usage(&witness->group) - witness->surveyed_usage);
 	return witness->has_limit && (uint64_t)llabs(change) >= witness->evidence.limit / SURVEYS_IN_LIMIT;

@@ -45,6 +45,11 @@ void oom_witness_destroy(struct oom_witness *witness);
 /** Call it several times a second. Tells whether the process has ended, or been sent SIGKILL. */
 bool oom_witness_poll(struct oom_witness *witness);
 
+/** From now on it may be calm, and then takes its costlier readings less often. */
+void oom_witness_be_frugal(struct oom_witness *witness);
+/** Whether it is frugal, and less than half of the limit is in use. */
+bool oom_witness_is_calm(const struct oom_witness *witness);
+
 /** Becomes readable when oom_witness_poll() is urgent. -1 once that has told of the end, and on an old kernel. */
 int oom_witness_alarm(const struct oom_witness *witness);
 

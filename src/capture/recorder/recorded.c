@@ -6,6 +6,8 @@
 // A snapshot stops the agent too, and must not hold up the tick.
 #define TICK_PATIENCE (100 * MILLISECOND)
 #define PATIENCE (3 * SECOND)
+#define LEAST_CALM_AGE (15 * SECOND) // enough for a verdict
+#define TICKS_SKIPPED_WHEN_CALM 4
 
 struct recorded *recorded_create(struct process *process, const struct recorder_options *options)
 {
@@ -18,6 +20,8 @@ struct recorded *recorded_create(struct process *process, const struct recorder_
 	recorded->began = clock_now();
 	recorded->next_tick = recorded->began;
 	recorded->witness = oom_witness_create(process);
+	if (options->is_frugal)
+		oom_witness_be_frugal(recorded->witness);
 	recorded->vitals = vitals_create(process, recorded->activity, recorded->began);
 	return recorded;
 }
@@ -113,6 +117,16 @@ static struct error *put_tick(struct recorded *recorded, struct tick_sink *sink,
 	if (is_last)
 		release_sources(recorded);
 	return sink->put(sink, recorded->activity, &tick);
+}
+
+bool recorded_is_calm(const struct recorded *recorded)
+{
+	return oom_witness_is_calm(recorded->witness) && clock_now() - recorded->began >= LEAST_CALM_AGE;
+}
+
+bool recorded_tick_is_due(const struct recorded *recorded)
+{
+	return clock_now() >= recorded->next_tick + (recorded_is_calm(recorded) ? TICKS_SKIPPED_WHEN_CALM * SECOND : 0);
 }
 
 struct error *recorded_tick(struct recorded *recorded, struct tick_sink *sink)

@@ -18,6 +18,7 @@
 #include "process/live_memory.h"
 
 #define POLL_MILLISECONDS 100
+#define CALM_POLL_MILLISECONDS 330 // well within the time for which the agent holds up a dlclose()
 #define AGENT_START_TIME (5 * SECOND)
 #define LONGEST_SEARCH_INTERVAL (500 * MILLISECOND) // between the programs of a script
 
@@ -226,7 +227,7 @@ static void step(struct recorder *recorder)
 		answer_greetings(recorder);
 		search_for_app(recorder);
 	}
-	if (recorder->is_open && clock_now() >= recorder->recorded->next_tick)
+	if (recorder->is_open && recorded_tick_is_due(recorder->recorded))
 		fail(recorder, recorded_tick(recorder->recorded, recorder->sink));
 	publish_status(recorder);
 }
@@ -242,8 +243,9 @@ static void *serve(void *context)
 			{ recorder->launch.socket, POLLIN, 0 },
 			{ recorder->is_open ? oom_witness_alarm(recorder->recorded->witness) : -1, POLLIN, 0 },
 		};
+		bool is_calm = recorder->is_open && recorded_is_calm(recorder->recorded);
 		pthread_mutex_unlock(&recorder->lock);
-		poll(waits, ARRAY_LENGTH(waits), POLL_MILLISECONDS);
+		poll(waits, ARRAY_LENGTH(waits), is_calm ? CALM_POLL_MILLISECONDS : POLL_MILLISECONDS);
 		pthread_mutex_lock(&recorder->lock);
 	}
 	publish_status(recorder);

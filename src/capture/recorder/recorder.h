@@ -14,7 +14,7 @@ struct recorder_options {
 	bool no_native;
 	bool track_objects;
 	bool holds_exit; // an app with the agent that exits waits a few seconds for one more snapshot
-	bool is_frugal;  // it is one of a node's, and shares their budget: it reads pages less often
+	bool is_frugal;  // it is one of a node's, and shares their budget: see recorded_is_calm()
 	struct capture_options capture;
 };
 
