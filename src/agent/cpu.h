@@ -26,6 +26,19 @@ struct registers {
 #error "the agent does not know this processor"
 #endif
 
+#ifndef __x86_64__
+/** Differs for each running thread. For all but the first thread, it lies just above the stack. */
+static inline uintptr_t thread_pointer(void)
+{
+	return (uintptr_t)__builtin_thread_pointer();
+}
+
+static inline void spin_once(void)
+{
+	__asm__ volatile("yield");
+}
+#endif
+
 static inline uintptr_t return_address_in(uintptr_t slot)
 {
 	return code_address(*(const uintptr_t *)slot);

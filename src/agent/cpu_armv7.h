@@ -48,17 +48,6 @@ static inline long system_call(long number, long a, long b, long c, long d, long
 	return r0;
 }
 
-/** Differs for each running thread. For all but the first thread, it lies just above the stack. */
-static inline uintptr_t thread_pointer(void)
-{
-	return (uintptr_t)__builtin_thread_pointer();
-}
-
-static inline void spin_once(void)
-{
-	__asm__ volatile("yield");
-}
-
 /** Whether the instruction that ends at @end could be a bl or blx, of Thumb or of Arm. */
 static inline bool follows_call(const uint8_t *end)
 {
