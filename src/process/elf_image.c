@@ -3,13 +3,14 @@
 #include "base/file.h"
 #include "base/reader.h"
 
+#define OWN_CLASS (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32)
 #define MOST_DYNAMIC_SIZE (4 * KIB)
 #define MOST_NAMES_SIZE MIB
 #define MOST_DATA_SIZE (4 * MIB)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
 #define FOR_EACH_HEADER(header, image) \
-	for (const Elf64_Phdr *header = (image)->headers; header < (image)->headers + (image)->header_count; header++)
+	for (const elf_segment *header = (image)->headers; header < (image)->headers + (image)->header_count; header++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 static size_t read_at(const struct elf_image *image, uint64_t place, void *data, size_t size)
@@ -22,14 +23,14 @@ static size_t read_at(const struct elf_image *image, uint64_t place, void *data,
 
 static bool read_headers(struct elf_image *image)
 {
-	Elf64_Ehdr file;
+	ElfW(Ehdr) file;
 	if (read_at(image, image->base, &file, sizeof(file)) != sizeof(file) ||
-	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64 ||
+	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != OWN_CLASS ||
 	    file.e_phnum > ELF_IMAGE_MOST_HEADERS)
 		return false;
 	image->entry = file.e_entry;
 	image->header_count = file.e_phnum;
-	size_t size = file.e_phnum * sizeof(Elf64_Phdr);
+	size_t size = file.e_phnum * sizeof(elf_segment);
 	return read_at(image, image->base + file.e_phoff, image->headers, size) == size;
 }
 
@@ -63,7 +64,7 @@ uint64_t elf_image_size(const struct elf_image *image)
 	return low < high ? align_up(high, (uint64_t)getpagesize()) - low : 0;
 }
 
-static const Elf64_Phdr *segment_at(const struct elf_image *image, uint64_t address)
+static const elf_segment *segment_at(const struct elf_image *image, uint64_t address)
 {
 	FOR_EACH_HEADER(header, image)
 	if (header->p_type == PT_LOAD && address - header->p_vaddr < header->p_filesz)
@@ -73,7 +74,7 @@ static const Elf64_Phdr *segment_at(const struct elf_image *image, uint64_t addr
 
 bool elf_image_offset_of(const struct elf_image *image, uint64_t address, uint64_t *ret)
 {
-	const Elf64_Phdr *segment = segment_at(image, address);
+	const elf_segment *segment = segment_at(image, address);
 	if (segment)
 		*ret = segment->p_offset + (address - segment->p_vaddr);
 	return segment;
@@ -82,7 +83,7 @@ bool elf_image_offset_of(const struct elf_image *image, uint64_t address, uint64
 /** Appends what there is of @size bytes at an @address of the linker's. */
 static void append_linked(const struct elf_image *image, uint64_t address, size_t size, struct buffer *bytes)
 {
-	const Elf64_Phdr *segment = segment_at(image, address);
+	const elf_segment *segment = segment_at(image, address);
 	if (!segment)
 		return;
 	uint64_t skipped = address - segment->p_vaddr;
@@ -99,10 +100,11 @@ bool elf_image_has_symbol(const struct elf_image *image, const char *name)
 	if (header->p_type == PT_DYNAMIC && !dynamic.size)
 		append_linked(image, header->p_vaddr, MIN(header->p_filesz, MOST_DYNAMIC_SIZE), &dynamic);
 	uint64_t address = 0, size = 0;
-	for (struct reader r = reader_over(dynamic.data, dynamic.size); reader_left(&r) >= sizeof(Elf64_Dyn);) {
-		uint64_t tag = reader_u64(&r), value = reader_u64(&r);
-		address = tag == DT_STRTAB ? value : address;
-		size = tag == DT_STRSZ ? value : size;
+	for (struct reader r = reader_over(dynamic.data, dynamic.size); reader_left(&r) >= sizeof(ElfW(Dyn));) {
+		ElfW(Dyn) entry = { 0 };
+		reader_copy(&r, &entry, sizeof(entry));
+		address = entry.d_tag == DT_STRTAB ? entry.d_un.d_ptr : address;
+		size = entry.d_tag == DT_STRSZ ? entry.d_un.d_val : size;
 	}
 	// glibc's loader relocates this entry, and musl's does not.
 	if (image->memory && address >= image->base)

@@ -1,23 +1,25 @@
 // The parts of an ELF program that its program headers lead to, either in its file or where it is loaded.
 #pragma once
 
-#include <elf.h>
+#include <link.h>
 
 #include "base/buffer.h"
 #include "process/memory.h"
 
 #define ELF_IMAGE_MOST_HEADERS 64
 
+typedef ElfW(Phdr) elf_segment;
+
 struct elf_image {
 	struct memory *memory; // NULL for a file
 	int file;
 	uint64_t base;
 	uint64_t entry; // the linker's address of the first instruction
-	Elf64_Phdr headers[ELF_IMAGE_MOST_HEADERS];
+	elf_segment headers[ELF_IMAGE_MOST_HEADERS];
 	size_t header_count;
 };
 
-// Both give false for anything but 64-bit ELF. The image borrows what it is read from.
+// Both give false for anything but ELF of our own word size. The image borrows what it is read from.
 bool elf_image_of_file(int fd, struct elf_image *ret);
 bool elf_image_at(struct memory *memory, uint64_t base, struct elf_image *ret);
 
