@@ -331,6 +331,19 @@ def test_recorder_stopped(heapwhy, newest, file):
 
 
 @pytest.mark.slow
+def test_an_exit_that_does_not_wait_for_its_names_gives_a_warning(heapwhy, newest, file):
+    with recording(heapwhy, "run", "--exact", "-o", file, "--", *hoarder(newest)) as run:
+        pid = run.app_pid()
+        await_ticks(file)
+        run.process.send_signal(signal.SIGSTOP)
+        run.send("grow 1\nexit 4")
+        await_end(pid)
+        run.process.send_signal(signal.SIGCONT)
+        run.end(status=4)
+    assert any("ended before they were read" in warning for warning in heapwhy.json("stacks", file)["warnings"])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=lambda number: number.name)
 def test_programs_start_without_their_recorder(heapwhy, file, fate):
     script = "echo started; read go; ls / >/dev/null; echo done $?"

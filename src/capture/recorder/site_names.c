@@ -256,6 +256,18 @@ static void take_answers(struct site_names *names, const struct frame *frame, co
 	}
 }
 
+static bool lacks_a_name(const struct site_names *names, const struct frame *frames, size_t frame_count,
+			 const char *const *types, size_t type_count)
+{
+	bool has_jit = names->runtime_form == RUNTIME_LIBRARY || names->runtime_form == RUNTIME_IN_PROGRAM;
+	bool lacks = false;
+	for (size_t i = 0; i < frame_count; i++)
+		lacks |= has_jit && !frames[i].function;
+	for (size_t i = 0; i < type_count; i++)
+		lacks |= !types[i];
+	return lacks;
+}
+
 void site_names_resolve(struct site_names *names, uint32_t code_generation)
 {
 	site_names_resolve_native(names);
@@ -275,7 +287,9 @@ void site_names_resolve(struct site_names *names, uint32_t code_generation)
 		names->dac_failures = error ? names->dac_failures + 1 : 0;
 	}
 	take_answers(names, frames, other_lines, &tables, types);
-	if (error && !process_has_exited(names->process))
+	if (lacks_a_name(names, frames, addresses.count, types, tables.count) && process_has_exited(names->process))
+		activity_warn(names->activity, "some methods and types have no name: the process ended before they were read");
+	else if (error && !process_has_exited(names->process))
 		activity_warn(names->activity, "some methods and types have no name: %s", error->message);
 	if (error)
 		code_names_destroy(TAKE(names->code_names));
