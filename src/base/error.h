@@ -11,7 +11,8 @@ enum error_kind {
 	ERROR_UNSUPPORTED,
 	ERROR_TIMEOUT,
 	ERROR_NOT_FOUND,
-	ERROR_USAGE, // exit code 2; all others give 1
+	ERROR_OPAQUE_HEAP, // by the kind of the target, only its runtime can list its heap
+	ERROR_USAGE,       // exit code 2; all others give 1
 };
 
 struct error {
@@ -32,6 +33,7 @@ NEVER_NULL PRINTF_LIKE(2) struct error *error_create(enum error_kind kind, const
 #define error_corrupt(...) error_create(ERROR_CORRUPT, __VA_ARGS__)
 #define error_unsupported(...) error_create(ERROR_UNSUPPORTED, __VA_ARGS__)
 #define error_not_found(...) error_create(ERROR_NOT_FOUND, __VA_ARGS__)
+#define error_opaque_heap(...) error_create(ERROR_OPAQUE_HEAP, __VA_ARGS__)
 #define error_usage(...) error_create(ERROR_USAGE, __VA_ARGS__)
 
 /** Appends the text of @code to the message. A full disk gets its hint here. */

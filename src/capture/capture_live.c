@@ -76,9 +76,11 @@ static struct error *take(struct process *process, const struct capture_options 
 	}
 }
 
-/** For an app that comes without a DAC. Beforehand, so that no agent is loaded and no core is written for nothing. */
-static struct error *check_dac(const struct process *process, const struct capture_options *options)
+/** Beforehand, so that no agent is loaded and no core is written for nothing. */
+static struct error *check_readable(const struct process *process, const struct capture_options *options)
 {
+	if (!options->threads_only || options->mode == CAPTURE_DUMP)
+		TRY(heap_check_pointer_size());
 	struct runtime runtime;
 	if (!runtime_identify_by_files(process, &runtime) || runtime.form == RUNTIME_LIBRARY)
 		return NULL;
@@ -92,11 +94,9 @@ struct error *capture_live(struct process *process, const struct capture_options
 {
 	if (options->mode == CAPTURE_EVENTS)
 		return capture_events(process, options, sink, ret);
-	struct error *no_dac = check_dac(process, options);
-	if (no_dac)
-		return capture_events_instead(no_dac, process, options, sink, ret);
-	if (!options->threads_only || options->mode == CAPTURE_DUMP)
-		TRY(heap_check_pointer_size());
+	struct error *obstacle = check_readable(process, options);
+	if (obstacle)
+		return capture_events_instead(obstacle, process, options, sink, ret);
 	if (options->mode == CAPTURE_DUMP)
 		return capture_dump(process, options, sink, ret);
 	if (!options->no_agent)

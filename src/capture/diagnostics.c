@@ -14,7 +14,11 @@
 #define SOCKET_SUFFIX "-socket"
 #define LONGEST_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 #define STAT_START_TIME 20 // in spaces after the name
-#define WITHOUT_SOCKET "`heapwhy snapshot`, `why` and `threads` need no socket."
+#if UINTPTR_MAX > UINT32_MAX
+#define WITHOUT_SOCKET " `heapwhy snapshot`, `why` and `threads` need no socket."
+#else
+#define WITHOUT_SOCKET ""
+#endif
 
 /** A socket is called dotnet-diagnostic-PID-KEY-socket, by the pid and start time that the process sees. */
 struct socket_name {
@@ -145,17 +149,17 @@ static struct error *no_socket(const struct process *process, const char *folder
 		return error_hint(error, "A Native AOT program makes one only if it was published with "
 					 "-p:EventSourceSupport=true, has diagnostics enabled and can write there.");
 	if (variable)
-		return error_hint(error, "It runs with %s=0: restart it without that. " WITHOUT_SOCKET, variable);
+		return error_hint(error, "It runs with %s=0: restart it without that." WITHOUT_SOCKET, variable);
 	if (was_bound(process, name))
 		return error_hint(error, "It made one, but the file has been removed or hidden, as by a cleaner of "
-					 "temporary files. Only a restart brings it back. " WITHOUT_SOCKET);
+					 "temporary files. Only a restart brings it back." WITHOUT_SOCKET);
 	AUTO(drop_memory) char *path = socket_path(folder, name);
 	if (strlen(path) > LONGEST_SOCKET_PATH)
 		return error_hint(error,
 				  "A socket's path holds 107 bytes, which that folder leaves no room for: restart "
-				  "it with a shorter TMPDIR. " WITHOUT_SOCKET);
+				  "it with a shorter TMPDIR." WITHOUT_SOCKET);
 	return error_hint(error, "The folder must exist and be writable when the process starts; with a read-only file "
-				 "system, mount a volume there. " WITHOUT_SOCKET);
+				 "system, mount a volume there." WITHOUT_SOCKET);
 }
 
 struct error *diagnostics_open(const struct process *process, struct ipc **ret)

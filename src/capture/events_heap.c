@@ -4,7 +4,6 @@
 #include "capture/aot_names.h"
 #include "capture/diagnostics.h"
 #include "capture/targets.h"
-#include "clr/dac_files.h"
 #include "eventpipe/session.h"
 #include "formats/gc_events.h"
 #include "formats/heap_walk.h"
@@ -183,13 +182,21 @@ struct error *capture_events(struct process *process, const struct capture_optio
 	return capture_events_through(ipc, process, options, 0, sink, ret);
 }
 
+/** That of a missing socket or of too old a runtime. The others send the user to snapshots with a DAC. */
+static bool has_useful_hint(const struct error *failure, const struct process *process)
+{
+	return failure->hint && (failure->kind == ERROR_NOT_FOUND || failure->kind == ERROR_UNSUPPORTED) &&
+	       runtime_form_of(process) != RUNTIME_IN_PROGRAM;
+}
+
 struct error *capture_events_instead(struct error *error, struct process *process,
 				     const struct capture_options *options, struct block_sink *sink,
 				     struct snapshot **ret)
 {
-	if (options->mode != CAPTURE_AUTO || !dac_is_absent_by_design(error) || options->needs_dac ||
-	    options->threads_only)
+	if (error->kind != ERROR_OPAQUE_HEAP || options->needs_dac || options->threads_only)
 		return error;
+	if (options->mode != CAPTURE_AUTO)
+		return error_add_to_hint(error, "Without --mode, heapwhy would have the runtime list its heap.");
 	if (options->max_pause)
 		return error_add_to_hint(error, "Without --max-pause, heapwhy would have the runtime list its heap.");
 	if (options->is_unattended)
@@ -197,8 +204,7 @@ struct error *capture_events_instead(struct error *error, struct process *proces
 	AUTO(drop_error) struct error *cause = error;
 	struct error *failure = capture_events(process, options, sink, ret);
 	if (failure) {
-		// Only a Native AOT program's own hint helps here: the others speak of snapshots with a DAC.
-		bool keeps_hint = failure->hint && strstr(failure->hint, "Native AOT");
+		bool keeps_hint = has_useful_hint(failure, process);
 		AUTO(drop_memory)
 		char *reason = xasprintf("The runtime's events could not stand in: %s.%s%s", failure->message,
 					 keeps_hint ? " " : "", keeps_hint ? failure->hint : "");

@@ -16,7 +16,7 @@ MUST_USE struct error *capture_events_through(struct ipc *ipc, struct process *p
 MUST_USE struct error *capture_events(struct process *process, const struct capture_options *options,
 				      struct block_sink *sink, struct snapshot **ret);
 
-/** Passes @error on, unless it says that the app comes without a DAC and the options let events stand in. */
+/** Passes @error on, unless it is ERROR_OPAQUE_HEAP and the options let events stand in. */
 MUST_USE struct error *capture_events_instead(struct error *error, struct process *process,
 					      const struct capture_options *options, struct block_sink *sink,
 					      struct snapshot **ret);

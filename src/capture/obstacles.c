@@ -55,7 +55,7 @@ static struct obstacle explain_ptrace(enum ptrace_obstacle obstacle)
 
 bool obstacle_brings_heap_events(const struct obstacle *obstacle)
 {
-	return dac_is_absent_by_design(obstacle->error);
+	return obstacle->error && obstacle->error->kind == ERROR_OPAQUE_HEAP;
 }
 
 struct obstacle obstacle_to_finding(struct error *error, bool is_denied)

@@ -30,7 +30,7 @@ static struct outlook outlook_for_snapshots(const struct obstacle *to)
 		return (struct outlook){ LIMITED, "with --mode dump, which pauses the process for longer", obstacle };
 	if (to[NEED_HEAP_EVENTS].error)
 		return (struct outlook){ FAILS, NULL, &to[NEED_HEAP_EVENTS] };
-	if (has_socket && obstacle_brings_heap_events(&to[NEED_DAC]))
+	if (has_socket && obstacle_brings_heap_events(to_reading))
 		return (struct outlook){ LIMITED,
 					 "from heap events, which force a GC and give no field names or threads",
 					 obstacle };
@@ -79,8 +79,9 @@ static struct outlook outlook_for_events(const struct obstacle *to, const struct
 static struct outlook outlook_for_cores(const struct obstacle *to, const struct runtime *runtime)
 {
 	struct outlook outlook = needing(&to[to[NEED_SOCKET].error ? NEED_SOCKET : NEED_CORE_PLACE]);
-	if (outlook.state == WORKS && runtime->form == RUNTIME_NATIVE_AOT)
-		return (struct outlook){ LIMITED, "for a debugger, since heapwhy cannot read them", &to[NEED_DAC] };
+	const struct obstacle *to_reading = &to[runtime->form == RUNTIME_NATIVE_AOT ? NEED_DAC : NEED_WALK];
+	if (outlook.state == WORKS && to_reading->error)
+		return (struct outlook){ LIMITED, "for a debugger, since heapwhy cannot read them", to_reading };
 	return outlook;
 }
 

@@ -9,7 +9,6 @@
 #include "clr/cpu.h"
 
 #define DAC_FILE "libmscordaccore.so"
-#define HAS_NO_DAC "comes without a DAC"
 #define GLIBC_NAME "libc.so.6"
 #define MUSL_NAME "libc.musl-" // then the processor
 #define MOST_FILE_SIZE (256 * MIB)
@@ -133,7 +132,7 @@ static struct error *find_dac_of_program(struct dac_files *files, const struct d
 		files->dac_name = xstrdup(path);
 		return NULL;
 	}
-	return error_not_found("a single-file app " HAS_NO_DAC ", and none of its build of .NET %s is installed here",
+	return error_opaque_heap("a single-file app comes without a DAC, and none of its build of .NET %s is installed here",
 			       runtime->version);
 }
 
@@ -263,7 +262,7 @@ struct error *dac_files_init(struct dac_files *files, const struct dac_search *s
 {
 	*files = DAC_FILES_NONE;
 	if (search->runtime->form == RUNTIME_NATIVE_AOT)
-		return error_hint(error_not_found("a Native AOT program " HAS_NO_DAC),
+		return error_hint(error_opaque_heap("a Native AOT program comes without a DAC"),
 				  "For fields, threads, residency and cores, publish the app without PublishAot.");
 	AUTO(buffer_deinit) struct buffer dac = { 0 };
 	TRY(with_dac_hint(find_dac(files, search, &dac), search));
@@ -271,11 +270,6 @@ struct error *dac_files_init(struct dac_files *files, const struct dac_search *s
 	// A copy, so that what runs is what was checked, whoever may read the original.
 	TRY(copy_to_memory(dac.data, dac.size, &files->dac));
 	return copy_to_memory(dac_host_start, (uintptr_t)dac_host_end - (uintptr_t)dac_host_start, &files->host);
-}
-
-bool dac_is_absent_by_design(const struct error *error)
-{
-	return error && error->kind == ERROR_NOT_FOUND && strstr(error->message, HAS_NO_DAC);
 }
 
 void dac_files_deinit(struct dac_files *files)

@@ -22,8 +22,6 @@ struct dac_files {
 };
 #define DAC_FILES_NONE ((struct dac_files){ .dac = -1, .host = -1, .loader = -1 })
 
+/** ERROR_OPAQUE_HEAP if the app is of a kind that comes without a DAC, and none was found. */
 MUST_USE struct error *dac_files_init(struct dac_files *files, const struct dac_search *search);
 void dac_files_deinit(struct dac_files *files);
-
-/** Whether @error, which may be NULL, says that the app is of a kind that comes without a DAC, and none was found. */
-bool dac_is_absent_by_design(const struct error *error);

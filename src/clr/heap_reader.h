@@ -25,5 +25,5 @@ MUST_USE struct error *heap_read(const struct heap_input *input, struct block_si
 
 /** Fails for a runtime that is too old. */
 MUST_USE struct error *heap_check_runtime(const struct runtime *runtime);
-/** Fails in a 32-bit build, which reads threads and names with the DAC, and no objects. */
+/** ERROR_OPAQUE_HEAP in a 32-bit build, which reads threads and names with the DAC, and no objects. */
 MUST_USE struct error *heap_check_pointer_size(void);

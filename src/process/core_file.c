@@ -171,7 +171,7 @@ static struct error *read_headers(const struct core_file *core, Elf *elf, GElf_P
 				  "Start the program and give heapwhy its pid, or give it a core or a recording.");
 	if (gelf_getclass(elf) != ELFCLASS64)
 		return error_hint(error_unsupported("it is the core of a 32-bit process, which heapwhy does not read"),
-				  "Run `heapwhy snapshot PID --mode events` while the process lives.");
+				  "Run `heapwhy snapshot PID` while the process lives.");
 	if (header.e_machine != thread_elf_machine())
 		return error_hint(error_unsupported("it is the core of another kind of processor"),
 				  "Open it on a machine of that kind.");

@@ -70,8 +70,9 @@ static enum status status_of(const struct error *error)
 {
 	if (error->kind == ERROR_USAGE)
 		return STATUS_BAD_REQUEST;
-	return error->kind == ERROR_NOT_FOUND || error->kind == ERROR_UNSUPPORTED ? STATUS_NO_SUCH_ANSWER
-										  : STATUS_FAILED;
+	if (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_UNSUPPORTED || error->kind == ERROR_OPAQUE_HEAP)
+		return STATUS_NO_SUCH_ANSWER;
+	return STATUS_FAILED;
 }
 
 /** Tells whether it was answered. */

@@ -6,6 +6,7 @@ Each file that goes to /out has the answers that were given here beside it, for 
 import csv
 import json
 import shutil
+import signal
 import struct
 import time
 from pathlib import Path
@@ -14,14 +15,22 @@ import pytest
 
 from harness import REPO, make_core, target_dll
 from native_programs import tool
-from recordings import await_ticks, recording
+from recordings import allocated_by, await_ticks, recording
 from test_doctor import states, troubles
-from test_native import CALLS, MIB, Account, assert_mixed_stacks, assert_mmap_family, folder, run_interop  # noqa: F401
+from test_native import (
+    CALLS,
+    MIB,
+    Account,
+    assert_mixed_stacks,
+    assert_mmap_family,
+    attach_and_call,
+    folder,  # noqa: F401
+    run_interop,
+)
 from test_threads import parse_stack_report
 from why_answers import findings_of
 
 IS_32_BIT = struct.calcsize("P") == 4
-MODE = ["--mode", "events"] * IS_32_BIT
 only_32_bit = pytest.mark.skipif(not IS_32_BIT, reason="it is about armv7")
 only_64_bit = pytest.mark.skipif(IS_32_BIT, reason="it is about aarch64")
 
@@ -42,8 +51,9 @@ def hand_over(heapwhy, file, *questions):
 
 
 def test_a_snapshot_has_known_counts(heapwhy, start, runtime, tmp_path):
-    file = heapwhy.snapshot(start("longlist", runtime, 5000).pid, tmp_path / f"list-{runtime.major}.heapwhy", *MODE)
+    file = heapwhy.snapshot(start("longlist", runtime, 5000).pid, tmp_path / f"list-{runtime.major}.heapwhy")
     rows = heapwhy.rows(file)
+    assert any("forced a GC" in warning for warning in heapwhy.json("heap", file)["warnings"]) == IS_32_BIT
     size = 3 * struct.calcsize("P")
     assert [rows["LongList.Node"][key] for key in ("count", "bytes", "retained")] == [5000, 5000 * size, 5001 * size]
     assert rows["LongList.Tail"]["count"] == 1
@@ -56,28 +66,54 @@ def test_a_snapshot_has_known_counts(heapwhy, start, runtime, tmp_path):
 
 def test_why_names_the_holder(heapwhy, start, runtime):
     target = start("leaks", runtime, "event")
-    answer = heapwhy.json("why", target.pid, "--duration", "30s", *MODE, timeout=280)
+    answer = heapwhy.json("why", target.pid, "--duration", "30s", timeout=280)
     titles = [finding["title"] for finding in findings_of(answer)]
     assert answer["verdict"] == "leak" and "Changed" in titles[0], titles
     assert IS_32_BIT or titles[0].endswith("Leaks.Prices.Changed holds subscriptions of Leaks.PriceTag.OnPriceChanged")
 
 
-def test_all_of_the_memory_of_an_app_is_handed_over(heapwhy, newest, folder, tmp_path):  # noqa: F811
-    file = tmp_path / "app.heapwhy"
-    run_interop(heapwhy, newest, folder, file, [*CALLS, "Managed"])
+def assert_native_stacks(heapwhy, file):
     if IS_32_BIT:
         # Its C library has no unwind table for strndup(), which assert_mixed_stacks() counts on.
         assert_mmap_family(Account(heapwhy, file, "mmap"))
         assert Account(heapwhy, file, "malloc").live("Interop.Program.HGlobal") == pytest.approx(26 * MIB, rel=0.01)
     else:
         assert_mixed_stacks(heapwhy, file)
+
+
+def test_all_of_the_memory_of_an_app_is_handed_over(heapwhy, newest, folder, tmp_path):  # noqa: F811
+    file = tmp_path / "app.heapwhy"
+    run_interop(heapwhy, newest, folder, file, [*CALLS, "Managed"])
+    assert_native_stacks(heapwhy, file)
     kinds = [f"stacks --kind {kind} --top 0" for kind in ("managed", "malloc", "mmap")]
     hand_over(heapwhy, file, *kinds, "stacks --kind malloc --view top-down", "timeline", "memory")
 
 
+@only_32_bit
+def test_attach_gives_native_stacks(heapwhy, start, newest, folder, tmp_path):  # noqa: F811
+    file = tmp_path / "attach.heapwhy"
+    target = start("interop", newest, env={"LD_LIBRARY_PATH": folder})
+    assert target.ask("Bind") == "done"
+    attach_and_call(heapwhy, target, file, CALLS)
+    assert_native_stacks(heapwhy, file)
+
+
+def test_attach_gives_managed_stacks_and_a_snapshot(heapwhy, start, newest, tmp_path):
+    file = tmp_path / "attach.heapwhy"
+    target = start("hoarder", newest)
+    with recording(heapwhy, "attach", target.pid, "-o", file) as attach:
+        attach.begun()
+        assert target.ask("grow 20") == "grown"
+        attach.snapshot(1)
+        attach.end(signal.SIGINT)
+    assert allocated_by(heapwhy, file) == pytest.approx(20 * MIB, rel=0.3)
+    assert heapwhy.rows(file)["System.Byte[]"]["count"] >= 20 * 1024
+    assert target.ask("more") == "got more"
+
+
 def test_a_snapshot_during_a_recording(heapwhy, newest, tmp_path):
     file = tmp_path / "both.heapwhy"
-    with recording(heapwhy, "run", "-o", file, *MODE, "--", newest.dotnet, target_dll("longlist"), 5000) as run:
+    with recording(heapwhy, "run", "-o", file, "--", newest.dotnet, target_dll("longlist"), 5000) as run:
         run.app_pid()
         run.snapshot(1)
         run.process.stdin.close()
@@ -104,7 +140,6 @@ def record_callbacks(heapwhy, runtime, tmp_path, *flags, env=None):
     return file
 
 
-@only_64_bit
 @pytest.mark.parametrize(
     ("flag", "tiers"), [("-fomit-frame-pointer", "0"), ("-fno-omit-frame-pointer", "1")], ids=["optimised", "plain"]
 )
@@ -165,10 +200,17 @@ def test_a_core_is_handed_over_as_a_recording(heapwhy, start, newest, tmp_path):
 @only_32_bit
 def test_what_needs_a_walk_of_the_heap_is_refused(heapwhy, start, newest, older, tmp_path):
     target = start("longlist", newest, 10)
-    for words in ["snapshot", "-o", older.path], ["snapshot", "-o", older.path, "--mode", "dump"], ["why"], ["threads"]:
-        heapwhy.fails(words[0], target.pid, *words[1:], says="32-bit", advises="--mode events")
+    for option, value in ("--mode", "dump"), ("--mode", "copy"), ("--max-pause", "1s"):
+        words = "snapshot", target.pid, "-o", older.path, option, value
+        heapwhy.fails(*words, says="32-bit", advises=f"Without {option}")
     older.assert_untouched()
+    heapwhy.fails("threads", target.pid, says="32-bit", advises="stack report")
     heapwhy.fails("memory", target.pid, says="32-bit", advises="heapwhy run")
-    heapwhy.fails("heap", make_core(target, "normal", tmp_path / "core"), says="32-bit", advises="--mode events")
+    heapwhy.fails("heap", make_core(target, "normal", tmp_path / "core"), says="32-bit", advises="snapshot PID")
     found = troubles(heapwhy, target.pid)
-    assert states(found) == {"snapshots": "limited"} and "--mode events" in found["snapshots"]["limit"]
+    assert states(found) == {"snapshots": "limited", "cores": "limited"}
+    assert "from heap events" in found["snapshots"]["limit"]
+    deaf = start("longlist", newest, 10, env={"DOTNET_EnableDiagnostics": "0"})
+    refusal = heapwhy.fails("heap", deaf.pid, says="32-bit", advises="no diagnostics socket.*restart it without")
+    assert "need no socket" not in refusal.stderr
+    assert states(troubles(heapwhy, deaf.pid))["snapshots"] == "fails"
