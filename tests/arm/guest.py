@@ -4,6 +4,8 @@ The command runs in a copy of the checkout's tests and their built targets, with
 build/heapwhy. So any end-to-end test can run there. The files that it leaves in /out are brought back. By hand:
 
     /usr/bin/python3 tests/arm/guest.py aarch64 'pytest tests/e2e/test_roots.py -k net10'
+
+With --relay the command has this program's standard input and output, as with ssh. So that can follow heapwhy's --via.
 """
 
 import argparse
@@ -27,6 +29,9 @@ EMULATORS = {
     "aarch64": ["qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off"],
     "armv7": ["qemu-system-arm", "-machine", "virt,highmem=off", "-cpu", "cortex-a15"],
 }
+# The guest's clock counts instructions, at 500 million a second. So no time limit there depends on this machine's load.
+# It has one processor, since qemu 7.2 does not boot two that way.
+CLOCK = ["-icount", "shift=1", "-smp", 1]
 WARM_UP = 'pytest --collect-only tests/e2e/inside_arm.py >/dev/null && rm -r "$PWD" /repo'
 DISK_SIZE = "8G"
 MOST_OUTPUT = 4 << 30
@@ -89,6 +94,7 @@ class Guest:
     cpu: str
     pages: str = "4k"
     machine: str = ""  # of the kernel, if it is not the programs'
+    is_relay: bool = False  # the command has our standard input and output, and the console goes to OUT/console
 
     def run(self, command, out, timeout=None):
         """Returns the command's exit status, and fills the folder OUT. The console goes to standard output."""
@@ -102,22 +108,30 @@ class Guest:
             results = folder / "results.tar"
             results.touch()
             os.truncate(results, MOST_OUTPUT)
-            words = [*EMULATORS[machine], "-smp", 2, "-m", "2G", "-no-reboot", "-nodefaults", "-nic", "none"]
-            words += ["-display", "none", "-serial", "stdio", "-kernel", kernel / "vmlinuz"]
+            words = [*EMULATORS[machine], *CLOCK, "-m", "2G", "-no-reboot", "-nodefaults", "-nic", "none"]
+            words += ["-display", "none", "-kernel", kernel / "vmlinuz"]
+            if self.is_relay:
+                Path(out).mkdir(parents=True, exist_ok=True)
+                command = f"exec <>/dev/vport*p1 >&0\n{command}"
+                words += ["-serial", f"file:{out}/console", "-chardev", "stdio,id=relay"]
+                words += ["-device", "virtio-serial-device", "-device", "virtserialport,chardev=relay"]
+            else:
+                words += ["-serial", "stdio"]
             words += ["-initrd", write_boot_files(self.cpu, kernel, command, folder)]
             words += ["-append", "console=ttyAMA0 quiet loglevel=3 panic=-1"]
             # The machine numbers its disks from the last.
             for number, file in enumerate([results, disk]):
                 words += ["-drive", f"file={file},format=raw,if=none,cache=unsafe,id=disk{number}"]
                 words += ["-device", f"virtio-blk-device,drive=disk{number}"]
-            tool(*words, stdin=subprocess.DEVNULL, timeout=timeout, env={**os.environ, "TMPDIR": name})
+            stdin = None if self.is_relay else subprocess.DEVNULL
+            tool(*words, stdin=stdin, timeout=timeout, env={**os.environ, "TMPDIR": name})
             return unpack(results, Path(out))
 
 
 def unpack(results, out):
     out.mkdir(parents=True, exist_ok=True)
     (out / "status").unlink(missing_ok=True)
-    with tarfile.open(results) as archive:
+    with tarfile.open(results, "r:") as archive:
         for member in archive:
             if member.isfile():
                 with archive.extractfile(member) as source, (out / Path(member.name).name).open("wb") as file:
@@ -132,7 +146,8 @@ if __name__ == "__main__":
     parser.add_argument("command")
     parser.add_argument("--pages", choices=["4k", "16k"], default="4k")
     parser.add_argument("--machine", choices=MAJORS, default="", help="the kernel's processor, if it is another")
+    parser.add_argument("--relay", action="store_true")
     parser.add_argument("--out", help="by default build/CPU/out")
     given = parser.parse_args()
-    guest = Guest(given.cpu, given.pages, given.machine)
+    guest = Guest(given.cpu, given.pages, given.machine, given.relay)
     sys.exit(guest.run(given.command, given.out or REPO / f"build/{given.cpu}/out"))
