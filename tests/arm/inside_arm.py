@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import test_agent
 from harness import REPO, make_core, target_dll
 from native_programs import tool
 from recordings import allocated_by, await_ticks, recording
@@ -146,13 +147,18 @@ def record_callbacks(heapwhy, runtime, tmp_path, *flags, env=None):
 def test_native_frames_between_managed_ones(heapwhy, runtime, tmp_path, flag, tiers):
     file = record_callbacks(heapwhy, runtime, tmp_path, flag, env={"DOTNET_TieredCompilation": tiers})
     through_c = ["CalledBack", "pass_on", "relay", "ThroughC", "Main"]
+    stacks = Account(heapwhy, file, "managed").stacks
+    if IS_32_BIT and flag == "-fno-omit-frame-pointer":
+        # The caller of pass_on() is found through r7, which the callback has put away in an unknown place.
+        through_c.remove("relay")
+        [frames] = [stack["frames"] for stack in stacks if stack["type"] == "Callbacks.InCallback"]
+        assert [frame["function"] for frame in frames[1:3]] == ["pass_on", "<unresolved>"]
     expected = {
         "Callbacks.InCallback": [through_c],
         "Callbacks.InInitializer": [["Late..cctor", "ThroughTheRuntime", "Main"]],
         "Callbacks.InHandler": [["Handle", "Main"]],
         "Callbacks.BelowSpill": [["Spill", "PassWide", "Main"]],
     }
-    stacks = Account(heapwhy, file, "managed").stacks
     found = {name: [own_functions(stack) for stack in stacks if stack["type"] == name] for name in expected}
     # Some runtimes call a handler as if its own method had.
     if found["Callbacks.InHandler"] == [["Handle", "Handle", "Main"]]:
@@ -160,6 +166,16 @@ def test_native_frames_between_managed_ones(heapwhy, runtime, tmp_path, flag, ti
     assert found == expected
     block = Account(heapwhy, file, "malloc").largest_through("keep_block")
     assert (own_functions(block), block["live_bytes"]) == (["keep_block", *through_c], 40 * MIB)
+
+
+def test_exact_counts_equal_the_programs_own(heapwhy, runtime, tmp_path):
+    each, file = 5000, tmp_path / "exact.heapwhy"
+    own_bytes, _ = test_agent.run(heapwhy, runtime, file, [f"count {each}", "collect"], "--exact")
+    found = test_agent.under(test_agent.stacks(heapwhy, file, "--cost", "allocated"), "AllocateCounted")
+    assert test_agent.total(found, "allocated_bytes") == int(own_bytes)
+    counted = [stack for stack in found if stack["type"] == "Allocator.Counted"]
+    kept = test_agent.THREADS * each // 10
+    assert [test_agent.total(counted, key) for key in ("allocated_count", "live_count")] == [11 * kept, kept]
 
 
 def test_counters(heapwhy, start, runtime, tmp_path):
