@@ -132,8 +132,9 @@ static struct error *find_dac_of_program(struct dac_files *files, const struct d
 		files->dac_name = xstrdup(path);
 		return NULL;
 	}
-	return error_opaque_heap("a single-file app comes without a DAC, and none of its build of .NET %s is installed here",
-			       runtime->version);
+	return error_opaque_heap(
+		"a single-file app comes without a DAC, and none of its build of .NET %s is installed here",
+		runtime->version);
 }
 
 static struct error *find_dac(struct dac_files *files, const struct dac_search *search, struct buffer *contents)

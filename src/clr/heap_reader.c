@@ -163,6 +163,7 @@ struct error *heap_check_pointer_size(void)
 {
 	if (sizeof(void *) == WORD_SIZE)
 		return NULL;
-	return error_hint(error_opaque_heap("the heap of a 32-bit process cannot be read from outside"),
-			  "`heapwhy stack report` gives its threads' stacks, and `heapwhy run` and `attach` what is resident.");
+	return error_hint(
+		error_opaque_heap("the heap of a 32-bit process cannot be read from outside"),
+		"`heapwhy stack report` gives its threads' stacks, and `heapwhy run` and `attach` what is resident.");
 }

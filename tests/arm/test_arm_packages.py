@@ -77,6 +77,10 @@ def test_an_app_is_launched_through_via_and_viewed_here(dist, tmp_path, cpu, ker
     rows = heapwhy.rows(file)
     assert rows["System.Byte[]"]["count"] >= 20 * 1024
     assert rows["System.Object"]["bytes"] == rows["System.Object"]["count"] * 3 * word
-    for kind, function in ("managed", "Hoarder.Hoard.Keep"), ("malloc", "coreclr_initialize"), ("mmap", "coreclr_initialize"):
+    for kind, function in (
+        ("managed", "Hoarder.Hoard.Keep"),
+        ("malloc", "coreclr_initialize"),
+        ("mmap", "coreclr_initialize"),
+    ):
         stacks = heapwhy.json("stacks", file, "--kind", kind, "--top", 0)["stacks"]
         assert any(frame["function"] == function for stack in stacks for frame in stack["frames"]), kind

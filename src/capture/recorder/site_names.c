@@ -288,7 +288,8 @@ void site_names_resolve(struct site_names *names, uint32_t code_generation)
 	}
 	take_answers(names, frames, other_lines, &tables, types);
 	if (lacks_a_name(names, frames, addresses.count, types, tables.count) && process_has_exited(names->process))
-		activity_warn(names->activity, "some methods and types have no name: the process ended before they were read");
+		activity_warn(names->activity,
+			      "some methods and types have no name: the process ended before they were read");
 	else if (error && !process_has_exited(names->process))
 		activity_warn(names->activity, "some methods and types have no name: %s", error->message);
 	if (error)
