@@ -60,7 +60,8 @@ def test_an_app_is_launched_through_via_and_viewed_here(dist, tmp_path, cpu, ker
     via = "--via", shlex.join(map(str, relay)), "--via-timeout", "5m"
     file = tmp_path / "app.heapwhy"
     app = f"/opt/dotnet-{major}/dotnet", target_dll("hoarder")
-    with recording(heapwhy, "run", "-o", file, *via, "--", *app) as run:
+    env = {"XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", "")}  # where the guest's files have been downloaded to
+    with recording(heapwhy, "run", "-o", file, *via, "--", *app, env=env) as run:
 
         def wait_for(stream, line):
             wait_until(lambda: stream.lines(line) or run.process.poll() is not None, line, MOST_SECONDS)
