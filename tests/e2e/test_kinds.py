@@ -244,6 +244,7 @@ def test_single_file_without_a_dac(single_file, tmp_path):
     for command in ["threads"], ["memory"], ["heap", "--mode", "copy"], ["heap", "--mode", "dump"]:
         heapwhy.fails(*command, 1, says="single-file app comes without a DAC", advises="--dac", **options)
     heapwhy.fails("heap", 1, "--max-pause", "1s", says="without a DAC", advises="Without --max-pause", **options)
+    heapwhy.fails("heap", 1, "--mode", "copy", says="without a DAC", advises="Without --mode", **options)
 
 
 @pytest.mark.slow
