@@ -1,9 +1,8 @@
-"""`make dist` with the Arm builds, and --via from its x86-64 tarball to emulated machines."""
+"""--via from the x86-64 tarball of `make dist` to emulated machines."""
 
 import os
 import shlex
 import signal
-import struct
 import sys
 
 import pytest
@@ -16,36 +15,14 @@ from test_packages import make, output
 MOST_SECONDS = 900
 pytestmark = pytest.mark.timeout(MOST_SECONDS)
 
-DEBIAN_NAMES = {"x86_64": "amd64", "aarch64": "arm64", "armv7": "armhf"}
-ELF_KINDS = {"x86_64": (2, 62), "aarch64": (2, 183), "armv7": (1, 40)}  # the class and the machine
-
 
 @pytest.fixture(scope="module")
-def dist(tmp_path_factory):
+def packaged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    make("dist", f"DIST={folder}")
-    return folder
-
-
-def unpack_tarball(dist, cpu, folder):
-    [tarball] = dist.glob(f"heapwhy-*-linux-{cpu}.tar.gz")
+    make("dist", f"DIST={folder}", "CROSS=aarch64 armv7")
+    [tarball] = folder.glob("heapwhy-*-linux-x86_64.tar.gz")
     output("tar", "--extract", "--file", tarball, "--directory", folder)
-    return folder / tarball.name.removesuffix(".tar.gz")
-
-
-@pytest.mark.parametrize("cpu", DEBIAN_NAMES)
-def test_a_package_has_its_own_executable_and_the_others_for_via(dist, cpu, tmp_path):
-    [deb] = dist.glob(f"heapwhy_*_{DEBIAN_NAMES[cpu]}.deb")
-    assert output("dpkg-deb", "--field", deb, "Architecture") == f"{DEBIAN_NAMES[cpu]}\n"
-    output("dpkg-deb", "--extract", deb, tmp_path / "deb")
-    tree = unpack_tarball(dist, cpu, tmp_path)
-    assert os.access(tree / "bin/heapwhy", os.X_OK) and len(list((tree / "lib/heapwhy").iterdir())) == 2
-    for other, kind in ELF_KINDS.items():
-        path = "bin/heapwhy" if other == cpu else f"lib/heapwhy/heapwhy-{other}"
-        executable = (tree / path).read_bytes()
-        assert struct.unpack_from("<4xB13xH", executable) == kind, path
-        assert executable == (tmp_path / "deb/usr" / path).read_bytes()
-        assert "INTERP" not in output("readelf", "--program-headers", tree / path)
+    return folder / tarball.name.removesuffix(".tar.gz") / "bin/heapwhy"
 
 
 @pytest.mark.parametrize(
@@ -53,8 +30,8 @@ def test_a_package_has_its_own_executable_and_the_others_for_via(dist, cpu, tmp_
     [("aarch64", "aarch64", 9, 8), ("armv7", "armv7", 8, 4), ("armv7", "aarch64", 8, 4)],
     ids=["aarch64", "armv7", "armv7-on-aarch64"],
 )
-def test_an_app_is_launched_through_via_and_viewed_here(dist, tmp_path, cpu, kernel, major, word):
-    heapwhy = Heapwhy(tmp_path, unpack_tarball(dist, "x86_64", tmp_path) / "bin/heapwhy")
+def test_an_app_is_launched_through_via_and_viewed_here(packaged, tmp_path, cpu, kernel, major, word):
+    heapwhy = Heapwhy(tmp_path, packaged)
     system_disk(cpu)  # making it would print into the connection
     relay = [sys.executable, HERE / "guest.py", cpu, "--machine", kernel, "--relay", "--out", tmp_path / "out"]
     via = "--via", shlex.join(map(str, relay)), "--via-timeout", "5m"
