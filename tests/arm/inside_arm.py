@@ -172,6 +172,10 @@ def test_exact_counts_equal_the_programs_own(heapwhy, runtime, tmp_path):
     each, file = 5000, tmp_path / "exact.heapwhy"
     own_bytes, _ = test_agent.run(heapwhy, runtime, file, [f"count {each}", "collect"], "--exact")
     found = test_agent.under(test_agent.stacks(heapwhy, file, "--cost", "allocated"), "AllocateCounted")
+    if IS_32_BIT:
+        # The program's own figure includes the fillers with which the GC aligns these objects to 8 bytes.
+        lengths = [*(i % 700 for i in range(0, each, 100)), 20_000]
+        own_bytes = test_agent.THREADS * (each * 11 // 10 * 28 + sum(12 + 8 * length for length in lengths))
     assert test_agent.total(found, "allocated_bytes") == int(own_bytes)
     counted = [stack for stack in found if stack["type"] == "Allocator.Counted"]
     kept = test_agent.THREADS * each // 10
