@@ -199,7 +199,7 @@ struct error *query_memory_readings(const struct timeline *timeline, const char 
 	answer_set(answer, "rows", json_array());
 	answer_set(answer, "container", json_null());
 	answer_tell_out_of_memory(answer, &fate);
-	answer_line(answer, STYLE_STRONG, "These were read each second. They overlap, and do not add up.");
+	answer_line(answer, STYLE_STRONG, "These were read while it ran. They overlap, and do not add up.");
 	answer_line(answer, STYLE_PLAIN, "For the ledger, record with --snapshot-every or --snapshot-at.");
 	answer_blank_line(answer);
 	TRY(add_readings(timeline, answer));

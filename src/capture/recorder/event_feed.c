@@ -8,6 +8,7 @@
 #include "process/cgroup.h"
 
 #define READ_SLICE (100 * MILLISECOND)
+#define FRUGAL_READ_SLICE (350 * MILLISECOND)
 #define FIRST_RETRY (20 * MILLISECOND)
 #define LONGEST_RETRY (2 * SECOND)
 #define TIME_TO_MAKE_SOCKET (2 * SECOND)
@@ -152,7 +153,7 @@ static struct error *run_session(struct attempt *attempt, struct nettrace *trace
 
 	while (!feed->options.is_brief && !feed->urge && !session_has_ended(session)) {
 		int64_t began = clock_now();
-		TRY(session_read(session, READ_SLICE));
+		TRY(session_read(session, feed->options.is_frugal ? FRUGAL_READ_SLICE : READ_SLICE));
 		bool was_absent = clock_now() - began > LONG_ABSENCE;
 		if (was_absent)
 			attempt->absent_since = began;

@@ -20,6 +20,7 @@ struct event_feed_options {
 	pthread_mutex_t *lock;     // held during each call of the sink's `event`
 	bool is_brief;             // the session is ended as soon as it has begun, as for a rundown
 	bool resumes;              // another session follows one that was cut short
+	bool is_frugal;            // it wakes less often, and so is slower to stop
 };
 
 enum event_feed_phase {

@@ -22,7 +22,7 @@ struct recorded *recorded_create(struct process *process, const struct recorder_
 	recorded->witness = oom_witness_create(process);
 	if (options->is_frugal)
 		oom_witness_be_frugal(recorded->witness);
-	recorded->vitals = vitals_create(process, recorded->activity, recorded->began);
+	recorded->vitals = vitals_create(process, recorded->activity, recorded->began, options->is_frugal);
 	return recorded;
 }
 

@@ -29,6 +29,7 @@ DEFINE_VEC(latest_value_vec, struct latest_value);
 struct vitals {
 	const struct process *process;
 	struct activity *activity;
+	bool is_frugal;
 	int64_t began;
 	struct cgroup_meter *container;
 	uint64_t heap_limit;         // or 0
@@ -94,13 +95,14 @@ static struct error *take_event(void *context, const struct nettrace_event *even
 	return NULL;
 }
 
-struct vitals *vitals_create(const struct process *process, struct activity *activity, int64_t began)
+struct vitals *vitals_create(const struct process *process, struct activity *activity, int64_t began, bool is_frugal)
 {
 	struct vitals *vitals = xcalloc(1, sizeof(*vitals));
 	*vitals = (struct vitals){
 		.process = process,
 		.activity = activity,
 		.began = began,
+		.is_frugal = is_frugal,
 		.container = cgroup_meter_create(process),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.counters = { &vitals->selection, .settings.interval = 1, .is_quiet = true, .context = vitals,
@@ -156,6 +158,7 @@ static struct event_feed *start_feed(struct vitals *vitals, bool with_gcs, bool 
 		.sink = { .context = vitals, .kind = tag_kind, .event = take_event, .in_time_order = true },
 		.lock = &vitals->lock,
 		.resumes = true,
+		.is_frugal = vitals->is_frugal,
 	});
 }
 

@@ -8,7 +8,8 @@
 struct vitals;
 
 /** @began is the activity's start, by clock_now(). @process and @activity must outlive it. */
-NEVER_NULL struct vitals *vitals_create(const struct process *process, struct activity *activity, int64_t began);
+NEVER_NULL struct vitals *vitals_create(const struct process *process, struct activity *activity, int64_t began,
+					bool is_frugal);
 /** Accepts NULL. */
 void vitals_destroy(struct vitals *vitals);
 
