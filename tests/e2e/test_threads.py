@@ -324,8 +324,14 @@ def test_web_api_under_load(heapwhy, start, runtime):
     # Without a profile, the JIT leaves Ledger.Post its frame, and so its lines.
     env = {"DOTNET_ThreadPool_ForceMinWorkerThreads": "20", "DOTNET_TieredPGO": "0"}
     target = start("webapi", runtime, env=env)
-    healthy = heapwhy.json("threads", target.pid)
-    assert (healthy["findings"], healthy["warnings"]) == ([], [])
+
+    def is_clear():
+        """While it starts, a thread may be caught on its way into a wait."""
+        healthy = heapwhy.json("threads", target.pid)
+        assert healthy["findings"] == []
+        return not healthy["warnings"]
+
+    wait_until(is_clear, "a healthy service gives no warning", timeout=45)
 
     line = functools.partial(line_of, "webapi/BlockingThreads.cs")
     chain = re.compile(

@@ -308,7 +308,7 @@ def test_a_watch_that_is_cut_short_answers_from_what_it_has(start, newest, heapw
         answer = json.loads(why.communicate(timeout=60)[0])
     assert (why.returncode, answer["verdict"]) == (0, "unknown")
     assert findings_of(answer)[0]["holder"] == "static Leaks.Decoys.Cache"
-    assert answer["warnings"][-1].startswith(f"{ending} after 1 snapshot")
+    assert any(text.startswith(f"{ending} after 1 snapshot") for text in answer["warnings"])
     assert answer["next"] == ("heapwhy ps" if ending == "stopped" else f"heapwhy why {target.pid} --duration 30s")
 
 

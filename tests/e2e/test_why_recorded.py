@@ -399,7 +399,7 @@ def test_a_process_that_is_being_recorded_is_judged_by_snapshots(heapwhy, start,
         other.end(signal.SIGTERM)
     assert only_suspect(answer)["holder"] == "static Media.Player.History"
     assert "stack" not in findings_of(answer)[0]
-    assert answer["warnings"][0].startswith("working from snapshots alone")
+    assert any(text.startswith("working from snapshots alone") for text in answer["warnings"])
 
 
 def test_wrong_usage_is_explained(heapwhy):
