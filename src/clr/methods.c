@@ -134,11 +134,26 @@ static bool is_unnamed_frame(const struct dac_question *question, const struct f
 	return question->detail == DAC_METHOD_BY_CODE_WITH_OFFSET && !method->function;
 }
 
-/** A delegate's code pointer may well be no method's, but a frame's is, and so is the descriptor in a precode. */
+/** A delegate's code pointer may well be no method's. So may a frame of the runtime's, but those are few. */
 static bool lacks_name(const struct dac_question *question, const struct frame *method)
 {
-	return is_unnamed_frame(question, method) ||
-	       (question->detail == DAC_METHOD_BY_DESCRIPTOR && question->subject && !method->function);
+	return question->detail != DAC_METHOD_BY_CODE && question->subject && !method->function;
+}
+
+/** The running process, but for its stacks: the runtime's frames are there only as they were in the pause. */
+struct present {
+	struct memory memory;
+	const struct heap *heap;
+};
+
+static size_t read_present(struct memory *memory, uint64_t address, void *data, size_t size)
+{
+	const struct heap *heap = CONTAINER_OF(memory, struct present, memory)->heap;
+	struct memory *source = heap->image->rest;
+	VEC_FOR_EACH (thread, &heap->state->threads)
+		if (address < thread->stack_high && address + size > thread->stack_low)
+			source = &heap->image->memory;
+	return source->read(source, address, data, size);
 }
 
 /** Pages from the pause and from after it can disagree about a method that tiering has just touched. */
@@ -151,12 +166,16 @@ static struct error *ask_running_process(struct heap *heap, const struct questio
 	if (!again.count || !heap->image || !heap->image->rest_is_running)
 		return NULL;
 	AUTO(drop_memory) struct frame *named = xcalloc(again.count, sizeof(*named));
-	TRY(dac_look_at(heap->dac, heap->image->rest, &heap->image->threads));
-	TRY(ask_names(heap, &again, named, NULL, NULL));
+	struct present present = { { read_present }, heap };
+	AUTO(drop_error)
+	struct error *error = dac_look_at(heap->dac, &present.memory, &heap->image->threads)
+				      ?: ask_names(heap, &again, named, NULL, NULL);
 	for (size_t i = 0, next = 0; i < questions->count; i++)
 		if (lacks_name(&questions->items[i], &methods[i]))
 			methods[i] = named[next++];
-	return dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads);
+	// Even after a failure, since `present` ends here.
+	TRY(dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads));
+	return TAKE(error);
 }
 
 struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
