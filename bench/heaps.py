@@ -95,4 +95,4 @@ class Bench:
 
 def measure(setting: Setting, shape: Shape, parts: list[str]) -> str:
     parts = [part for part in parts if part in shape.parts]
-    return table(Bench(setting, shape).measure(parts, setting.rounds), shape.title, shape.objects) if parts else ""
+    return table(Bench(setting, shape).measure(parts, setting.rounds), shape) if parts else ""

@@ -43,6 +43,7 @@ class Shape:
     objects: int
     options: tuple[str, ...]
     parts: tuple[str, ...]  # that are measured on it
+    has_goals: bool = True
 
 
 def shop(objects: int) -> Shape:
@@ -58,7 +59,9 @@ def tangle(objects: int) -> Shape:
 def buffers(objects: int) -> Shape:
     """About as large as the shop of so many objects."""
     mib = max(objects * 40 // MIB, 1)
-    return Shape(f"With {mib:,} MiB of large buffers", 32_000, ("--buffers", str(mib)), ("snapshot", "stream"))
+    return Shape(
+        f"With {mib:,} MiB of large buffers", 32_000, ("--buffers", str(mib)), ("snapshot", "stream"), has_goals=False
+    )
 
 
 SHAPES = {"shop": shop, "tangle": tangle, "buffers": buffers}

@@ -3,7 +3,9 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from measure import Shape
 
 
 class Samples:
@@ -93,12 +95,13 @@ ROWS = [
 ]
 
 
-def table(samples: Samples, title: str, objects: int) -> str:
-    return table_of(title, ROWS, samples, "Goal", objects)
+def table(samples: Samples, shape: Shape) -> str:
+    rows = ROWS if shape.has_goals else [replace(row, goal=None) for row in ROWS]
+    return table_of(shape.title, rows, samples, shape.objects)
 
 
-def table_of(title: str, rows: list[Row], samples: Samples, goal_heading: str = "Goal", objects: int = 0) -> str:
-    lines = [f"| {title} | heapwhy | Peer | {goal_heading} | Met |", "|---|---|---|---|---|"]
+def table_of(title: str, rows: list[Row], samples: Samples, objects: int = 0) -> str:
+    lines = [f"| {title} | heapwhy | Peer | Goal | Met |", "|---|---|---|---|---|"]
     for row in rows:
         if row.ours not in samples.values:
             continue
