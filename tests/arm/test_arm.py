@@ -30,6 +30,11 @@ KERNEL = [
     *among("test_doctor", "a_plain_process_is_examined_and_left_as_it_was"),
     "tests/e2e/test_yama.py",
 ]
+SERVICES = [
+    *among("test_watch", "several_targets_by_pid"),
+    *among("test_view", "routes_answer_as_their_commands_also_all_at_once"),
+    *among("test_large_heaps", "large_buffers_are_all_counted"),
+]
 OWN = ["tests/e2e/inside_arm.py"]
 SNAPSHOT = among("inside_arm", "a_snapshot_has_known_counts")
 STACKS = among("inside_arm", "native_frames_between_managed_ones")
@@ -47,7 +52,7 @@ class Boot:
 AARCH64, ARMV7 = Guest("aarch64"), Guest("armv7")
 BOOTS = {
     "aarch64-net10-own": Boot(AARCH64, 10, OWN),
-    "aarch64-net10-e2e": Boot(AARCH64, 10, HEAP + NATIVE + MANAGED),
+    "aarch64-net10-e2e": Boot(AARCH64, 10, HEAP + NATIVE + MANAGED + SERVICES),
     "aarch64-net10-kernel": Boot(AARCH64, 10, KERNEL + LEDGER, before="echo 1 >/proc/sys/kernel/yama/ptrace_scope"),
     "aarch64-net8-16k": Boot(
         Guest("aarch64", pages="16k"), 8, HEAP + SNAPSHOT + STACKS + APP + among("test_native", "attach")

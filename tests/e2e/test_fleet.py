@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import gzip
+import itertools
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 import urllib.parse
 from pathlib import Path
 
@@ -352,6 +354,27 @@ def test_a_leap_gets_a_recorder_between_readings(heapwhy, node, group, newest, f
         watch.until("processes", lambda count: count == 2)
         group.fill(target, "large", 0.6)
         file = watch.file_of(target)
+        target.send("flood large 20")
+        watch.until("process_ends_total", cause="oom-kill")
+        watch.end()
+    finding = heapwhy.json("why", file)["findings"][0]
+    assert (finding["kind"], finding["own_frame"]["line"]) == ("oom-kill", line_of("large"))
+
+
+@pytest.mark.slow
+def test_a_recorder_ticks_rarely_until_memory_gets_short(heapwhy, node, group, folder):
+    target = group.glutton(env={**RECORD, **NO_GC_LIMIT})
+    with node.watch("--dir", folder) as watch:
+        file = watch.file_of(target)
+
+        def last_gaps():
+            time.sleep(0.5)
+            seconds = [tick["seconds"] for tick in heapwhy.json("timeline", file, "--top", 0)["ticks"]]
+            return [round(later - earlier) for earlier, later in itertools.pairwise(seconds)][-2:]
+
+        wait_until(lambda: last_gaps() == [5, 5], "ticks are 5 s apart", PATIENCE)
+        group.fill(target, "large", 0.6)
+        wait_until(lambda: last_gaps() == [1, 1], "ticks are a second apart", PATIENCE)
         target.send("flood large 20")
         watch.until("process_ends_total", cause="oom-kill")
         watch.end()
