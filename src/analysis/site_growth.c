@@ -55,7 +55,7 @@ bool frame_is_in_library(const struct frame *frame)
 
 static bool is_in(const struct frame *frame, const char *library)
 {
-	return strncmp(frame->assembly, library, strlen(library)) == 0;
+	return starts_with(frame->assembly, library);
 }
 
 /** By the native frames at the inner end of its stack. */

@@ -13,13 +13,24 @@
 // A recorder that is short of memory itself is late with its last ticks.
 #define TICKS_MISSED 2
 
+struct wanted_series {
+	const char *name;
+	uint64_t *value;
+};
+
+/** From 1, and past @count if it is not wanted. */
+static uint8_t use_of(const char *name, const struct wanted_series *wanted, size_t count)
+{
+	size_t index = 0;
+	while (index < count && strcmp(name, wanted[index].name) != 0)
+		index++;
+	return (uint8_t)(index + 1);
+}
+
 static void take_readings(struct fate_log *log, const struct activity *activity, const struct tick *tick)
 {
 	struct fate_readings *last = &log->marked.last;
-	const struct {
-		const char *name;
-		uint64_t *value;
-	} wanted[] = {
+	const struct wanted_series wanted[] = {
 		{ SERIES_RESIDENT, &last->resident },
 		{ SERIES_ANONYMOUS, &last->anonymous },
 		{ SERIES_CONTAINER, &last->container },
@@ -38,9 +49,7 @@ static void take_readings(struct fate_log *log, const struct activity *activity,
 		uint8_t *use =
 			reading->series < FATE_REMEMBERED_SERIES ? &log->use_of_series[reading->series] : &unremembered;
 		if (!*use)
-			for (*use = 1; *use <= ARRAY_LENGTH(wanted); ++*use)
-				if (strcmp(activity->series.items[reading->series].name, wanted[*use - 1].name) == 0)
-					break;
+			*use = use_of(activity->series.items[reading->series].name, wanted, ARRAY_LENGTH(wanted));
 		if (*use <= ARRAY_LENGTH(wanted) && reading->value >= 0 && reading->value < 0x1p57)
 			*wanted[*use - 1].value = (uint64_t)reading->value;
 	}
