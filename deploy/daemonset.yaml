@@ -1,4 +1,4 @@
-# heapwhy on every node, following every .NET process. Not run on a cluster: docs/fleet.md says what was tested.
+# heapwhy on every node, following every .NET process. Not run on a cluster: see docs/containers.md.
 #
 #   kubectl create namespace heapwhy
 #   kubectl label namespace heapwhy pod-security.kubernetes.io/enforce=privileged

@@ -28,7 +28,7 @@ def test_version(heapwhy):
 
 
 def test_every_command_and_option_has_help_and_is_in_the_manual(heapwhy):
-    manual = (REPO / "docs/commands.md").read_text() + (REPO / "docs/dotnet-tools.md").read_text()
+    manual = "".join((REPO / "docs/reference" / page).read_text() for page in ["commands.md", "dotnet-tools.md"])
     assert {"why", "heap", "paths", "refs", "objects", "object", "diff"} <= set(commands(heapwhy))
     for command in commands(heapwhy):
         text = heapwhy.run(command, "--help").stdout

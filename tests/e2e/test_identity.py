@@ -139,7 +139,7 @@ def test_background_gc_gives_a_bound(heapwhy, start, newest, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("env", [{}, SERVER_GC], ids=["workstation", "server"])
 def test_the_error_with_background_gc(heapwhy, start, runtime, env, tmp_path):
-    """With -s, it prints the figures of docs/object-identity.md."""
+    """With -s, it prints the figures of docs/reference/recordings.md."""
     results, tracked = follow_background_gcs(heapwhy, start("movers", runtime, env={**SMALL_GEN0, **env}), tmp_path, 10)
     truths = [tracked.truth(number, number + 1) for number in range(1, 11)]
     for name in truths[0]:

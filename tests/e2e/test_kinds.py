@@ -1,4 +1,4 @@
-"""Each kind of app, in an image of its own, under each command. docs/platforms.md has the table of what holds."""
+"""Each kind of app, in an image of its own, under each command. docs/reference/platforms.md has what holds."""
 
 import contextlib
 import csv

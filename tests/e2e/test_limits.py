@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md that a small file can reach, heapwhy refuses or cuts short, and cheaply.
+"""Past each limit of docs/reference/limits.md that a small file can reach, heapwhy refuses or cuts short, and cheaply.
 
 Every run is under a cap on memory and on CPU time, which does not depend on the machine's load.
 """

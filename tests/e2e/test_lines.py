@@ -34,7 +34,7 @@ def line_with(text):
     return number
 
 
-# The limit that docs/allocations.md states, by runtime: for all that can be read, the line before made these arrays.
+# A limit in docs/reference/symbols.md, by runtime: for all that can be read, the line before made these arrays.
 AMBIGUOUS = {
     6: (line_with("var bytes = new byte[length];"), "Byte[]"),
     10: (line_with("Keep(new float[size]);"), "Single[]"),

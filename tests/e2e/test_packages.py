@@ -23,7 +23,8 @@ INSTALLED = {
     "share/zsh/site-functions/_heapwhy",
     "share/fish/vendor_completions.d/heapwhy.fish",
     "share/doc/heapwhy/README.md",
-    "share/doc/heapwhy/docs/commands.md",
+    "share/doc/heapwhy/docs/leaks.md",
+    "share/doc/heapwhy/docs/reference/commands.md",
     "share/doc/heapwhy/LICENSE",
 }
 

@@ -19,7 +19,7 @@ from recordings import await_ticks, recording
 
 pytestmark = pytest.mark.sanitized
 
-MANUAL = (REPO / "docs/sql.md").read_text()
+MANUAL = (REPO / "docs/reference/sql.md").read_text()
 QUERIES = dict(re.findall(r"^### ([^\n]+)\n[^#]*?```sql\n(.*?)```", MANUAL, re.MULTILINE | re.DOTALL))
 TABLES = re.findall(r"^\| \[(\w+)\]", MANUAL, re.MULTILINE)
 STORED = REPO / "tests/fixtures/format-1.heapwhy"

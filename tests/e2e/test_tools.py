@@ -33,7 +33,7 @@ def test_link_acts_as_the_tool(heapwhy, target, tmp_path, tool):
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_every_subcommand_and_option_is_in_the_manual(heapwhy, tool):
-    manual = (REPO / "docs/dotnet-tools.md").read_text() + (REPO / "docs/commands.md").read_text()
+    manual = "".join((REPO / "docs/reference" / page).read_text() for page in ["commands.md", "dotnet-tools.md"])
     listing = heapwhy.run(tool, "-?").stdout.split("Commands:\n")[1]
     for command in (line.split()[0] for line in listing.splitlines()):
         text = heapwhy.run(tool, command, "--help").stdout
