@@ -1,4 +1,4 @@
-"""Runs each command that the README and the guides show, on the leaking `shop` target and on files made from it."""
+"""Follows each link of the manual, and runs each of its commands on the leaking `shop` target and on files of it."""
 
 import os
 import re
@@ -10,24 +10,23 @@ import pytest
 from harness import REPO, make_core, target_dll
 from recordings import recording
 
-# The reference has synopses, and not commands.
-PAGES = sorted({REPO / "README.md", *(REPO / "docs").glob("*.md")} - {REPO / "docs/commands.md"})
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
+CODE_BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # The manual's names for the target, and for what would take minutes or another machine.
 STAND_INS = {
-    r"\b(Shop\.Api|[1-9]\d{3,4})(?= |$)|(?<=snapshot )1\b": "{pid}",
+    r"\bBakery-\S+|\bledger\.heapwhy|(?<=^heapwhy (?:heap|refs) )shop\.heapwhy": "app.heapwhy",
+    r"\b(Shop\.Api|Bakery|[0-9a-f]{12}|[1-9]\d{3,4})(?= |$)|(?<=snapshot )1\b": "{pid}",
     r"-n \{pid\}": "-p {pid}",
     r"dotnet \S+\.dll": "{app}",
     r"(?<=--duration )\S+": "00:00:02",
     r"(?<=--no-leak --duration )\S+": "12s",
-    r"(?<=^heapwhy stacks shop.heapwhy --type )Order": "Byte[]",  # orders are too small to be sampled soon
+    r"--from \S+ --to \S+": "--from 1s --to 2s",
     r"(?<=--snapshot-every )\S+": "1s",
     r"(?<=--via )'[^']*'": "env",
     r" --via-heapwhy \S+": " --via-heapwhy {heapwhy}",
     r"(?<= )/(var/lib|etc)/(\w+/)?": "",
     r"(?<=--sysroot )image": "/",
-    r"\b(Leaks|WebApi)\.\w+|Shop\.Session": "Shop.Order",
-    r"\bFILE\b": "app.heapwhy",
-    r"^heapwhy attach -o": "heapwhy attach {pid} -o",
+    r"Shop\.Session": "Shop.Order",
     r"^heapwhy attach --wait": "heapwhy attach",
     r"^heapwhy why \{pid\}(?!.*--duration)": "heapwhy why {pid} --duration 2s",
     r"^heapwhy check (?!.*(--duration|--baseline))": "heapwhy check --duration 2s ",
@@ -37,9 +36,36 @@ ENDLESS = {"attach": "recording ", "run": "recording ", "watch": "recording ", "
 
 
 def commands_of(page):
-    blocks = re.findall(r"^```\w*\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    blocks = CODE_BLOCK.findall(page.read_text())
     lines = (line.removeprefix("$ ") for block in blocks for line in block.splitlines())
     return [re.split(r" +(?:#|&|<) ?", line)[0] for line in lines if line.startswith("heapwhy ")]
+
+
+def prose_of(page):
+    return CODE_BLOCK.sub("", page.read_text())
+
+
+def links_of(page):
+    """The file and the anchor of each link that stays in the project."""
+    links = (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", prose_of(page)))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in links]
+
+
+def anchors_of(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.+)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in links_of(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors_of(file), file
+
+
+def test_the_readme_leads_to_every_page():
+    assert set(PAGES[1:]) <= {file for file, _ in links_of(PAGES[0])}
 
 
 @pytest.fixture(scope="module")
