@@ -16,7 +16,6 @@
 #define MOST_BUFFER_MB 4095  // the runtime counts its bytes in 32 bits
 #define UNSEEN_BUFFER_MB 256 // for a target whose limit is unknown
 #define RUNDOWN_OF_MODULES 0x108
-#define LEVEL_CRITICAL 1
 #define FIRST_AOT_WITH_HEAP_EVENTS 10
 
 struct collector {
@@ -59,7 +58,7 @@ static struct error *drain(struct session *session, const struct nettrace *trace
  */
 static struct error *forget_sent_types(struct ipc *ipc)
 {
-	const struct session_provider provider = { PROVIDER_RUNTIME, KEYWORD_GC, LEVEL_CRITICAL, NULL };
+	const struct session_provider provider = { PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_CRITICAL, NULL };
 	AUTO(drop_nettrace)
 	struct nettrace *trace = nettrace_create("the runtime's events", &(struct nettrace_sink){ 0 });
 	AUTO(drop_session) struct session *session = NULL;
@@ -69,7 +68,7 @@ static struct error *forget_sent_types(struct ipc *ipc)
 
 static struct error *collect(struct ipc *ipc, uint32_t buffer_mb, int64_t timeout, struct collector *collector)
 {
-	const struct session_provider provider = { PROVIDER_RUNTIME, HEAP_WALK_KEYWORDS, HEAP_WALK_LEVEL, NULL };
+	const struct session_provider provider = { PROVIDER_RUNTIME, HEAP_WALK_KEYWORDS, EVENT_LEVEL_VERBOSE, NULL };
 	const struct session_options options = {
 		.providers = &provider,
 		.provider_count = 1,

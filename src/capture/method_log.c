@@ -2,8 +2,6 @@
 
 #include "formats/trace_events.h"
 
-#define LOADER_JIT_AND_IL_MAPS 0x20018
-#define LEVEL_VERBOSE 5
 #define BUFFER_MB 16
 
 struct logged_event {
@@ -65,7 +63,8 @@ struct error *method_log_start(struct ipc *ipc, bool is_running, struct method_l
 {
 	AUTO(drop_method_log) struct method_log *log = xcalloc(1, sizeof(*log));
 	// The runtime reports compiled methods only at this level, which would add much else to the user's session.
-	struct session_provider runtime = { PROVIDER_RUNTIME, LOADER_JIT_AND_IL_MAPS, LEVEL_VERBOSE, NULL };
+	struct session_provider runtime = { PROVIDER_RUNTIME, KEYWORDS_LOADER_JIT_AND_IL_MAPS, EVENT_LEVEL_VERBOSE,
+					    NULL };
 	struct session_options options = {
 		.providers = &runtime, .provider_count = 1, .buffer_mb = BUFFER_MB, .no_stacks = true
 	};

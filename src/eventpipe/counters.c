@@ -3,10 +3,7 @@
 
 #include <strings.h>
 
-#define PROVIDER_METRICS "System.Diagnostics.Metrics"
 #define KEYWORD_TIME_SERIES_VALUES 2
-#define LEVEL_CRITICAL 1
-#define LEVEL_INFORMATIONAL 4
 #define BUFFER_MB 32
 #define FIRST_TO_SHARE 8
 #define FIRST_WITH_RUNTIME_METER 9
@@ -47,7 +44,7 @@ static void ask_for_meters(struct counter_reader *reader)
 		(uintmax_t)settings->most_histograms, reader->client_id);
 	session_provider_vec_push(&reader->providers,
 				  (struct session_provider){ PROVIDER_METRICS, KEYWORD_TIME_SERIES_VALUES,
-							     LEVEL_INFORMATIONAL, arguments });
+							     EVENT_LEVEL_INFORMATIONAL, arguments });
 }
 
 struct session_options counter_reader_request(struct counter_reader *reader)
@@ -59,7 +56,7 @@ struct session_options counter_reader_request(struct counter_reader *reader)
 	ask_for_meters(reader);
 	const char *interval = string_pool_format(&reader->strings, "EventCounterIntervalSec=%ju",
 						  (uintmax_t)reader->settings.interval);
-	uint32_t level = reader->is_quiet ? LEVEL_CRITICAL : LEVEL_INFORMATIONAL;
+	uint32_t level = reader->is_quiet ? EVENT_LEVEL_CRITICAL : EVENT_LEVEL_INFORMATIONAL;
 	VEC_FOR_EACH (choice, &reader->selection->choices)
 		if (!counter_choice_is_pattern(choice) && !asks_for_provider(reader, choice->provider))
 			session_provider_vec_push(&reader->providers,

@@ -10,6 +10,16 @@
 #define PROVIDER_RUNDOWN "Microsoft-Windows-DotNETRuntimeRundown"
 #define PROVIDER_SAMPLER "Microsoft-DotNETCore-SampleProfiler"
 #define PROVIDER_EVENTPIPE "Microsoft-DotNETCore-EventPipe"
+#define PROVIDER_METRICS "System.Diagnostics.Metrics"
+
+enum event_level {
+	EVENT_LEVEL_CRITICAL = 1,
+	EVENT_LEVEL_INFORMATIONAL = 4,
+	EVENT_LEVEL_VERBOSE = 5,
+};
+
+/** A runtime keeps only so many of the innermost frames. */
+#define NETTRACE_DEEPEST_STACK 100
 
 /** What a trace says of itself, and what has been seen of it so far. */
 struct nettrace_summary {

@@ -5,7 +5,6 @@
 #include "model/activity.h"
 
 #define ALLOCATION_SAMPLE_INTERVAL (100 * KIB)
-#define ALLOCATION_DEEPEST_STACK 100 // the runtime keeps no more
 
 enum allocation_event {
 	EVENT_ALLOCATION_TICK = 10,     // at fixed distances

@@ -14,9 +14,15 @@ enum gc_event {
 	GC_EVENT_RESUMING = 7,
 	GC_EVENT_SUSPENDED = 8,
 	GC_EVENT_SUSPENDING = 9,
+	GC_EVENT_TYPES = 15,
+	GC_EVENT_ROOTS = 16,
+	GC_EVENT_DEPENDENTS = 17,
+	GC_EVENT_NODES = 18,
+	GC_EVENT_EDGES = 19,
 	GC_EVENT_SURVIVORS = 21,
 	GC_EVENT_MOVES = 22,
 	GC_EVENT_BOUNDS = 23,
+	GC_EVENT_STATICS = 38,
 };
 
 /** Why threads are suspended. There are reasons besides these. */

@@ -3,9 +3,9 @@
 #include "formats/heap_walk.h"
 
 #include "eventpipe/nettrace_fields.h"
+#include "formats/gc_events.h"
 #include "formats/heap_walk_types.h"
-
-#define GC_TYPE_BACKGROUND 1
+#include "formats/trace_events.h"
 
 enum {
 	ROOT_ON_STACK,
@@ -57,12 +57,17 @@ void heap_walk_tag(void *context, struct nettrace_kind *kind)
 		uint32_t id;
 		enum heap_event tag;
 	} rows[] = {
-		{ PROVIDER_RUNTIME, 1, HEAP_EVENT_GC_START },    { PROVIDER_RUNTIME, 2, HEAP_EVENT_GC_END },
-		{ PROVIDER_RUNTIME, 15, HEAP_EVENT_TYPES },      { PROVIDER_RUNTIME, 16, HEAP_EVENT_ROOTS },
-		{ PROVIDER_RUNTIME, 17, HEAP_EVENT_DEPENDENTS }, { PROVIDER_RUNTIME, 18, HEAP_EVENT_NODES },
-		{ PROVIDER_RUNTIME, 19, HEAP_EVENT_EDGES },      { PROVIDER_RUNTIME, 38, HEAP_EVENT_STATICS },
-		{ PROVIDER_RUNTIME, 152, HEAP_EVENT_MODULE },    { PROVIDER_RUNDOWN, 153, HEAP_EVENT_MODULE },
-		{ PROVIDER_RUNDOWN, 154, HEAP_EVENT_MODULE },
+		{ PROVIDER_RUNTIME, GC_EVENT_START, HEAP_EVENT_GC_START },
+		{ PROVIDER_RUNTIME, GC_EVENT_END, HEAP_EVENT_GC_END },
+		{ PROVIDER_RUNTIME, GC_EVENT_TYPES, HEAP_EVENT_TYPES },
+		{ PROVIDER_RUNTIME, GC_EVENT_ROOTS, HEAP_EVENT_ROOTS },
+		{ PROVIDER_RUNTIME, GC_EVENT_DEPENDENTS, HEAP_EVENT_DEPENDENTS },
+		{ PROVIDER_RUNTIME, GC_EVENT_NODES, HEAP_EVENT_NODES },
+		{ PROVIDER_RUNTIME, GC_EVENT_EDGES, HEAP_EVENT_EDGES },
+		{ PROVIDER_RUNTIME, GC_EVENT_STATICS, HEAP_EVENT_STATICS },
+		{ PROVIDER_RUNTIME, RUNTIME_MODULE_LOAD, HEAP_EVENT_MODULE },
+		{ PROVIDER_RUNDOWN, RUNDOWN_MODULE_AT_START, HEAP_EVENT_MODULE },
+		{ PROVIDER_RUNDOWN, RUNDOWN_MODULE_AT_END, HEAP_EVENT_MODULE },
 	};
 	(void)context;
 	kind->tag = HEAP_EVENT_OTHER;
@@ -110,10 +115,9 @@ static struct error *survey(void *context, const struct nettrace_event *event)
 	if (is_kept) {
 		milestone.count = read_bulk_header(event, &r, &milestone.number);
 	} else if (milestone.kind == HEAP_EVENT_GC_START || milestone.kind == HEAP_EVENT_GC_END) {
+		struct reader start = r;
 		milestone.number = reader_u32(&r);
-		struct reader rest = r;
-		reader_bytes(&rest, 8); // the generation and the reason
-		is_kept = milestone.kind == HEAP_EVENT_GC_END || reader_u32(&rest) != GC_TYPE_BACKGROUND;
+		is_kept = milestone.kind == HEAP_EVENT_GC_END || gc_read_start(&start).type != GC_BACKGROUND;
 	} else if (milestone.kind == HEAP_EVENT_TYPES) {
 		walk_types_read_types(&walk->types, &r);
 	} else if (milestone.kind == HEAP_EVENT_MODULE) {

@@ -1,5 +1,6 @@
 // The heap walk in a trace, as a snapshot. A runtime walks its heap, in a GC that it forces, when a session asks for
-// HEAP_WALK_KEYWORDS. An edge does not name its source, so one lost event would shift all later ones: loss is an error.
+// HEAP_WALK_KEYWORDS at the verbose level. An edge does not name its source, so one lost event would shift all later
+// ones: loss is an error.
 #pragma once
 
 #include "eventpipe/nettrace.h"
@@ -7,7 +8,6 @@
 #include "symbols/symbols.h"
 
 #define HEAP_WALK_KEYWORDS 0x1980001
-#define HEAP_WALK_LEVEL 5
 
 /** The events that a walk is read from. */
 enum heap_event {

@@ -9,8 +9,6 @@
 #include "formats/runtime_readings.h"
 #include "formats/stack_lines.h"
 
-#define RUNTIME_STARTED 187 // laid out as RUNDOWN_RUNTIME_INFORMATION
-#define PROVIDER_METERS "System.Diagnostics.Metrics"
 #define MOST_SERIES 1024
 // What a file says is cut to these, so that sums cannot overflow and a wrong time cannot fill memory with ticks.
 #define LATEST_TIME ((int64_t)1 << 57)
@@ -137,7 +135,7 @@ static void tag_kind(void *context, struct nettrace_kind *kind)
 		kind->tag = TAG_START;
 	else if (strcmp(kind->name, "EventCounters") == 0)
 		kind->tag = TAG_COUNTER;
-	else if (strcmp(kind->provider, PROVIDER_METERS) == 0 && strstr(kind->name, "ValuePublished"))
+	else if (strcmp(kind->provider, PROVIDER_METRICS) == 0 && strstr(kind->name, "ValuePublished"))
 		kind->tag = TAG_METER;
 }
 
@@ -169,7 +167,7 @@ static void take_allocation(struct trace_activity *reader, const struct nettrace
 		*index = (uint32_t)reader->notes.count;
 		struct note *note = add_note(reader, TAG_ALLOCATION);
 		note->tally =
-			(typeof(note->tally)){ *type, stack, is_fair, event->depth >= ALLOCATION_DEEPEST_STACK, 0, 0 };
+			(typeof(note->tally)){ *type, stack, is_fair, event->depth >= NETTRACE_DEEPEST_STACK, 0, 0 };
 	}
 	reader->notes.items[*index].tally.bytes += sample.bytes;
 	reader->notes.items[*index].tally.count += sample.count;
@@ -189,10 +187,10 @@ static void take_gc_event(struct trace_activity *reader, const struct nettrace_e
 static void take_version(struct trace_activity *reader, const struct nettrace_event *event)
 {
 	struct reader r = nettrace_payload(event);
-	reader_bytes(&r, 6 * sizeof(uint16_t)); // its instance and kind, and the version of its library
-	unsigned major = reader_u16(&r), minor = reader_u16(&r);
-	if (!r.failed && major >= 5) // .NET Core 3 calls itself 4
-		reader->runtime = string_pool_format(&reader->activity->stacks->strings, "%u.%u", major, minor);
+	struct trace_version version = trace_read_version(&r);
+	if (!r.failed && version.major >= 5) // .NET Core 3 calls itself 4
+		reader->runtime =
+			string_pool_format(&reader->activity->stacks->strings, "%u.%u", version.major, version.minor);
 }
 
 /** The counter reader has tags of its own. */

@@ -1,6 +1,5 @@
 #include "formats/trace_events.h"
 
-#define LEVEL_INFORMATIONAL 4
 #define REPLACEMENT 0xfffd
 
 // All times are nanoseconds, spent during the interval that ends at the event.
@@ -26,7 +25,7 @@ const struct nettrace_kind *own_event_kind(enum own_event id)
 		.provider = PROVIDER_HEAPWHY,           \
 		.id = (own_id),                         \
 		.name = (own_name),                     \
-		.level = LEVEL_INFORMATIONAL,           \
+		.level = EVENT_LEVEL_INFORMATIONAL,     \
 		.fields = (own_fields),                 \
 		.field_count = ARRAY_LENGTH(own_fields) \
 	}
@@ -63,6 +62,14 @@ void own_event_append_string(struct buffer *payload, const char *text)
 		buffer_append_u16(payload, code);
 	}
 	buffer_append_u16(payload, 0);
+}
+
+struct trace_version trace_read_version(struct reader *r)
+{
+	reader_bytes(r, 6 * sizeof(uint16_t)); // its instance and kind, and the version of its library
+	struct trace_version version = { .major = reader_u16(r) };
+	version.minor = reader_u16(r);
+	return version;
 }
 
 void trace_tag_kind(void *context, struct nettrace_kind *kind)

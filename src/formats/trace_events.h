@@ -26,12 +26,15 @@ const struct nettrace_kind *own_event_kind(enum own_event id);
 /** Appends @text as an event's string: UTF-16, ending in NUL. Broken UTF-8 becomes U+FFFD. */
 void own_event_append_string(struct buffer *payload, const char *text);
 
+#define KEYWORDS_LOADER_JIT_AND_IL_MAPS 0x20018 // at the verbose level
+
 // The runtime describes none of its events, so these are known by their ids (ClrEtwAll.man of dotnet/runtime).
 enum runtime_event {
 	RUNTIME_METHOD_LOAD = 143,
 	RUNTIME_METHOD_UNLOAD = 144,
 	RUNTIME_MODULE_LOAD = 152,
 	RUNTIME_MODULE_UNLOAD = 153,
+	RUNTIME_STARTED = 187,
 	RUNTIME_IL_MAP = 190,
 };
 
@@ -45,6 +48,13 @@ enum rundown_event {
 	RUNDOWN_MODULE_AT_END = 154,
 	RUNDOWN_RUNTIME_INFORMATION = 187,
 };
+
+struct trace_version {
+	unsigned major, minor;
+};
+
+/** From the payload of a RUNDOWN_RUNTIME_INFORMATION or a RUNTIME_STARTED. */
+struct trace_version trace_read_version(struct reader *r);
 
 enum trace_tag {
 	TRACE_OTHER,

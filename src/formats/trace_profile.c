@@ -9,7 +9,6 @@
 #define SAMPLE_IN_MANAGED_CODE 2
 #define USUAL_PERIOD MILLISECOND
 #define SHORTEST_GAP (3 * MILLISECOND) // past the time when a sample was due
-#define DEEPEST_STACK 100              // the runtime keeps only the innermost frames
 #define LARGEST_FORGOTTEN (16 * KIB)
 // Times from a file are cut to this, some four years, so that sums of them cannot overflow.
 #define LATEST_TIME ((int64_t)1 << 57)
@@ -131,7 +130,7 @@ static void add_sample(struct trace_decoder *decoder, const struct nettrace_even
 		return;
 	decoder->first_time = decoder->samples++ ? MIN(decoder->first_time, time) : time;
 	decoder->last_time = MAX(decoder->last_time, time);
-	decoder->cut_samples += event->depth >= DEEPEST_STACK;
+	decoder->cut_samples += event->depth >= NETTRACE_DEEPEST_STACK;
 	decoder->round += thread->round == decoder->round;
 	bool follows = thread->round + 1 == decoder->round && thread->lost == event->trace->lost;
 	thread->round = decoder->round;
@@ -215,8 +214,7 @@ static struct error *take_event(void *context, const struct nettrace_event *even
 		decoder->command_line = read_string(decoder, &r);
 		break;
 	case TRACE_RUNTIME_VERSION:
-		reader_bytes(&r, 6 * sizeof(uint16_t)); // its instance and kind, and the version of its library
-		decoder->runtime_major = reader_u16(&r);
+		decoder->runtime_major = trace_read_version(&r).major;
 		break;
 	case TRACE_METHOD_GONE:
 		forget_addresses(decoder, &r);
@@ -363,7 +361,7 @@ static void add_warnings(const struct trace_decoder *decoder, const struct nettr
 		profile_warn(profile,
 			     "%" PRIu64 " of %" PRIu64
 			     " samples lack their outer frames: the runtime keeps %d of a stack",
-			     decoder->cut_samples, decoder->samples, DEEPEST_STACK);
+			     decoder->cut_samples, decoder->samples, NETTRACE_DEEPEST_STACK);
 	if (decoder->short_events)
 		profile_warn(profile, "events that are shorter than their kind must be were left out: %" PRIu64,
 			     decoder->short_events);

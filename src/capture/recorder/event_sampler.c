@@ -197,8 +197,8 @@ static void name_new_types(struct event_sampler *sampler)
 /** STACK_NONE if it has to wait. */
 static uint32_t name_stack(struct event_sampler *sampler, const struct tally *tally, bool may_wait)
 {
-	struct live_frame frames[ALLOCATION_DEEPEST_STACK];
-	uint32_t depth = MIN(tally->depth, ALLOCATION_DEEPEST_STACK);
+	struct live_frame frames[NETTRACE_DEEPEST_STACK];
+	uint32_t depth = MIN(tally->depth, NETTRACE_DEEPEST_STACK);
 	bool is_named = true;
 	for (uint32_t i = 0; i < depth; i++) {
 		uint64_t address = sampler->tallies.addresses.items[tally->first_address + i];
@@ -206,7 +206,7 @@ static uint32_t name_stack(struct event_sampler *sampler, const struct tally *ta
 		is_named &= frames[i].frame != MAP_ABSENT;
 	}
 	uint32_t stack = STACK_NONE;
-	if (is_named && (!depth || depth == ALLOCATION_DEEPEST_STACK))
+	if (is_named && (!depth || depth == NETTRACE_DEEPEST_STACK))
 		stack = activity_add_named_frame(sampler->activity, stack, depth ? FRAME_TRUNCATED : FRAME_UNRESOLVED);
 	const char *other_lines = NULL;
 	while (is_named && depth--) {

@@ -8,8 +8,6 @@
 #include "capture/recorder/event_feed.h"
 #include "model/activity.h"
 
-#define KEYWORDS_LOADER_JIT_AND_IL_MAPS 0x20018 // at the verbose level
-
 struct live_methods;
 
 /** All must outlive it. @lock is held for the calls that say so, and not for the others. @symbols may be NULL. */
