@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "capture/method_log.h"
+#include "eventpipe/nettrace_fields.h"
 #include "formats/trace_profile.h"
 #include "process/thread_clocks.h"
 
@@ -82,7 +83,7 @@ static void read_clocks(struct trace_recorder *recorder)
 	VEC_FOR_EACH (clock, &recorder->clocks.threads) {
 		if (clock->is_renamed) {
 			buffer_append_u32(&recorder->payload, clock->inner_id);
-			own_event_append_string(&recorder->payload, name_of(recorder, clock, now));
+			nettrace_append_string(&recorder->payload, name_of(recorder, clock, now));
 			add_own_event(recorder, OWN_THREAD_NAME, now + recorder->clock_offset);
 		}
 		if (is_first || !clock->cpu_change)
@@ -211,8 +212,8 @@ static void add_line(void *context, uint64_t address, const struct code_place *p
 	buffer_append_u64(&recorder->payload, address);
 	buffer_append_u64(&recorder->payload, place->method_id);
 	buffer_append_u32(&recorder->payload, place->frame.line);
-	own_event_append_string(&recorder->payload, place->frame.file);
-	own_event_append_string(&recorder->payload, place->other_lines ?: "");
+	nettrace_append_string(&recorder->payload, place->frame.file);
+	nettrace_append_string(&recorder->payload, place->other_lines ?: "");
 	add_own_event(recorder, OWN_SOURCE_LINE, 0);
 }
 

@@ -1,6 +1,7 @@
 #include "eventpipe/ipc_message.h"
 
 #include "base/hash.h"
+#include "eventpipe/nettrace_fields.h"
 
 #define MESSAGE_MAGIC "DOTNET_IPC_V1"
 #define GREETING_MAGIC "ADVR_V1"
@@ -9,31 +10,11 @@
 #define REPLY_OK 0
 #define UNKNOWN_COMMAND 0x80131385u
 
-/** Bytes that are no UTF-8 become U+FFFD. */
-static uint32_t read_code_point(struct reader *r)
-{
-	uint32_t code = reader_u8(r);
-	if (code < 0x80)
-		return code;
-	unsigned trailing = (code >= 0xc0) + (code >= 0xe0) + (code >= 0xf0);
-	code = trailing ? code & 0x3fu >> trailing : 0xfffd;
-	for (; trailing; trailing--) {
-		if (!reader_left(r) || (r->data[r->pos] & 0xc0) != 0x80)
-			return 0xfffd;
-		code = code << 6 | (reader_u8(r) & 0x3f);
-	}
-	return code && code <= 0x10ffff ? code : 0xfffd;
-}
-
 void ipc_append_string(struct buffer *payload, const char *text)
 {
 	AUTO(buffer_deinit) struct buffer units = { 0 };
-	for (struct reader r = reader_over(text, text ? strlen(text) + 1 : 0); reader_left(&r);) {
-		uint32_t code = read_code_point(&r);
-		if (code > 0xffff)
-			buffer_append_u16(&units, (uint16_t)(0xd800 | (code - 0x10000) >> 10));
-		buffer_append_u16(&units, (uint16_t)(code > 0xffff ? 0xdc00 | (code & 0x3ff) : code));
-	}
+	if (text)
+		nettrace_append_string(&units, text);
 	buffer_append_u32(payload, (uint32_t)(units.size / 2));
 	buffer_append(payload, units.data, units.size);
 }

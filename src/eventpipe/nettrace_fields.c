@@ -3,6 +3,7 @@
 #include "eventpipe/nettrace_state.h"
 
 #define NO_TEXT SIZE_MAX
+#define REPLACEMENT_CHARACTER 0xfffd
 // Arrays of empty objects, or many that share their bytes, would otherwise make endless work of a small payload.
 #define STEPS_PER_BYTE 40
 
@@ -20,6 +21,32 @@ void nettrace_read_string(struct reader *r, struct buffer *text)
 		continue;
 	if (text && !r->failed)
 		buffer_append_utf16(text, r->data + start, (r->pos - start) / 2 - 1);
+}
+
+static uint32_t next_character(const uint8_t **text)
+{
+	uint32_t code = *(*text)++;
+	if (code < 0x80)
+		return code;
+	unsigned more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : code >= 0xc2 ? 1 : 0;
+	if (!more)
+		return REPLACEMENT_CHARACTER;
+	for (code &= 0x3f >> more; more && (**text & 0xc0) == 0x80; more--)
+		code = code << 6 | (*(*text)++ & 0x3f);
+	return more || code < 0x80 || code > 0x10ffff ? REPLACEMENT_CHARACTER : code;
+}
+
+void nettrace_append_string(struct buffer *payload, const char *text)
+{
+	for (const uint8_t *at = (const uint8_t *)text; *at;) {
+		uint32_t code = next_character(&at);
+		if (code > 0xffff) {
+			buffer_append_u16(payload, 0xd800 + ((code - 0x10000) >> 10));
+			code = 0xdc00 + (code & 0x3ff);
+		}
+		buffer_append_u16(payload, code);
+	}
+	buffer_append_u16(payload, 0);
 }
 
 static void add_signed(struct nettrace_value *value, int64_t number)

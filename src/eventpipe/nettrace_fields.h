@@ -71,3 +71,6 @@ void nettrace_value_print(const struct nettrace_value *value, struct buffer *tex
 
 /** Appends a UTF-16 string that ends in NUL to @text, as UTF-8. A NULL @text skips it. */
 void nettrace_read_string(struct reader *r, struct buffer *text);
+
+/** The reverse. Broken UTF-8 becomes U+FFFD. */
+void nettrace_append_string(struct buffer *payload, const char *text);

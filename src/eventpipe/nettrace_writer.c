@@ -1,6 +1,7 @@
 #include "eventpipe/nettrace_writer.h"
 
 #include "base/file.h"
+#include "eventpipe/nettrace_fields.h"
 #include "eventpipe/nettrace_state.h"
 
 // A runtime counts its metadata from 1, and Linux has no thread ids above 2^22.
@@ -89,28 +90,20 @@ static struct error *write_own_block(struct nettrace_writer *writer, const char 
 	return write_object(writer, body.data, body.size);
 }
 
-/** Our own names are ASCII. */
-static void append_name(struct buffer *record, const char *name)
-{
-	do
-		buffer_append_u16(record, (uint8_t)*name);
-	while (*name++);
-}
-
 uint32_t nettrace_writer_define(struct nettrace_writer *writer, const struct nettrace_kind *kind)
 {
 	AUTO(buffer_deinit) struct buffer record = { 0 };
 	buffer_append_u32(&record, FIRST_OWN_KIND + writer->kind_count);
-	append_name(&record, kind->provider);
+	nettrace_append_string(&record, kind->provider);
 	buffer_append_u32(&record, kind->id);
-	append_name(&record, kind->name);
+	nettrace_append_string(&record, kind->name);
 	buffer_append_u64(&record, kind->keywords);
 	buffer_append_u32(&record, kind->version);
 	buffer_append_u32(&record, kind->level);
 	buffer_append_u32(&record, (uint32_t)kind->field_count);
 	for (size_t i = 0; i < kind->field_count; i++) {
 		buffer_append_u32(&record, kind->fields[i].type);
-		append_name(&record, kind->fields[i].name);
+		nettrace_append_string(&record, kind->fields[i].name);
 	}
 	buffer_append_u8(&writer->descriptions, HAS_SIZE);
 	buffer_append_varint(&writer->descriptions, 0); // its time

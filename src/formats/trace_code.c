@@ -1,5 +1,6 @@
 #include "formats/trace_code.h"
 
+#include "eventpipe/nettrace_fields.h"
 #include "symbols/event_names.h"
 #include "symbols/names.h"
 
@@ -330,9 +331,9 @@ void trace_code_list_unlisted(const struct trace_code *code, trace_payload_visit
 		buffer_append_u32(&payload, (uint32_t)(method->end - method->start));
 		buffer_append_u32(&payload, method->token);
 		buffer_append_u32(&payload, 0); // its flags
-		own_event_append_string(&payload, method->type);
-		own_event_append_string(&payload, method->name);
-		own_event_append_string(&payload, method->signature);
+		nettrace_append_string(&payload, method->type);
+		nettrace_append_string(&payload, method->name);
+		nettrace_append_string(&payload, method->signature);
 		visit(context, &payload);
 	}
 }

@@ -1,7 +1,5 @@
 #include "formats/trace_events.h"
 
-#define REPLACEMENT 0xfffd
-
 // All times are nanoseconds, spent during the interval that ends at the event.
 static const struct nettrace_field thread_time[] = {
 	{ .name = "OSThreadID", .type = NETTRACE_U32 },
@@ -36,32 +34,6 @@ const struct nettrace_kind *own_event_kind(enum own_event id)
 	};
 #undef KIND
 	return &kinds[id];
-}
-
-static uint32_t next_character(const uint8_t **text)
-{
-	uint32_t code = *(*text)++;
-	if (code < 0x80)
-		return code;
-	unsigned more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : code >= 0xc2 ? 1 : 0;
-	if (!more)
-		return REPLACEMENT;
-	for (code &= 0x3f >> more; more && (**text & 0xc0) == 0x80; more--)
-		code = code << 6 | (*(*text)++ & 0x3f);
-	return more || code < 0x80 || code > 0x10ffff ? REPLACEMENT : code;
-}
-
-void own_event_append_string(struct buffer *payload, const char *text)
-{
-	for (const uint8_t *at = (const uint8_t *)text; *at;) {
-		uint32_t code = next_character(&at);
-		if (code > 0xffff) {
-			buffer_append_u16(payload, 0xd800 + ((code - 0x10000) >> 10));
-			code = 0xdc00 + (code & 0x3ff);
-		}
-		buffer_append_u16(payload, code);
-	}
-	buffer_append_u16(payload, 0);
 }
 
 struct trace_version trace_read_version(struct reader *r)

@@ -23,9 +23,6 @@ enum own_event {
 
 const struct nettrace_kind *own_event_kind(enum own_event id);
 
-/** Appends @text as an event's string: UTF-16, ending in NUL. Broken UTF-8 becomes U+FFFD. */
-void own_event_append_string(struct buffer *payload, const char *text);
-
 #define KEYWORDS_LOADER_JIT_AND_IL_MAPS 0x20018 // at the verbose level
 
 // The runtime describes none of its events, so these are known by their ids (ClrEtwAll.man of dotnet/runtime).
