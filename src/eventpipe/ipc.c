@@ -32,6 +32,13 @@ static struct error *call_newest(struct ipc *ipc, const enum ipc_command *comman
 	}
 }
 
+/** For a reply that is an HRESULT. */
+static struct error *check_result(struct call *call)
+{
+	uint32_t result = reader_u32(&call->payload);
+	return result ? ipc_refusal(result, "") : NULL;
+}
+
 struct error *ipc_process_info(struct ipc *ipc, struct ipc_process_info *info)
 {
 	static const enum ipc_command commands[] = { IPC_PROCESS_INFO_2, IPC_PROCESS_INFO_1 };
@@ -68,6 +75,18 @@ struct error *ipc_dump(struct ipc *ipc, const char *path, enum ipc_dump_type typ
 	buffer_append_u32(&call.request, flags);
 	TRY(ipc_ping(ipc));
 	TRY(call_newest(ipc, commands, ARRAY_LENGTH(commands) - (flags > IPC_DUMP_LOG), &call, timeout));
-	uint32_t result = reader_u32(&call.payload);
-	return result ? ipc_refusal(result, "") : NULL;
+	return check_result(&call);
+}
+
+struct error *ipc_attach_profiler(struct ipc *ipc, const char class_id[IPC_CLASS_ID_SIZE], const char *path)
+{
+	AUTO(call_deinit) struct call call = { 0 };
+	buffer_append_u32(&call.request, (uint32_t)(ipc->timeout / MILLISECOND));
+	buffer_append(&call.request, class_id, IPC_CLASS_ID_SIZE);
+	ipc_append_string(&call.request, path);
+	buffer_append_u32(&call.request, 1); // data for the profiler, which some runtimes cannot do without
+	buffer_append_u8(&call.request, 0);
+	TRY(ipc_ping(ipc));
+	TRY(make_call(ipc, IPC_ATTACH_PROFILER, &call, ipc->timeout));
+	return check_result(&call);
 }

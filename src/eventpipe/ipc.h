@@ -76,3 +76,8 @@ enum ipc_dump_flags {
 /** Has the runtime write a core to @path, which is in its own file system. Waits up to @timeout for it to finish. */
 MUST_USE struct error *ipc_dump(struct ipc *ipc, const char *path, enum ipc_dump_type type, unsigned flags,
 				int64_t timeout);
+
+#define IPC_CLASS_ID_SIZE 16
+
+/** Has the runtime load the profiler at @path, which is in its own file system. */
+MUST_USE struct error *ipc_attach_profiler(struct ipc *ipc, const char class_id[IPC_CLASS_ID_SIZE], const char *path);

@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "capture/diagnostics.h"
-#include "eventpipe/ipc_profiler.h"
 #include "process/file_root.h"
 #include "process/file_user.h"
 
