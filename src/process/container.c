@@ -11,18 +11,6 @@
 #define MOST_PROCESSES 1000
 #define MOST_GROUPS 1000
 
-static const char *read_text(const char *folder, const char *name, struct buffer *text)
-{
-	AUTO(drop_memory) char *path = xasprintf("%s/%s", folder, name);
-	return cgroup_read_file(AT_FDCWD, path, text);
-}
-
-static uint64_t read_number(const char *folder, const char *name)
-{
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	return strtoull(read_text(folder, name, &text), NULL, 10);
-}
-
 /** Linux has had the sum since 5.18. */
 static uint64_t kernel_bytes_v2(const char *stat)
 {
@@ -32,12 +20,12 @@ static uint64_t kernel_bytes_v2(const char *stat)
 	       keyed_number(stat, "slab ");
 }
 
-struct container_memory container_memory_at(const char *folder, bool is_v1, const char *status)
+struct container_memory container_memory_at(struct cgroup *group, const char *status)
 {
+	bool is_v1 = group->is_v1;
 	struct container_memory container = { .cgroup_version = is_v1 ? 1 : 2 };
 	uint64_t *charges = container.charges;
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	const char *stat = read_text(folder, "memory.stat", &text);
+	const char *stat = group->path ? cgroup_text(group, "memory.stat") : "";
 	if (!*stat)
 		return (struct container_memory){ 0 };
 	uint64_t anonymous = keyed_number(stat, is_v1 ? "total_rss " : "anon ");
@@ -50,14 +38,13 @@ struct container_memory container_memory_at(const char *folder, bool is_v1, cons
 	charges[CHARGE_OTHER_PROCESSES] = anonymous - charges[CHARGE_OWN_PRIVATE];
 	charges[CHARGE_PAGE_CACHE] = files - MIN(shared, files);
 	charges[CHARGE_TMPFS] = shared - charges[CHARGE_OWN_SHARED];
-	charges[CHARGE_KERNEL] = is_v1 ? read_number(folder, "memory.kmem.usage_in_bytes") : kernel_bytes_v2(stat);
+	charges[CHARGE_KERNEL] = is_v1 ? cgroup_number(group, "memory.kmem.usage_in_bytes") : kernel_bytes_v2(stat);
 	charges[CHARGE_SOCKETS] =
-		is_v1 ? read_number(folder, "memory.kmem.tcp.usage_in_bytes") : keyed_number(stat, "sock ");
-	container.idle_cache = keyed_number(stat, is_v1 ? "total_inactive_file " : "inactive_file ");
+		is_v1 ? cgroup_number(group, "memory.kmem.tcp.usage_in_bytes") : keyed_number(stat, "sock ");
+	container.idle_cache = cgroup_idle_cache(group, stat);
 
 	// Version 1 counts sockets apart. And the files are not of one instant, so the parts can exceed the whole.
-	container.used = is_v1 ? read_number(folder, "memory.usage_in_bytes") + charges[CHARGE_SOCKETS]
-			       : read_number(folder, "memory.current");
+	container.used = cgroup_used(group) + (is_v1 ? charges[CHARGE_SOCKETS] : 0);
 	uint64_t sum = 0;
 	for (size_t i = 0; i < CHARGE_COUNT; i++)
 		sum += charges[i];
@@ -70,15 +57,15 @@ struct container_memory container_memory_at(const char *folder, bool is_v1, cons
 static void list_processes(const char *folder, pid_t own, struct string_pool *strings,
 			   struct container_process_vec *others)
 {
-	AUTO(buffer_deinit) struct buffer pids = { 0 };
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	const char *at = read_text(folder, "cgroup.procs", &pids);
-	for (char *end; others->count < MOST_PROCESSES; at = end) {
-		uint32_t pid = (uint32_t)strtoul(at, &end, 10);
-		if (end == at)
-			return;
-		AUTO(drop_memory) char *proc = xasprintf("/proc/%u", pid);
-		const char *status = pid == (uint32_t)own ? "" : read_text(proc, "status", &text);
+	AUTO(drop_memory) char *members = xasprintf("%s/cgroup.procs", folder);
+	AUTO(u32_vec_deinit) struct u32_vec pids = { 0 };
+	cgroup_read_pids(AT_FDCWD, members, &pids);
+	for (size_t i = 0; i < pids.count && others->count < MOST_PROCESSES; i++) {
+		uint32_t pid = pids.items[i];
+		if (pid == (uint32_t)own)
+			continue;
+		AUTO(drop_memory) char *path = xasprintf("/proc/%u/status", pid);
+		AUTO(drop_memory) char *status = proc_read_text(AT_FDCWD, path);
 		const char *name = keyed_text(status, "Name:");
 		if (!name)
 			continue;
@@ -155,15 +142,16 @@ struct container_memory container_memory_of(const struct process *process, struc
 {
 	struct container_memory container = { 0 };
 	AUTO(buffer_deinit) struct buffer status = { 0 };
-	bool is_v1 = false;
 	uint64_t limit = 0;
-	AUTO(drop_memory) char *folder = cgroup_charged_folder(process, &is_v1, &limit);
-	if (folder && !error_discard(process_read_file(process, "status", &status)))
-		container = container_memory_at(folder, is_v1, buffer_text(&status));
+	struct cgroup_meter *meter = cgroup_meter_create(process);
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_meter_charged(meter, &limit);
+	cgroup_meter_destroy(meter);
+	if (group.path && !error_discard(process_read_file(process, "status", &status)))
+		container = container_memory_at(&group, buffer_text(&status));
 	if (!container.cgroup_version)
 		return container;
 	container.limit = limit;
-	list_others(folder, process->pid, strings, &container.others);
+	list_others(group.path, process->pid, strings, &container.others);
 	list_mounts(process, strings, &container.mounts);
 	return container;
 }

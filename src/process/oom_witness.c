@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "process/cgroup.h"
+#include "process/cgroup_meter.h"
 
 #define SURVEY_INTERVAL SECOND
 #define CALM_SURVEY_INTERVAL (5 * SECOND)
@@ -96,7 +96,7 @@ static uint64_t read_machine_kills(struct oom_witness *witness)
 static void list_members(struct oom_witness *witness)
 {
 	AUTO(u32_vec_deinit) struct u32_vec pids = { 0 };
-	cgroup_counters_list(&witness->group, &pids);
+	cgroup_read_pids(witness->group.folder, "cgroup.procs", &pids);
 	witness->members.count = 0;
 	// Those that were started last are the likeliest to be new.
 	for (size_t i = pids.count; i-- > 0 && witness->members.count < MOST_MEMBERS;)

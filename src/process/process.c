@@ -32,6 +32,12 @@ uint64_t keyed_number(const char *text, const char *key)
 	return value ? strtoull(value, NULL, 10) : 0;
 }
 
+char *proc_read_text(int folder, const char *name)
+{
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	return error_discard(file_read_all_at(folder, name, &text)) ? xstrdup("") : buffer_take_text(&text);
+}
+
 /** The columns of a stat file after the name, which may itself hold spaces and brackets. */
 static const char *stat_columns(int folder, const char *name, struct buffer *text)
 {

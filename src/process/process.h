@@ -37,6 +37,9 @@ MUST_USE struct error *process_refresh_mappings(struct process *process);
 /** 0 if unknown. */
 uint64_t process_resident_bytes(const struct process *process);
 
+/** The file @name below @folder, to free(); "" if it cannot be read. */
+NEVER_NULL char *proc_read_text(int folder, const char *name);
+
 /** Appends the names of a /proc folder that are numbers: pids, or the thread ids in PID/task. */
 void proc_list_ids(int folder, const char *name, struct u32_vec *ids);
 

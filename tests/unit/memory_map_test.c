@@ -131,7 +131,8 @@ static void a_cgroup_of_version_2_is_read(void **state)
 {
 	(void)state;
 	const char status[] = "Name:\tdotnet\nRssAnon:\t  204800 kB\nRssFile:\t   51200 kB\nRssShmem:\t   10240 kB\n";
-	struct container_memory container = container_memory_at("tests/fixtures/cgroup-v2", false, status);
+	AUTO(cgroup_deinit) struct cgroup group = { .path = xstrdup("tests/fixtures/cgroup-v2") };
+	struct container_memory container = container_memory_at(&group, status);
 	const uint64_t charges[CHARGE_COUNT] = {
 		[CHARGE_OWN_PRIVATE] = 200 * MIB, [CHARGE_OWN_SHARED] = 10 * MIB, [CHARGE_OTHER_PROCESSES] = 100 * MIB,
 		[CHARGE_PAGE_CACHE] = 90 * MIB,   [CHARGE_TMPFS] = 50 * MIB,      [CHARGE_KERNEL] = 9 * MIB,
@@ -139,7 +140,8 @@ static void a_cgroup_of_version_2_is_read(void **state)
 	};
 	assert_memory_equal(container.charges, charges, sizeof(charges));
 	assert_true(container.cgroup_version == 2 && container.used == 463 * MIB && container.idle_cache == 40 * MIB);
-	assert_int_equal(container_memory_at("tests/fixtures", false, status).cgroup_version, 0);
+	cgroup_step_up(&group);
+	assert_int_equal(container_memory_at(&group, status).cgroup_version, 0);
 }
 
 static void resident_bytes_are_counted_to_the_byte(void **state)

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "process/cgroup.h"
+#include "process/cgroup_meter.h"
 #include "process/file_root.h"
 #include "process/live_memory.h"
 #include "process/oom_witness.h"
@@ -303,7 +304,6 @@ int main(void)
 		IN_FOLDER(a_shared_fate_doubles_the_margin),
 		IN_FOLDER(a_target_has_its_limit_and_container),
 		IN_FOLDER(version_1_is_read_below_its_mount_root),
-		IN_FOLDER(a_target_has_its_limit_and_container),
 		IN_FOLDER(usage_is_that_of_the_tightest_group_less_idle_cache),
 		IN_FOLDER(a_kill_of_version_2_is_seen),
 		IN_FOLDER(a_kill_that_it_outlives_is_a_neighbours),

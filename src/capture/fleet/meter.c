@@ -45,14 +45,11 @@ static uint64_t glance_at(const struct process *process)
 
 static uint64_t read_container(struct meter *meter, struct meter_reading *reading, const char *status)
 {
-	bool is_v1 = false;
 	uint64_t limit = 0;
 	struct stat place;
-	AUTO(drop_memory) char *folder = cgroup_meter_folder(meter->cgroup, &is_v1, &limit);
-	if (!folder || stat(folder, &place) < 0)
-		return 0;
-	struct container_memory container = container_memory_at(folder, is_v1, status);
-	if (!container.used)
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_meter_charged(meter->cgroup, &limit);
+	struct container_memory container = container_memory_at(&group, status);
+	if (!container.used || stat(group.path, &place) < 0)
 		return 0;
 	reading->used = container.used;
 	reading->idle_cache = MIN(container.idle_cache, container.used);

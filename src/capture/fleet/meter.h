@@ -9,7 +9,7 @@
 #include "capture/recorder/triggers.h"
 #include "clr/runtime.h"
 #include "model/activity.h"
-#include "process/cgroup.h"
+#include "process/cgroup_meter.h"
 #include "process/oom_witness.h"
 
 #define METER_HISTORY 128

@@ -242,11 +242,9 @@ static void read_container(struct vitals *vitals, struct tick *tick, const char 
 		[CHARGE_KERNEL] = SERIES_CONTAINER_KERNEL,
 		[CHARGE_SOCKETS] = SERIES_CONTAINER_SOCKETS,
 	};
-	bool is_v1 = false;
 	uint64_t limit = 0;
-	AUTO(drop_memory) char *folder = cgroup_meter_folder(vitals->container, &is_v1, &limit);
-	struct container_memory container =
-		folder ? container_memory_at(folder, is_v1, status) : (struct container_memory){ 0 };
+	AUTO(cgroup_deinit) struct cgroup group = cgroup_meter_charged(vitals->container, &limit);
+	struct container_memory container = container_memory_at(&group, status);
 	// A process that is dying still shows its size, while the container already has the memory back.
 	if (process_has_exited(vitals->process))
 		return;
