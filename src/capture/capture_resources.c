@@ -34,7 +34,6 @@ static void list_descriptors(const struct freeze *freeze, struct snapshot *snaps
 	AUTO(drop_fd) int folder = openat(freeze->process->folder, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(u32_vec_deinit) struct u32_vec numbers = { 0 };
 	AUTO(map_deinit) struct map by_target = { 0 };
-	u32_vec_push(&numbers, 0); // which is no id, and so not listed
 	proc_list_ids(folder, ".", &numbers);
 	VEC_FOR_EACH (number, &numbers) {
 		char name[16], link[PATH_MAX];

@@ -13,7 +13,6 @@
 #define SOCKET_PREFIX "dotnet-diagnostic-"
 #define SOCKET_SUFFIX "-socket"
 #define LONGEST_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
-#define STAT_START_TIME 20 // in spaces after the name
 #if UINTPTR_MAX > UINT32_MAX
 #define WITHOUT_SOCKET " `heapwhy snapshot`, `why` and `threads` need no socket."
 #else
@@ -33,15 +32,9 @@ static void socket_name_deinit(struct socket_name *name)
 
 static struct socket_name name_socket(const struct process *process)
 {
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	error_discard(process_read_file(process, "stat", &text));
-	const char *column = strrchr(buffer_text(&text), ')');
-	for (int i = 0; column && i < STAT_START_TIME; i++)
-		column = strchr(column + 1, ' ');
-	struct socket_name name = { .prefix = xasprintf(SOCKET_PREFIX "%u-",
-							process_inner_thread_id(process, process->pid)) };
-	name.whole = xasprintf("%s%llu" SOCKET_SUFFIX, name.prefix, column ? strtoull(column, NULL, 10) : 0);
-	return name;
+	char *prefix = xasprintf(SOCKET_PREFIX "%u-", process_inner_thread_id(process, process->pid));
+	int64_t key = process_stat_number(process, STAT_START_TIME);
+	return (struct socket_name){ prefix, xasprintf("%s%jd" SOCKET_SUFFIX, prefix, (intmax_t)key) };
 }
 
 static char *socket_path(const char *folder, const struct socket_name *name)

@@ -17,6 +17,7 @@
 #include "clr/cpu.h"
 #include "clr/dac_reading.h"
 #include "dac_host/protocol.h"
+#include "process/descriptors.h"
 
 #define NOBODY 65534
 #define MOST_DATA (4 * GIB)
@@ -106,9 +107,7 @@ static bool arrange_descriptors(int *sources, int count)
 	for (int i = 0; i < count; i++)
 		if (dup2(sources[i], i) < 0)
 			return false;
-	if (syscall(SYS_close_range, count, ~0U, 0) < 0)
-		for (int fd = count; fd < FD_SETSIZE; fd++)
-			close(fd);
+	descriptors_close_from(count);
 	return true;
 }
 

@@ -15,8 +15,6 @@
 #define SURVEYS_IN_LIMIT 16 // it is also due when the group's usage has moved by this part of the limit
 #define MOST_MEMBERS 64
 #define TIME_TO_DIE SECOND
-#define STAT_THREADS 17
-#define STAT_EXIT_CODE 49
 
 /** struct pidfd_info, as Linux 6.15 has it. */
 struct exit_info {
@@ -72,18 +70,10 @@ enum oom_verdict oom_judge(const struct oom_evidence *evidence, const char **dou
 	return OOM_PROBABLY;
 }
 
-/** 0 once it has lost its memory. */
-static uint64_t read_resident(struct oom_witness *witness, int folder, const char *statm)
-{
-	if (error_discard(file_read_all_at(folder, statm, &witness->text)))
-		return 0;
-	return strtoull(strchrnul(buffer_text(&witness->text), ' '), NULL, 10) * (uint64_t)getpagesize();
-}
-
-static uint64_t resident_of(struct oom_witness *witness, pid_t pid)
+static uint64_t resident_of(pid_t pid)
 {
 	AUTO(drop_memory) char *path = xasprintf("/proc/%d/statm", pid);
-	return read_resident(witness, AT_FDCWD, path);
+	return statm_resident_bytes(AT_FDCWD, path);
 }
 
 static uint64_t read_machine_kills(struct oom_witness *witness)
@@ -99,11 +89,11 @@ static void list_members(struct oom_witness *witness)
 	cgroup_read_pids(witness->group.folder, "cgroup.procs", &pids);
 	witness->members.count = 0;
 	// Those that were started last are the likeliest to be new.
-	for (size_t i = pids.count; i-- > 0 && witness->members.count < MOST_MEMBERS;)
-		if ((pid_t)pids.items[i] != witness->process->pid)
-			member_vec_push(
-				&witness->members,
-				(struct member){ (pid_t)pids.items[i], resident_of(witness, (pid_t)pids.items[i]) });
+	for (size_t i = pids.count; i-- > 0 && witness->members.count < MOST_MEMBERS;) {
+		pid_t pid = (pid_t)pids.items[i];
+		if (pid != witness->process->pid)
+			member_vec_push(&witness->members, (struct member){ pid, resident_of(pid) });
+	}
 }
 
 /** The costlier readings. They count only if the process outlives them. */
@@ -173,7 +163,7 @@ static void note_end(struct oom_witness *witness)
 	else if (witness->surveyed_at)
 		evidence->kills = read_machine_kills(witness) - witness->machine_kills;
 	VEC_FOR_EACH (member, &witness->members)
-		evidence->rivals += member->resident >= evidence->resident && !resident_of(witness, member->pid);
+		evidence->rivals += member->resident >= evidence->resident && !resident_of(member->pid);
 	// A group that never came near its limit was not killed for it.
 	uint64_t peak = cgroup_counters_peak(&witness->group);
 	if (peak && peak < evidence->limit / 2 && cgroup_counters_limit(&witness->group) == evidence->limit)
@@ -207,7 +197,7 @@ bool oom_witness_poll(struct oom_witness *witness)
 	if (witness->ended_at)
 		return true;
 	int64_t kills = cgroup_counters_kills(&witness->group);
-	uint64_t resident = read_resident(witness, witness->process->folder, "statm");
+	uint64_t resident = statm_resident_bytes(witness->process->folder, "statm");
 	bool has_risen = kills != witness->group_kills;
 	if (!resident || (has_risen && is_doomed(witness))) {
 		note_end(witness);

@@ -1,5 +1,6 @@
 #include "process/process.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,9 +14,6 @@
 #include "process/ptrace_rights.h"
 
 #define WITHOUT_PTRACE "`heapwhy doctor %d` tells what works without."
-
-// Columns of /proc/PID/stat, counted from the state.
-#define STAT_START_TIME 19
 
 const char *keyed_text(const char *text, const char *key)
 {
@@ -51,6 +49,17 @@ char process_state(int folder, const char *name)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	return *stat_columns(folder, name, &text);
+}
+
+bool process_is_stopped(const struct process *process)
+{
+	return process_state(process->folder, "stat") == 'T';
+}
+
+uint64_t statm_resident_bytes(int folder, const char *name)
+{
+	AUTO(drop_memory) char *text = proc_read_text(folder, name);
+	return strtoull(strchrnul(text, ' '), NULL, 10) * (uint64_t)getpagesize();
 }
 
 bool process_has_exited(const struct process *process)
@@ -147,11 +156,9 @@ void proc_list_ids(int folder, const char *name, struct u32_vec *ids)
 	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	if (!listing)
 		return;
-	for (const struct dirent *entry; (entry = readdir(listing));) {
-		uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);
-		if (id)
-			u32_vec_push(ids, id);
-	}
+	for (const struct dirent *entry; (entry = readdir(listing));)
+		if (isdigit((unsigned char)*entry->d_name))
+			u32_vec_push(ids, (uint32_t)strtoul(entry->d_name, NULL, 10));
 	closedir(listing);
 }
 
@@ -196,7 +203,7 @@ static char *read_name(const struct process *process)
 	return xstrdup(program);
 }
 
-int64_t process_stat_number(const struct process *process, unsigned index)
+int64_t process_stat_number(const struct process *process, enum stat_column index)
 {
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	const char *column = stat_columns(process->folder, "stat", &text);

@@ -37,10 +37,13 @@ MUST_USE struct error *process_refresh_mappings(struct process *process);
 /** 0 if unknown. */
 uint64_t process_resident_bytes(const struct process *process);
 
+/** The same at less cost, from the statm file @name below @folder. 0 once the process has lost its memory. */
+uint64_t statm_resident_bytes(int folder, const char *name);
+
 /** The file @name below @folder, to free(); "" if it cannot be read. */
 NEVER_NULL char *proc_read_text(int folder, const char *name);
 
-/** Appends the names of a /proc folder that are numbers: pids, or the thread ids in PID/task. */
+/** Appends the names of a /proc folder that are numbers: pids, or what is in PID/task or PID/fd. */
 void proc_list_ids(int folder, const char *name, struct u32_vec *ids);
 
 /** The id that thread @tid has in the process's own pid namespace, or 0 if it is gone. */
@@ -49,11 +52,21 @@ uint32_t process_inner_thread_id(const struct process *process, pid_t tid);
 /** The state letter, such as 'R', 'T' or 'Z', in the stat file @name below @folder; 0 if it cannot be read. */
 char process_state(int folder, const char *name);
 
-/** Column @index of its stat file, counted from the state; -1 if it cannot be read. */
-int64_t process_stat_number(const struct process *process, unsigned index);
+/** Of /proc/PID/stat, counted from the state. */
+enum stat_column {
+	STAT_THREADS = 17,
+	STAT_START_TIME = 19, // in clock ticks since the machine's
+	STAT_EXIT_CODE = 49,
+};
+
+/** -1 if it cannot be read. */
+int64_t process_stat_number(const struct process *process, enum stat_column index);
 
 /** Nanoseconds since it started, or up to a hundredth of a second more. */
 int64_t process_age(const struct process *process);
+
+/** By a signal, and not by a tracer. */
+bool process_is_stopped(const struct process *process);
 
 bool process_has_exited(const struct process *process);
 

@@ -74,7 +74,7 @@ void thread_clocks_read(struct thread_clocks *clocks)
 		struct thread_clock before = is_known ? earlier.items[next] : (struct thread_clock){ .id = *id };
 		struct thread_clock now = before;
 		if (!now.inner_id)
-			now.inner_id = process->in_pid_namespace ? process_inner_thread_id(process, (pid_t)*id) : *id;
+			now.inner_id = process_inner_thread_id(process, (pid_t)*id);
 		if (!now.inner_id || !read_times(process, &now))
 			continue;
 		now.cpu_change = now.cpu - MIN(before.cpu, now.cpu);

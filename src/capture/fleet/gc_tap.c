@@ -150,11 +150,6 @@ struct gc_tap *gc_tap_create(const struct process *process, unsigned runtime_maj
 	return tap;
 }
 
-static bool is_stopped(const struct process *process)
-{
-	return process_state(process->folder, "stat") == 'T';
-}
-
 static struct error *open_session(struct gc_tap *tap)
 {
 	const struct session_provider_vec *providers = &tap->counters.providers;
@@ -216,7 +211,7 @@ static void forget_session(struct gc_tap *tap)
 static void begin_stop(struct gc_tap *tap)
 {
 	tap->is_stopping = true;
-	if (!is_stopped(tap->process) && !process_has_exited(tap->process))
+	if (!process_is_stopped(tap->process) && !process_has_exited(tap->process))
 		hand_over(tap, stop);
 	if (!tap->has_thread)
 		forget_session(tap);
@@ -286,7 +281,7 @@ struct error *gc_tap_poll(struct gc_tap *tap)
 	// Requests to a stopped process would pile up, and all be carried out when it goes on.
 	if (tap->session)
 		drain(tap);
-	else if (clock_now() >= tap->retry_at && !is_stopped(tap->process))
+	else if (clock_now() >= tap->retry_at && !process_is_stopped(tap->process))
 		hand_over(tap, start);
 	return NULL;
 }

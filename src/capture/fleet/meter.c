@@ -34,15 +34,6 @@ void pod_id_in(const char *groups, char id[POD_ID_LENGTH + 1])
 	}
 }
 
-/** 0 once it has lost its memory. */
-static uint64_t glance_at(const struct process *process)
-{
-	AUTO(buffer_deinit) struct buffer text = { 0 };
-	if (error_discard(file_read_all_at(process->folder, "statm", &text)))
-		return 0;
-	return strtoull(strchrnul(buffer_text(&text), ' '), NULL, 10) * (uint64_t)getpagesize();
-}
-
 static uint64_t read_container(struct meter *meter, struct meter_reading *reading, const char *status)
 {
 	uint64_t limit = 0;
@@ -81,7 +72,7 @@ static bool take_reading(struct meter *meter)
 	};
 	uint64_t group = read_container(meter, &reading, status);
 	read_heap(meter->gc, &reading);
-	meter->glanced = glance_at(meter->process);
+	meter->glanced = statm_resident_bytes(meter->process->folder, "statm");
 	// Last, since a process that is dying still shows its size while the container has the memory back.
 	if (oom_witness_poll(meter->witness)) {
 		meter->end = oom_witness_conclude(meter->witness, -1);
@@ -136,7 +127,8 @@ struct error *meter_glance(struct meter *meter)
 	if (meter->has_ended)
 		return NULL;
 	AUTO(drop_error) struct error *error = gc_tap_poll(meter->tap);
-	uint64_t resident = glance_at(meter->process), limit = meter->last.limit ?: machine_memory();
+	uint64_t resident = statm_resident_bytes(meter->process->folder, "statm");
+	uint64_t limit = meter->last.limit ?: machine_memory();
 	uint64_t step = MIN(limit, meter->heap_limit ?: limit) / READINGS_IN_LIMIT;
 	if (!resident || resident > meter->glanced + step || resident + step < meter->glanced)
 		take_reading(meter);

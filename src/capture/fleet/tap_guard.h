@@ -1,5 +1,5 @@
-// One small process that cuts any number of event sessions while heapwhy is stopped. Without it, a runtime that exits
-// would wait for ever until its events are read.
+// One small process that cuts any number of event sessions while heapwhy is stopped, for the reason that
+// capture/recorder/feed_guard.h gives. A guard of that kind for each session would cost a node too many processes.
 #pragma once
 
 #include <sys/types.h>

@@ -121,11 +121,6 @@ static struct error *note_header(void *context, const struct nettrace_block *blo
 	return NULL;
 }
 
-static bool is_stopped(const struct process *process)
-{
-	return process_state(process->folder, "stat") == 'T';
-}
-
 static int unread_bytes(const struct session *session)
 {
 	int count = 0;
@@ -137,7 +132,7 @@ static struct error *run_session(struct attempt *attempt, struct nettrace *trace
 	struct event_feed *feed = attempt->feed;
 	const struct process *process = feed->options.process;
 	// Requests would pile up, and all be carried out when it goes on.
-	if (is_stopped(process))
+	if (process_is_stopped(process))
 		return error_hint(error_create(ERROR_TIMEOUT, "process %d is stopped", process->pid),
 				  "Let it go on with `kill -CONT %d`.", process->pid);
 	AUTO(drop_ipc) struct ipc *ipc = NULL;
@@ -165,7 +160,7 @@ static struct error *run_session(struct attempt *attempt, struct nettrace *trace
 			attempt->state.choked_at = clock_now();
 		publish(feed, &attempt->state, NULL);
 	}
-	return is_stopped(process) ? NULL : session_stop(session);
+	return process_is_stopped(process) ? NULL : session_stop(session);
 }
 
 /** False if the feed is to end instead. */

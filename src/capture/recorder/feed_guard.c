@@ -6,14 +6,13 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "eventpipe/ipc_channel.h"
+#include "process/descriptors.h"
 
 #define LOOK_INTERVAL SECOND
 #define LOOKS_BEFORE_CUT 3
-#define CLOSES_UP_TO 1024 // on a kernel without close_range()
 
 // Another thread may have held malloc's lock at the fork, so the child uses only system calls.
 static bool is_stopped(const char *stat_path)
@@ -32,9 +31,7 @@ static _Noreturn void keep_watch(int socket, pid_t parent, const char *stat_path
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent || dup2(socket, 0) < 0)
 		_exit(1);
-	if (syscall(SYS_close_range, 1, ~0u, 0) < 0)
-		for (int fd = 1; fd < CLOSES_UP_TO; fd++)
-			close(fd);
+	descriptors_close_from(1);
 	for (unsigned looks = 0; looks < LOOKS_BEFORE_CUT;) {
 		clock_sleep(LOOK_INTERVAL);
 		looks = socket_is_readable(0, 0) && is_stopped(stat_path) ? looks + 1 : 0;

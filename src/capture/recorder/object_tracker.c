@@ -230,7 +230,7 @@ static struct error *await_events(struct object_tracker *tracker, int64_t moment
 {
 	AUTO(drop_event_feed) struct event_feed *brief = NULL;
 	for (int64_t began = clock_now(), nudge_at = began; !has_heard_of(tracker, moment);) {
-		if (clock_now() - began > PATIENCE || process_state(tracker->process->folder, "stat") == 'T')
+		if (clock_now() - began > PATIENCE || process_is_stopped(tracker->process))
 			return error_create(ERROR_TIMEOUT, "the runtime's events did not come");
 		if (clock_now() >= nudge_at) {
 			nudge(tracker, &brief);

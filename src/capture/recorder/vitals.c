@@ -208,7 +208,6 @@ static void count_descriptors(struct vitals *vitals)
 	static const char socket_prefix[] = "socket:";
 	AUTO(drop_fd) int folder = openat(vitals->process->folder, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(u32_vec_deinit) struct u32_vec numbers = { 0 };
-	u32_vec_push(&numbers, 0); // which is no id, and so not listed
 	proc_list_ids(folder, ".", &numbers);
 	vitals->descriptors = vitals->sockets = 0;
 	VEC_FOR_EACH (number, &numbers) {
