@@ -137,4 +137,5 @@ void gc_log_deinit(struct gc_log *log)
 	mark_vec_deinit(&log->finished);
 	map_deinit(&log->requests);
 	u64_vec_deinit(&log->request_times);
+	*log = (struct gc_log){ 0 };
 }

@@ -5,12 +5,9 @@
 
 #include "base/thread.h"
 #include "capture/diagnostics.h"
-#include "capture/recorder/event_feed.h"
+#include "capture/recorder/vital_events.h"
 #include "eventpipe/ipc_channel.h"
-#include "formats/gc_log.h"
-#include "formats/runtime_readings.h"
 
-#define BUFFER_MB 16
 #define FIRST_RETRY SECOND
 #define LONGEST_RETRY (300 * SECOND)
 #define FAILURES_BEFORE_TELLING 2
@@ -19,7 +16,6 @@
 #define INTERVALS_OF_SILENCE 3
 #define LEAST_SILENCE (10 * SECOND)
 #define LARGEST_VALUE 0x1p57
-#define TAG_RUNTIME (-1) // the counter reader's tags are positive
 
 struct gc_tap {
 	const struct process *process;
@@ -38,9 +34,7 @@ struct gc_tap {
 	struct ipc *ipc;
 	struct nettrace *trace;
 	struct session *session;
-	struct counter_selection selection;
-	struct counter_reader counters;
-	struct gc_log gcs;
+	struct vital_events events;
 	bool is_stopping; // so that its last events count for nothing
 };
 
@@ -88,45 +82,29 @@ static struct error *take_counter(void *context, const struct counter_reading *r
 	if (strcmp(reading->name, "alloc-rate") == 0 && reading->change > 0 && reading->change < LARGEST_VALUE)
 		tap->totals.allocated += reading->change;
 	else if (reading->has_value)
-		runtime_read_counter(&(struct value_sink){ &tap->totals, note_counter }, &tap->counters, reading);
+		runtime_read_counter(&(struct value_sink){ &tap->totals, note_counter }, &tap->events.counters,
+				     reading);
 	return NULL;
-}
-
-static void tag_kind(void *context, struct nettrace_kind *kind)
-{
-	struct nettrace_sink counters = counter_reader_sink(&((struct gc_tap *)context)->counters);
-	if (gc_is_runtime_kind(kind))
-		kind->tag = TAG_RUNTIME;
-	else
-		counters.kind(counters.context, kind);
-	kind->skips_order = kind->tag != TAG_RUNTIME;
 }
 
 static void count_finished(struct gc_tap *tap)
 {
-	VEC_FOR_EACH (gc, &tap->gcs.finished) {
+	VEC_FOR_EACH (gc, &tap->events.gcs.finished) {
 		tap->totals.collections[MIN((uint64_t)gc->value, GENERATION_2)]++;
 		if (gc->duration > 0 && gc->duration < INT64_MAX - tap->totals.pause)
 			tap->totals.pause += gc->duration;
 		if (gc->kind == MARK_GC && strncmp(gc->text, GC_REASON_OUT_OF, strlen(GC_REASON_OUT_OF)) == 0)
 			tap->totals.exhausted_at = clock_now();
 	}
-	tap->gcs.finished.count = 0;
+	tap->events.gcs.finished.count = 0;
 }
 
-static struct error *take_event(void *context, const struct nettrace_event *event)
+static struct error *take_event(void *events, const struct nettrace_event *event)
 {
-	struct gc_tap *tap = context;
+	struct gc_tap *tap = CONTAINER_OF(events, struct gc_tap, events);
 	if (tap->is_stopping)
 		return NULL;
-	if (event->kind->tag != TAG_RUNTIME) {
-		struct nettrace_sink counters = counter_reader_sink(&tap->counters);
-		return counters.event(counters.context, event);
-	}
-	if (event->kind->id == GC_EVENT_HEAP_SIZES)
-		runtime_read_heap_sizes(&(struct value_sink){ &tap->totals, note_size }, event);
-	else
-		gc_log_add(&tap->gcs, event, event_feed_time(event));
+	TRY(vital_events_take(events, event));
 	count_finished(tap);
 	return NULL;
 }
@@ -140,22 +118,18 @@ struct gc_tap *gc_tap_create(const struct process *process, unsigned runtime_maj
 	tap->retry_delay = FIRST_RETRY;
 	if (runtime_major < FIRST_WITH_SAFE_COUNTERS)
 		tap->retry_at = clock_now() + LEAST_AGE_FOR_COUNTERS - process_age(process);
-	tap->counters = (struct counter_reader){ &tap->selection, .settings.interval = MAX(interval / SECOND, 1),
-						 .is_quiet = true, .context = tap, .take = take_counter };
-	error_discard(counter_selection_parse(&tap->selection, "EventCounters\\" RUNTIME_COUNTERS));
-	counter_reader_request(&tap->counters);
-	session_provider_vec_push(
-		&tap->counters.providers,
-		(struct session_provider){ PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL });
+	tap->events = (struct vital_events){
+		.sizes = { &tap->totals, note_size },
+		.counters = { .settings.interval = MAX(interval / SECOND, 1), .context = tap, .take = take_counter },
+	};
+	vital_events_init(&tap->events, "EventCounters\\" RUNTIME_COUNTERS);
 	return tap;
 }
 
 static struct error *open_session(struct gc_tap *tap)
 {
-	const struct session_provider_vec *providers = &tap->counters.providers;
-	const struct session_options options = { providers->items, providers->count,
-						 event_feed_buffer_mb(tap->process, BUFFER_MB), .no_stacks = true };
-	const struct nettrace_sink sink = { tap, tag_kind, take_event, .in_time_order = true };
+	const struct session_options options = vital_events_request(&tap->events, tap->process, true, true);
+	const struct nettrace_sink sink = { &tap->events, vital_events_tag, take_event, .in_time_order = true };
 	tap->trace = nettrace_create("the runtime's events", &sink);
 	TRY(diagnostics_open(tap->process, &tap->ipc));
 	ipc_set_interrupt(tap->ipc, &tap->gives_up);
@@ -200,8 +174,7 @@ static void forget_session(struct gc_tap *tap)
 	session_destroy(TAKE(tap->session));
 	nettrace_destroy(TAKE(tap->trace));
 	ipc_destroy(TAKE(tap->ipc));
-	gc_log_deinit(&tap->gcs);
-	tap->gcs = (struct gc_log){ 0 };
+	gc_log_deinit(&tap->events.gcs);
 	tap->is_stopping = tap->totals.is_connected = tap->totals.has_counters = false;
 	tap->lost_before = tap->totals.lost_events;
 	tap->retry_at = clock_now() + tap->retry_delay;
@@ -235,8 +208,7 @@ void gc_tap_destroy(struct gc_tap *tap)
 	take_back(tap);
 	forget_session(tap);
 	error_destroy(tap->failure);
-	counter_reader_deinit(&tap->counters);
-	counter_selection_deinit(&tap->selection);
+	vital_events_deinit(&tap->events);
 	free(tap);
 }
 
@@ -261,7 +233,8 @@ static void drain(struct gc_tap *tap)
 	for (unsigned i = 0; i < MOST_READS && !is_over && socket_is_readable(session_fd(tap->session), 0); i++)
 		is_over = error_discard(session_read(tap->session, 0)) || session_has_ended(tap->session);
 	tap->totals.lost_events = tap->lost_before + nettrace_summary(tap->trace)->lost;
-	int64_t patience = MAX(INTERVALS_OF_SILENCE * (int64_t)tap->counters.settings.interval * SECOND, LEAST_SILENCE);
+	int64_t interval = (int64_t)tap->events.counters.settings.interval * SECOND;
+	int64_t patience = MAX(INTERVALS_OF_SILENCE * interval, LEAST_SILENCE);
 	if (is_over) {
 		forget_session(tap);
 	} else if (!tap->has_renewed_in_vain && clock_now() - tap->heard_at > patience) {

@@ -7,10 +7,6 @@
 #include "eventpipe/session.h"
 #include "process/process.h"
 
-// .NET 6 can crash if it exits while its counters make their first write.
-#define FIRST_WITH_SAFE_COUNTERS 8
-#define LEAST_AGE_FOR_COUNTERS (10 * SECOND)
-
 struct event_feed_options {
 	const struct process *process; // it, the providers and the lock must outlive the feed
 	struct session_options session;

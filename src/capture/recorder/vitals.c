@@ -4,14 +4,11 @@
 #include <stdio.h>
 
 #include "capture/recorder/event_feed.h"
+#include "capture/recorder/vital_events.h"
 #include "clr/gc_limit.h"
-#include "formats/gc_log.h"
-#include "formats/runtime_readings.h"
 #include "process/container.h"
 
 #define COUNTERS "EventCounters\\" RUNTIME_COUNTERS ",EventCounters\\Microsoft.AspNetCore.Hosting"
-// Each thread that writes takes 100 KB or more of it until the next flush, and server GC has one for each processor.
-#define BUFFER_MB 16
 #define MOST_COUNTERS 256
 #define COUNTER_LIFE (3 * SECOND)
 #define TIME_TO_START SECOND
@@ -29,7 +26,6 @@ DEFINE_VEC(latest_value_vec, struct latest_value);
 struct vitals {
 	const struct process *process;
 	struct activity *activity;
-	bool is_frugal;
 	int64_t began;
 	struct cgroup_meter *container;
 	uint64_t heap_limit;         // or 0
@@ -40,11 +36,10 @@ struct vitals {
 	struct event_feed *late_counters; // NULL if they are in the first feed
 	int64_t feed_began;
 	bool has_counters, is_stopped;
-	struct counter_selection selection;
+	struct event_feed_options feed_options; // all but the session
 
 	pthread_mutex_t lock; // of what follows, which the feed's thread fills
-	struct counter_reader counters;
-	struct gc_log gcs;
+	struct vital_events events;
 	struct string_pool names, units;
 	struct latest_value_vec latest; // by the id of the name
 };
@@ -65,33 +60,7 @@ static void note_value(void *context, const char *name, const char *unit, double
 static struct error *take_counter(void *context, const struct counter_reading *reading)
 {
 	struct vitals *vitals = context;
-	runtime_read_counter(&(struct value_sink){ vitals, note_value }, &vitals->counters, reading);
-	return NULL;
-}
-
-#define TAG_RUNTIME (-1) // the counter reader's tags are positive
-
-static void tag_kind(void *context, struct nettrace_kind *kind)
-{
-	struct nettrace_sink counters = counter_reader_sink(&((struct vitals *)context)->counters);
-	if (gc_is_runtime_kind(kind))
-		kind->tag = TAG_RUNTIME;
-	else
-		counters.kind(counters.context, kind);
-	kind->skips_order = kind->tag != TAG_RUNTIME; // counters would wait for the next ones
-}
-
-static struct error *take_event(void *context, const struct nettrace_event *event)
-{
-	struct vitals *vitals = context;
-	if (event->kind->tag != TAG_RUNTIME) {
-		struct nettrace_sink counters = counter_reader_sink(&vitals->counters);
-		return counters.event(counters.context, event);
-	}
-	if (event->kind->id == GC_EVENT_HEAP_SIZES)
-		runtime_read_heap_sizes(&(struct value_sink){ vitals, note_value }, event);
-	else
-		gc_log_add(&vitals->gcs, event, event_feed_time(event));
+	runtime_read_counter(&(struct value_sink){ vitals, note_value }, &vitals->events.counters, reading);
 	return NULL;
 }
 
@@ -102,13 +71,19 @@ struct vitals *vitals_create(const struct process *process, struct activity *act
 		.process = process,
 		.activity = activity,
 		.began = began,
-		.is_frugal = is_frugal,
 		.container = cgroup_meter_create(process),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.counters = { &vitals->selection, .settings.interval = 1, .is_quiet = true, .context = vitals,
-			      .take = take_counter },
+		.events.sizes = { vitals, note_value },
+		.events.counters = { .settings.interval = 1, .context = vitals, .take = take_counter },
 	};
-	error_discard(counter_selection_parse(&vitals->selection, COUNTERS));
+	vitals->feed_options = (struct event_feed_options){
+		.process = process,
+		.sink = { &vitals->events, vital_events_tag, vital_events_take, .in_time_order = true },
+		.lock = &vitals->lock,
+		.resumes = true,
+		.is_frugal = is_frugal,
+	};
+	vital_events_init(&vitals->events, COUNTERS);
 	return vitals;
 }
 
@@ -119,16 +94,13 @@ void vitals_destroy(struct vitals *vitals)
 	event_feed_destroy(vitals->late_counters);
 	event_feed_destroy(vitals->feed);
 	cgroup_meter_destroy(vitals->container);
-	counter_reader_deinit(&vitals->counters);
-	counter_selection_deinit(&vitals->selection);
-	gc_log_deinit(&vitals->gcs);
+	vital_events_deinit(&vitals->events);
 	string_pool_deinit(&vitals->names);
 	string_pool_deinit(&vitals->units);
 	latest_value_vec_deinit(&vitals->latest);
 	free(vitals);
 }
 
-/** .NET 6 can crash if it exits while its counters make their first write, which a short run is likely to do. */
 static bool may_start_counters(const struct vitals *vitals)
 {
 	return strtoul(vitals->activity->process.runtime, NULL, 10) >= FIRST_WITH_SAFE_COUNTERS ||
@@ -137,29 +109,14 @@ static bool may_start_counters(const struct vitals *vitals)
 
 static struct event_feed *start_feed(struct vitals *vitals, bool with_gcs, bool with_counters)
 {
-	static const struct session_provider gcs = { PROVIDER_RUNTIME, KEYWORD_GC, EVENT_LEVEL_INFORMATIONAL, NULL };
 	static const uint32_t gc_ids[] = { GC_EVENT_START,    GC_EVENT_END,       GC_EVENT_HEAP_SIZES,
 					   GC_EVENT_RESUMING, GC_EVENT_SUSPENDED, GC_EVENT_SUSPENDING };
 	static const struct session_filter filter = { PROVIDER_RUNTIME, gc_ids, ARRAY_LENGTH(gc_ids) };
-	struct session_options session = { &gcs, 1, event_feed_buffer_mb(vitals->process, BUFFER_MB), .no_stacks = true,
-					   .filter = &filter };
-	if (with_counters) {
-		struct session_provider_vec *providers = &vitals->counters.providers;
-		counter_reader_request(&vitals->counters);
-		if (with_gcs)
-			session_provider_vec_push(providers, gcs);
-		session.providers = providers->items;
-		session.provider_count = providers->count;
-		vitals->has_counters = true;
-	}
-	return event_feed_start(&(struct event_feed_options){
-		.process = vitals->process,
-		.session = session,
-		.sink = { .context = vitals, .kind = tag_kind, .event = take_event, .in_time_order = true },
-		.lock = &vitals->lock,
-		.resumes = true,
-		.is_frugal = vitals->is_frugal,
-	});
+	struct event_feed_options options = vitals->feed_options;
+	options.session = vital_events_request(&vitals->events, vitals->process, with_gcs, with_counters);
+	options.session.filter = &filter;
+	vitals->has_counters = with_counters;
+	return event_feed_start(&options);
 }
 
 void vitals_poll(struct vitals *vitals, bool has_runtime)
@@ -282,13 +239,13 @@ static void read_runtime(struct vitals *vitals, struct tick *tick, int64_t clock
 		if (clock_now() - latest->arrived_at < COUNTER_LIFE)
 			add_reading(vitals, tick, vitals->names.strings.items[id], latest->unit, latest->value);
 	}
-	VEC_FOR_EACH (gc, &vitals->gcs.finished) {
+	VEC_FOR_EACH (gc, &vitals->events.gcs.finished) {
 		struct mark *mark = mark_vec_push(&tick->marks, *gc);
 		mark->time = MAX(gc->time + clock_shift - vitals->began, 0);
 		mark->text = string_pool_add(&vitals->activity->stacks->strings, gc->text);
 	}
-	vitals->gcs.finished.count = 0;
-	uint32_t missed = vitals->gcs.first_number ? vitals->gcs.first_number - 1 : 0;
+	vitals->events.gcs.finished.count = 0;
+	uint32_t missed = vitals->events.gcs.first_number ? vitals->events.gcs.first_number - 1 : 0;
 	if (missed && vitals->activity->accounts[ACCOUNT_MANAGED].from_start)
 		activity_warn(vitals->activity, "GCs are counted from number %u on: the runtime reported none before",
 			      missed + 1);
