@@ -25,17 +25,17 @@ static void add_to_list(struct string_pool *variables, const char *name, const c
 	string_pool_format(variables, "%s=%s%s%s", name, own, has_others ? separator : "", has_others ? others : "");
 }
 
-void launch_list_variables(const char *path, const char *setting, bool keeps_own, struct string_pool *variables)
+void launch_list_variables(const char *path, const char *setting, bool keeps_others, struct string_pool *variables)
 {
 	AUTO(drop_memory) char *profiler = xasprintf("%s=" AGENT_CLSID ";", path);
 	string_pool_format(variables, AGENT_VARIABLE "=%s", setting);
 	string_pool_add(variables, "CORECLR_ENABLE_NOTIFICATION_PROFILERS=1");
-	add_to_list(variables, "CORECLR_NOTIFICATION_PROFILERS", profiler, "", keeps_own);
+	add_to_list(variables, "CORECLR_NOTIFICATION_PROFILERS", profiler, "", keeps_others);
 	// Each object's end is known only from a GC that stops all threads.
 	if ((*setting - '0') & AGENT_EXACT)
 		string_pool_add(variables, "DOTNET_gcConcurrent=0");
 	if ((*setting - '0') & AGENT_NATIVE)
-		add_to_list(variables, "LD_PRELOAD", path, ":", keeps_own);
+		add_to_list(variables, "LD_PRELOAD", path, ":", keeps_others);
 }
 
 struct error *launch_init(struct launch *launch, uint32_t agent_flags)

@@ -18,8 +18,8 @@ struct launch {
 MUST_USE struct error *launch_init(struct launch *launch, uint32_t agent_flags);
 void launch_deinit(struct launch *launch);
 
-/** The variables that load the agent at @path, whose setting is @setting. Lists keep what our own environment has. */
-void launch_list_variables(const char *path, const char *setting, bool keeps_own, struct string_pool *variables);
+/** The variables that load the agent at @path with @setting. If it @keeps_others, lists go on with our own values. */
+void launch_list_variables(const char *path, const char *setting, bool keeps_others, struct string_pool *variables);
 
 /** A process that waits for an answer. */
 struct greeting {

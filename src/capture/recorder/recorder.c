@@ -11,48 +11,14 @@
 #include "capture/recorder/agent_file.h"
 #include "capture/recorder/agent_objects.h"
 #include "capture/recorder/consent.h"
-#include "capture/recorder/launch.h"
 #include "capture/recorder/object_tracker.h"
-#include "capture/recorder/recorded.h"
-#include "capture/targets.h"
+#include "capture/recorder/recorder_state.h"
 #include "process/live_memory.h"
 
 #define POLL_MILLISECONDS 100
 #define CALM_POLL_MILLISECONDS 330 // well within the time for which the agent holds up a dlclose()
-#define AGENT_START_TIME (5 * SECOND)
-#define LONGEST_SEARCH_INTERVAL (500 * MILLISECOND) // between the programs of a script
 
-struct recorder {
-	struct recorder_options options;
-	struct tick_sink *sink;
-	struct launch launch;
-	bool is_launch;
-	pthread_t thread;
-	bool has_thread;
-	_Atomic bool is_stopping;
-	_Atomic pid_t child;
-
-	pthread_mutex_t lock; // for these:
-	struct recorded *recorded;
-	bool is_open;       // its last tick has not been given
-	bool has_exited;    // as far as was seen
-	bool is_in_capture; // so it has to stay
-	bool is_exit_held, has_exit_snapshot;
-	bool has_rival;
-	unsigned exit_snapshots;
-	struct error *failure;
-	int64_t began, next_search;
-
-	pthread_mutex_t status_lock;
-	struct recorder_status status;
-
-	// The caller's thread's:
-	struct process *captured;
-	struct object_tracker *tracker;
-	int64_t snapshot_count;
-};
-
-static struct recorder *create(const struct recorder_options *options, struct tick_sink *sink)
+struct recorder *recorder_create(const struct recorder_options *options, struct tick_sink *sink)
 {
 	struct recorder *recorder = xcalloc(1, sizeof(*recorder));
 	recorder->options = *options;
@@ -62,11 +28,6 @@ static struct recorder *create(const struct recorder_options *options, struct ti
 	pthread_mutex_init(&recorder->lock, NULL);
 	pthread_mutex_init(&recorder->status_lock, NULL);
 	return recorder;
-}
-
-static uint32_t agent_flags(const struct recorder_options *options)
-{
-	return (options->no_native ? 0 : AGENT_NATIVE) | (options->exact ? AGENT_EXACT : 0);
 }
 
 static void fail(struct recorder *recorder, struct error *error)
@@ -84,114 +45,13 @@ static void close_recorded(struct recorder *recorder)
 	recorder->is_open = false;
 }
 
-static void begin_recorded(struct recorder *recorder, struct process *process)
+void recorder_turn_to(struct recorder *recorder, struct process *process)
 {
 	close_recorded(recorder);
 	recorded_destroy(recorder->recorded);
 	recorder->recorded = recorded_create(process, &recorder->options);
 	recorder->is_open = true;
 	recorder->has_exited = recorder->has_exit_snapshot = false;
-}
-
-static bool is_recording(const struct recorder *recorder, const struct process *process)
-{
-	return recorder->is_open && recorder->recorded->process->pid == process->pid;
-}
-
-static bool has_agent(const struct recorder *recorder, const struct process *process)
-{
-	return is_recording(recorder, process) && recorder->recorded->feed;
-}
-
-/** The agent makes its shared memory once it has its answer. */
-static void meet_agent(struct recorder *recorder, struct greeting *greeting)
-{
-	if (has_agent(recorder, greeting->process))
-		agent_feed_give_up(recorder->recorded->feed);
-	greeting_accept(greeting);
-	begin_recorded(recorder, TAKE(greeting->process));
-	const struct process *process = recorder->recorded->process;
-	for (int64_t deadline = clock_now() + AGENT_START_TIME;
-	     !agent_link_is_awaited(process) && clock_now() < deadline && !process_has_exited(process);)
-		clock_sleep(MILLISECOND);
-	AUTO(drop_error) struct error *error = recorded_use_agent(recorder->recorded);
-	if (error)
-		activity_warn(recorder->recorded->activity, "the agent could not be used: %s", error->message);
-}
-
-static void warn_of_rival(struct recorder *recorder, const struct process *other)
-{
-	struct recorded *recorded = recorder->recorded;
-	if (!other || recorded->has_rival || other->pid == recorded->process->pid)
-		return;
-	recorded->has_rival = true;
-	recorder->has_rival |=
-		recorded->process->pid != recorder->child || strcmp(recorded->process->name, "pwsh") == 0;
-	activity_warn(recorded->activity,
-		      "the command also started %s (pid %d), which is not recorded; if that is the app, "
-		      "run it directly or attach to it",
-		      other->name, other->pid);
-}
-
-static void answer_greetings(struct recorder *recorder)
-{
-	AUTO(greeting_deinit) struct greeting greeting = GREETING_NONE;
-	for (; launch_take_greeting(&recorder->launch, &greeting); greeting_deinit(&greeting)) {
-		bool is_same = is_recording(recorder, greeting.process);
-		bool had_dotnet = recorder->recorded && recorder->recorded->runs_dotnet;
-		// A program that greets again has replaced itself.
-		bool is_better = greeting.is_runtime ? !recorder->is_open || !had_dotnet
-						     : is_same || (!recorder->is_open && !had_dotnet);
-		if (greeting.is_runtime && !is_better)
-			warn_of_rival(recorder, greeting.process);
-		if (greeting.is_runtime && has_agent(recorder, greeting.process))
-			greeting_accept(&greeting);
-		else if (is_better && !recorder->is_in_capture)
-			meet_agent(recorder, &greeting);
-		else
-			continue;
-		if (greeting.is_runtime)
-			recorded_note_runtime(recorder->recorded);
-	}
-}
-
-/** Whoever waits for exits wants every program of a script, even one without the agent. */
-static bool has_app(const struct recorder *recorder)
-{
-	return recorder->recorded && recorder->recorded->runs_dotnet &&
-	       (recorder->is_open || !recorder->options.holds_exit);
-}
-
-/** For an app that does not greet, since it has no agent. */
-static void search_for_app(struct recorder *recorder)
-{
-	int64_t now = clock_now();
-	if (now < recorder->next_search)
-		return;
-	recorder->next_search = now + MIN((now - recorder->began) / 4,
-					  recorder->options.holds_exit ? LONGEST_SEARCH_INTERVAL : INT64_MAX);
-	if (has_app(recorder)) {
-		// What was taken for the app may be a launcher that is written in .NET.
-		AUTO(drop_process)
-		struct process *child = recorder->is_open ? launch_find_child_app(recorder->recorded->process) : NULL;
-		warn_of_rival(recorder, child);
-		return;
-	}
-	AUTO(drop_process) struct process *app = launch_find_app();
-	if (!app || !target_has_started(app))
-		return;
-	answer_greetings(recorder);
-	// The one before may still be on its way out.
-	if (has_app(recorder) || (recorder->has_exited && recorder->recorded->process->pid == app->pid))
-		return;
-	if (!is_recording(recorder, app))
-		begin_recorded(recorder, TAKE(app));
-	recorded_note_runtime(recorder->recorded);
-	recorded_use_events(recorder->recorded,
-			    recorder->options.capture.no_agent
-				    ? NULL
-				    : error_unsupported("the runtime did not load it, as happens with "
-							"DOTNET_EnableDiagnostics=0, a cleared environment or a fork"));
 }
 
 static void publish_status(struct recorder *recorder)
@@ -223,10 +83,8 @@ static void step(struct recorder *recorder)
 		recorder->has_exited = true;
 		close_recorded(recorder);
 	}
-	if (recorder->is_launch) {
-		answer_greetings(recorder);
-		search_for_app(recorder);
-	}
+	if (recorder->is_launch)
+		recorder_choose_app(recorder);
 	if (recorder->is_open && recorded_tick_is_due(recorder->recorded))
 		fail(recorder, recorded_tick(recorder->recorded, recorder->sink));
 	publish_status(recorder);
@@ -263,7 +121,7 @@ static void *serve(void *context)
 	return NULL;
 }
 
-static struct error *start_serving(struct recorder *recorder)
+struct error *recorder_start_serving(struct recorder *recorder)
 {
 	publish_status(recorder);
 	TRY(thread_start(&recorder->thread, serve, recorder));
@@ -288,17 +146,17 @@ static struct error *connect_agent(struct recorded *recorded)
 struct error *recorder_attach(struct process *process, const struct recorder_options *options, struct tick_sink *sink,
 			      struct recorder **ret)
 {
-	AUTO(drop_recorder) struct recorder *recorder = create(options, sink);
+	AUTO(drop_recorder) struct recorder *recorder = recorder_create(options, sink);
 	struct process *own = NULL;
 	TRY(process_open(process->pid, &own));
-	begin_recorded(recorder, own);
+	recorder_turn_to(recorder, own);
 	recorded_note_runtime(recorder->recorded);
 	struct error *error = options->capture.no_agent ? NULL : connect_agent(recorder->recorded);
 	if (error && (error->os_code == EWOULDBLOCK || error->kind == ERROR_TIMEOUT || process_has_exited(own)))
 		return error;
 	if (!recorder->recorded->feed)
 		recorded_use_events(recorder->recorded, error);
-	TRY(start_serving(recorder));
+	TRY(recorder_start_serving(recorder));
 	*ret = TAKE(recorder);
 	return NULL;
 }
@@ -306,37 +164,6 @@ struct error *recorder_attach(struct process *process, const struct recorder_opt
 bool recorder_is_awaited_by(const struct process *process)
 {
 	return agent_link_is_awaited(process);
-}
-
-struct error *recorder_prepare_launch(const struct recorder_options *options, struct tick_sink *sink,
-				      struct recorder **ret)
-{
-	AUTO(drop_recorder) struct recorder *recorder = create(options, sink);
-	recorder->is_launch = true;
-	if (!options->capture.no_agent)
-		TRY(launch_init(&recorder->launch, agent_flags(options)));
-	TRY(start_serving(recorder));
-	*ret = TAKE(recorder);
-	return NULL;
-}
-
-char *const *recorder_variables(const struct recorder *recorder)
-{
-	return recorder->launch.variables;
-}
-
-void recorder_follow(struct recorder *recorder, pid_t child)
-{
-	recorder->child = child;
-}
-
-struct error *recorder_describe_environment(const struct recorder_options *options, const char *folder,
-					    struct string_pool *variables)
-{
-	AUTO(drop_memory) char *path = NULL;
-	TRY(agent_file_store(folder, &path));
-	launch_list_variables(path, (char[]){ (char)('0' + agent_flags(options)), 0 }, false, variables);
-	return NULL;
 }
 
 struct recorder_status recorder_status(struct recorder *recorder)
