@@ -25,8 +25,7 @@ struct agent_feed {
 	struct process *process;
 	struct activity *activity;
 	struct site_names *names;
-	struct mapping_tracker *tracker; // once the agent is known to see native memory
-	bool is_frugal;
+	struct mapping_tracker *tracker; // used only if the agent sees native memory
 	struct buffer messages;
 	struct agent_report report;
 	struct agent_change_vec incoming; // of the report that is being read
@@ -50,7 +49,7 @@ struct agent_feed *agent_feed_create(struct agent_link *link, struct process *pr
 	feed->process = process;
 	feed->activity = activity;
 	feed->names = site_names_create(process, &options->capture, activity);
-	feed->is_frugal = options->is_frugal;
+	feed->tracker = mapping_tracker_create(process, activity, options->is_frugal);
 	return feed;
 }
 
@@ -359,8 +358,6 @@ static void report_sums(struct agent_feed *feed, struct tick *tick)
 
 static void report_mappings(struct agent_feed *feed, struct tick *tick, bool is_last)
 {
-	if (!feed->tracker)
-		feed->tracker = mapping_tracker_create(feed->process, feed->activity, feed->is_frugal);
 	VEC_FOR_EACH (call, &feed->mappings) {
 		uint32_t site = call->kind == AGENT_UNMAP ? 0 : site_names_find(feed->names, call->site);
 		mapping_tracker_add(feed->tracker,
@@ -374,8 +371,7 @@ static void report_mappings(struct agent_feed *feed, struct tick *tick, bool is_
 
 void agent_feed_hurry(struct agent_feed *feed)
 {
-	if (feed->tracker)
-		mapping_tracker_hurry(feed->tracker);
+	mapping_tracker_hurry(feed->tracker);
 }
 
 static void add_reading(struct agent_feed *feed, struct tick *tick, const char *name, uint64_t value)

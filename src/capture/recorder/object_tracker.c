@@ -189,7 +189,8 @@ static void start_session(struct object_tracker *tracker)
 	});
 }
 
-struct block_sink *object_tracker_watch(struct object_tracker *tracker, struct block_sink *sink)
+/** The sink that it returns passes everything on to @sink. */
+static struct block_sink *begin_snapshot(struct object_tracker *tracker, struct block_sink *sink)
 {
 	uint64_t room = big_array_room();
 	pthread_mutex_lock(&tracker->lock);
@@ -292,7 +293,8 @@ static struct error *identify(struct object_tracker *tracker, struct snapshot *s
 	return error;
 }
 
-void object_tracker_identify(struct object_tracker *tracker, struct snapshot *snapshot)
+/** @snapshot is NULL if it failed. */
+static void end_snapshot(struct object_tracker *tracker, struct snapshot *snapshot)
 {
 	AUTO(drop_error) struct error *error = snapshot ? identify(tracker, snapshot) : NULL;
 	if (error)
@@ -310,7 +312,7 @@ struct error *object_tracker_capture(struct object_tracker *tracker, struct proc
 {
 	if (!tracker)
 		return capture_live(process, options, sink, ret);
-	struct error *error = capture_live(process, options, object_tracker_watch(tracker, sink), ret);
-	object_tracker_identify(tracker, error ? NULL : *ret);
+	struct error *error = capture_live(process, options, begin_snapshot(tracker, sink), ret);
+	end_snapshot(tracker, error ? NULL : *ret);
 	return error;
 }

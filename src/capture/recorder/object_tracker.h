@@ -13,13 +13,7 @@ NEVER_NULL struct object_tracker *object_tracker_create(const struct process *pr
 /** Accepts NULL. */
 void object_tracker_destroy(struct object_tracker *tracker);
 
-/** Call it before a snapshot, and send that to the sink that it returns, which passes everything on to @sink. */
-struct block_sink *object_tracker_watch(struct object_tracker *tracker, struct block_sink *sink);
-
-/** Call it afterwards, with NULL if the snapshot failed. It gives @snapshot its identity, or else a warning. */
-void object_tracker_identify(struct object_tracker *tracker, struct snapshot *snapshot);
-
-/** capture_live() between those two. @tracker may be NULL. */
+/** As capture_live(), and gives the snapshot its identity, or else a warning. @tracker may be NULL. */
 MUST_USE struct error *object_tracker_capture(struct object_tracker *tracker, struct process *process,
 					      const struct capture_options *options, struct block_sink *sink,
 					      struct snapshot **ret);

@@ -198,6 +198,11 @@ uint32_t site_names_resolve_native(struct site_names *names)
 	return (uint32_t)names->native_done;
 }
 
+static bool has_jit(const struct site_names *names)
+{
+	return names->runtime_form == RUNTIME_LIBRARY || names->runtime_form == RUNTIME_IN_PROGRAM;
+}
+
 static struct error *ask_runtime(struct site_names *names, bool was_unloaded, const struct u64_vec *addresses,
 				 struct frame *frames, const char **other_lines, const struct u64_vec *tables,
 				 const char **types)
@@ -205,7 +210,7 @@ static struct error *ask_runtime(struct site_names *names, bool was_unloaded, co
 	// Reading them takes milliseconds. An old map only makes us read more pages from the process.
 	if (!names->code_names || was_unloaded || clock_now() - names->mappings_read_at > MAPPINGS_LIFE)
 		refresh_mappings(names);
-	if (names->runtime_form != RUNTIME_LIBRARY && names->runtime_form != RUNTIME_IN_PROGRAM)
+	if (!has_jit(names))
 		return NULL;
 	if (!names->code_names)
 		TRY(code_names_create(names->process, names->options->dac, names->symbols, &names->code_names));
@@ -259,10 +264,9 @@ static void take_answers(struct site_names *names, const struct frame *frame, co
 static bool lacks_a_name(const struct site_names *names, const struct frame *frames, size_t frame_count,
 			 const char *const *types, size_t type_count)
 {
-	bool has_jit = names->runtime_form == RUNTIME_LIBRARY || names->runtime_form == RUNTIME_IN_PROGRAM;
 	bool lacks = false;
 	for (size_t i = 0; i < frame_count; i++)
-		lacks |= has_jit && !frames[i].function;
+		lacks |= has_jit(names) && !frames[i].function;
 	for (size_t i = 0; i < type_count; i++)
 		lacks |= !types[i];
 	return lacks;
