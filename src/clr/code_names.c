@@ -52,40 +52,28 @@ struct error *code_names_refresh(struct code_names *names, bool was_unloaded)
 	return dac_look_at(names->heap.dac, &names->memory.memory, NULL);
 }
 
-/** Names those of @return_addresses that have no name yet. */
-static struct error *ask_methods(struct code_names *names, const struct u64_vec *return_addresses, struct frame *frames,
-				 const char **other_lines, size_t *unnamed)
+static bool are_all_named(const struct frame *frames, size_t count)
 {
-	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
-	for (size_t i = 0; i < return_addresses->count; i++)
+	for (size_t i = 0; i < count; i++)
 		if (!frames[i].function)
-			question_vec_push(&questions, (struct dac_question){ return_addresses->items[i] - 1,
-									     DAC_METHOD_BY_CODE_WITH_OFFSET });
-	AUTO(drop_memory) struct frame *named = xcalloc(questions.count + 1, sizeof(*named));
-	AUTO(drop_memory) const char **lines = xcalloc(questions.count + 1, sizeof(*lines));
-	struct error *error = methods_name_with_other_lines(&names->heap, &questions, named, lines);
-	*unnamed = 0;
-	for (size_t i = 0, next = 0; i < return_addresses->count; i++) {
-		if (frames[i].function)
-			continue;
-		frames[i] = named[next];
-		other_lines[i] = lines[next++];
-		*unnamed += !frames[i].function;
-	}
-	return error;
+			return false;
+	return true;
 }
 
 struct error *code_names_find_methods(struct code_names *names, const struct u64_vec *return_addresses,
 				      struct frame *frames, const char **other_lines)
 {
-	size_t unnamed = 0;
-	TRY(ask_methods(names, return_addresses, frames, other_lines, &unnamed));
-	// The DAC keeps the pages that it has read, and meanwhile the runtime may move a table of methods that grows.
-	for (unsigned i = 0; i < MOST_RETRIES && unnamed; i++) {
+	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
+	VEC_FOR_EACH (address, return_addresses)
+		question_vec_push(&questions, (struct dac_question){ *address - 1, DAC_METHOD_BY_CODE_WITH_OFFSET });
+	for (unsigned retries = 0;; retries++) {
+		TRY(methods_name_with_other_lines(&names->heap, &questions, frames, other_lines));
+		if (retries == MOST_RETRIES || are_all_named(frames, questions.count))
+			return NULL;
+		// The DAC keeps the pages that it has read, and meanwhile the runtime may move a table of methods that
+		// grows.
 		TRY(code_names_refresh(names, false));
-		TRY(ask_methods(names, return_addresses, frames, other_lines, &unnamed));
 	}
-	return NULL;
 }
 
 struct type_naming {

@@ -18,7 +18,7 @@ MUST_USE struct error *code_names_refresh(struct code_names *names, bool was_unl
 
 // The strings that these give last as long as @names. What has no name gets NULL.
 
-/** Fills @frames and @other_lines (symbols/other_lines.h, or NULL), one for each of @return_addresses. */
+/** Fills the zeroed @frames and @other_lines (symbols/other_lines.h, or NULL), one for each of @return_addresses. */
 MUST_USE struct error *code_names_find_methods(struct code_names *names, const struct u64_vec *return_addresses,
 					       struct frame *frames, const char **other_lines);
 

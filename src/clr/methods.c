@@ -6,19 +6,21 @@
 
 #define MOST_RETRIES 3
 
+/** The arrays have an item for each question. */
 struct naming {
 	struct heap *heap;
+	const struct question_vec *questions;
 	struct frame *methods;
-	const char **parameters;   // by method; may be NULL
-	const char **other_lines;  // the same
-	uint64_t *modules;         // by method, or 0
-	struct u32_vec with_lines; // the methods whose line is asked for
+	const char **parameters;  // may be NULL
+	const char **other_lines; // the same
+	uint64_t *modules;        // 0 for a method without a name
+	struct u32_vec asked;     // the questions that are put to the DAC now, by their numbers
 };
 
 static void naming_deinit(struct naming *naming)
 {
 	free(naming->modules);
-	u32_vec_deinit(&naming->with_lines);
+	u32_vec_deinit(&naming->asked);
 }
 
 static struct assembly_symbols *symbols_of(struct heap *heap, const struct module *module)
@@ -44,9 +46,10 @@ static void set_line(struct heap *heap, struct frame *frame, struct source_line 
 	frame->line = source.line;
 }
 
-static void take_name(void *context, size_t index, struct reader *answer, bool succeeded)
+static void take_name(void *context, size_t turn, struct reader *answer, bool succeeded)
 {
 	const struct naming *naming = context;
+	uint32_t index = naming->asked.items[turn];
 	AUTO(buffer_deinit) struct buffer type = { 0 };
 	AUTO(buffer_deinit) struct buffer full = { 0 };
 	struct dac_method method;
@@ -64,7 +67,7 @@ static void take_name(void *context, size_t index, struct reader *answer, bool s
 					  buffer_text(&full));
 }
 
-static void take_line(void *context, size_t index, struct reader *answer, bool succeeded)
+static void take_line(void *context, size_t turn, struct reader *answer, bool succeeded)
 {
 	const struct naming *naming = context;
 	struct dac_method method;
@@ -76,11 +79,11 @@ static void take_line(void *context, size_t index, struct reader *answer, bool s
 	if (!symbols_line_at(symbols, method.token, method.il_offset, &source) &&
 	    !symbols_first_line(symbols, method.token, &source))
 		return;
-	uint32_t named = naming->with_lines.items[index];
-	set_line(naming->heap, &naming->methods[named], source);
+	uint32_t index = naming->asked.items[turn];
+	set_line(naming->heap, &naming->methods[index], source);
 	const struct code_position position = { method.il_offset, method.next_il_offset, method.bytes_to_next };
 	if (naming->other_lines)
-		naming->other_lines[named] = symbols_other_lines(symbols, method.token, position);
+		naming->other_lines[index] = symbols_other_lines(symbols, method.token, position);
 }
 
 void methods_add_await_sites(struct heap *heap, const struct dac_type *type, const char *runtime_name)
@@ -100,44 +103,62 @@ void methods_add_await_sites(struct heap *heap, const struct dac_type *type, con
 }
 
 /** An IL offset can take the DAC a search of all assemblies, so it is asked for only where there is a PDB. */
-static struct error *ask_names(struct heap *heap, const struct question_vec *questions, struct frame *methods,
-			       const char **parameters, const char **other_lines)
+static struct error *ask_lines(struct naming *naming)
 {
-	AUTO(naming_deinit)
-	struct naming naming = { heap, methods, parameters, other_lines,
-				 .modules = xcalloc(questions->count + 1, sizeof(uint64_t)) };
-	AUTO(question_vec_deinit) struct question_vec asked = { 0 };
-	VEC_FOR_EACH (question, questions)
-		if (question_vec_push(&asked, *question)->detail == DAC_METHOD_BY_CODE_WITH_OFFSET)
-			asked.items[asked.count - 1].detail = DAC_METHOD_BY_CODE;
-	TRY(dac_ask_each(heap->dac, DAC_METHOD, &asked, take_name, &naming));
-	TRY(modules_read_unlisted(heap));
-
-	asked.count = 0;
-	for (uint32_t i = 0; i < questions->count; i++) {
-		if (!naming.modules[i])
+	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
+	VEC_FOR_EACH (index, &naming->asked) {
+		if (!naming->modules[*index])
 			continue;
-		const struct module *module = heap_module(heap, naming.modules[i]);
-		methods[i].assembly = module->name;
-		methods[i].in_framework = module->in_framework;
-		if (questions->items[i].detail == DAC_METHOD_BY_CODE_WITH_OFFSET && symbols_of(heap, module)) {
-			question_vec_push(&asked, questions->items[i])->detail =
-				other_lines ? DAC_METHOD_BY_CODE_WITH_NEXT_OFFSET : DAC_METHOD_BY_CODE_WITH_OFFSET;
-			u32_vec_push(&naming.with_lines, i);
-		}
+		const struct module *module = heap_module(naming->heap, naming->modules[*index]);
+		naming->methods[*index].assembly = module->name;
+		naming->methods[*index].in_framework = module->in_framework;
+		struct dac_question question = naming->questions->items[*index];
+		if (question.detail != DAC_METHOD_BY_CODE_WITH_OFFSET || !symbols_of(naming->heap, module))
+			continue;
+		if (naming->other_lines)
+			question.detail = DAC_METHOD_BY_CODE_WITH_NEXT_OFFSET;
+		naming->asked.items[questions.count] = *index;
+		question_vec_push(&questions, question);
 	}
-	return dac_ask_each(heap->dac, DAC_METHOD, &asked, take_line, &naming);
+	naming->asked.count = questions.count;
+	return dac_ask_each(naming->heap->dac, DAC_METHOD, &questions, take_line, naming);
 }
 
-static bool is_unnamed_frame(const struct dac_question *question, const struct frame *method)
+/** Names the methods that are `asked`. */
+static struct error *ask_names(struct naming *naming)
 {
-	return question->detail == DAC_METHOD_BY_CODE_WITH_OFFSET && !method->function;
+	AUTO(question_vec_deinit) struct question_vec questions = { 0 };
+	VEC_FOR_EACH (index, &naming->asked) {
+		struct dac_question *question = question_vec_push(&questions, naming->questions->items[*index]);
+		if (question->detail == DAC_METHOD_BY_CODE_WITH_OFFSET)
+			question->detail = DAC_METHOD_BY_CODE;
+	}
+	TRY(dac_ask_each(naming->heap->dac, DAC_METHOD, &questions, take_name, naming));
+	TRY(modules_read_unlisted(naming->heap));
+	return ask_lines(naming);
 }
 
-/** A delegate's code pointer may well be no method's. So may a frame of the runtime's, but those are few. */
-static bool lacks_name(const struct dac_question *question, const struct frame *method)
+/**
+ * Makes those without a name the ones to be `asked`, and tells whether there are any. A delegate's code pointer may
+ * well be no method's, so it gets no second try. So may a frame of the runtime's, but those are few.
+ */
+static bool choose_unnamed(struct naming *naming, bool is_retry)
 {
-	return question->detail != DAC_METHOD_BY_CODE && question->subject && !method->function;
+	naming->asked.count = 0;
+	for (uint32_t i = 0; i < naming->questions->count; i++) {
+		const struct dac_question *question = &naming->questions->items[i];
+		if (!naming->methods[i].function &&
+		    (!is_retry || (question->detail != DAC_METHOD_BY_CODE && question->subject)))
+			u32_vec_push(&naming->asked, i);
+	}
+	return naming->asked.count;
+}
+
+static struct error *ask_first(struct naming *naming)
+{
+	naming->modules = xcalloc(naming->questions->count + 1, sizeof(*naming->modules));
+	choose_unnamed(naming, false);
+	return ask_names(naming);
 }
 
 /** The running process, but for its stacks: the runtime's frames are there only as they were in the pause. */
@@ -157,22 +178,12 @@ static size_t read_present(struct memory *memory, uint64_t address, void *data, 
 }
 
 /** Pages from the pause and from after it can disagree about a method that tiering has just touched. */
-static struct error *ask_running_process(struct heap *heap, const struct question_vec *questions, struct frame *methods)
+static struct error *ask_running_process(struct naming *naming)
 {
-	AUTO(question_vec_deinit) struct question_vec again = { 0 };
-	for (size_t i = 0; i < questions->count; i++)
-		if (lacks_name(&questions->items[i], &methods[i]))
-			question_vec_push(&again, questions->items[i]);
-	if (!again.count || !heap->image || !heap->image->rest_is_running)
-		return NULL;
-	AUTO(drop_memory) struct frame *named = xcalloc(again.count, sizeof(*named));
+	struct heap *heap = naming->heap;
 	struct present present = { { read_present }, heap };
 	AUTO(drop_error)
-	struct error *error = dac_look_at(heap->dac, &present.memory, &heap->image->threads)
-				      ?: ask_names(heap, &again, named, NULL, NULL);
-	for (size_t i = 0, next = 0; i < questions->count; i++)
-		if (lacks_name(&questions->items[i], &methods[i]))
-			methods[i] = named[next++];
+	struct error *error = dac_look_at(heap->dac, &present.memory, &heap->image->threads) ?: ask_names(naming);
 	// Even after a failure, since `present` ends here.
 	TRY(dac_look_at(heap->dac, &heap->image->memory, &heap->image->threads));
 	return TAKE(error);
@@ -186,12 +197,14 @@ struct error *methods_name(struct heap *heap, const struct question_vec *questio
 struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
 					   struct frame *methods, const char **parameters)
 {
-	TRY(ask_names(heap, questions, methods, parameters, NULL));
-	for (unsigned i = 0; i < MOST_RETRIES; i++)
-		TRY(ask_running_process(heap, questions, methods));
+	AUTO(naming_deinit) struct naming naming = { heap, questions, methods, .parameters = parameters };
+	TRY(ask_first(&naming));
+	bool is_running = heap->image && heap->image->rest_is_running;
+	for (unsigned i = 0; is_running && i < MOST_RETRIES && choose_unnamed(&naming, true); i++)
+		TRY(ask_running_process(&naming));
 	// Left out, it would make a stack look whole.
 	for (size_t i = 0; i < questions->count; i++)
-		if (is_unnamed_frame(&questions->items[i], &methods[i]))
+		if (questions->items[i].detail == DAC_METHOD_BY_CODE_WITH_OFFSET && !methods[i].function)
 			methods[i] = (struct frame){ FRAME_UNRESOLVED, "", NULL, 0, true };
 	return NULL;
 }
@@ -199,7 +212,8 @@ struct error *methods_name_with_parameters(struct heap *heap, const struct quest
 struct error *methods_name_with_other_lines(struct heap *heap, const struct question_vec *questions,
 					    struct frame *methods, const char **other_lines)
 {
-	return ask_names(heap, questions, methods, NULL, other_lines);
+	AUTO(naming_deinit) struct naming naming = { heap, questions, methods, .other_lines = other_lines };
+	return ask_first(&naming);
 }
 
 struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_pointers)
