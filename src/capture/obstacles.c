@@ -73,10 +73,8 @@ static struct error *try_dac(const struct process *process, const struct runtime
 {
 	TRY(heap_check_runtime(runtime));
 	const struct dac_search search = { runtime, &process->mappings, { .root = process->root }, path };
-	if (!can_read) {
-		AUTO(dac_files_deinit) struct dac_files files = DAC_FILES_NONE;
-		return dac_files_init(&files, &search);
-	}
+	if (!can_read)
+		return dac_files_check(&search);
 	AUTO(live_memory_deinit) struct live_memory memory = LIVE_MEMORY_NONE;
 	TRY(live_memory_init(&memory, process));
 	AUTO(drop_dac) struct dac *dac = NULL;

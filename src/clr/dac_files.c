@@ -259,15 +259,27 @@ static struct error *find_libraries(struct dac_files *files, const struct dac_se
 			  "Give --sysroot a copy of the target's files.");
 }
 
-struct error *dac_files_init(struct dac_files *files, const struct dac_search *search)
+static struct error *find_all(struct dac_files *files, const struct dac_search *search, struct buffer *dac)
 {
 	*files = DAC_FILES_NONE;
 	if (search->runtime->form == RUNTIME_NATIVE_AOT)
 		return error_hint(error_opaque_heap("a Native AOT program comes without a DAC"),
 				  "For fields, threads, residency and cores, publish the app without PublishAot.");
+	TRY(with_dac_hint(find_dac(files, search, dac), search));
+	return find_libraries(files, search, dac);
+}
+
+struct error *dac_files_check(const struct dac_search *search)
+{
+	AUTO(dac_files_deinit) struct dac_files files = DAC_FILES_NONE;
 	AUTO(buffer_deinit) struct buffer dac = { 0 };
-	TRY(with_dac_hint(find_dac(files, search, &dac), search));
-	TRY(find_libraries(files, search, &dac));
+	return find_all(&files, search, &dac);
+}
+
+struct error *dac_files_init(struct dac_files *files, const struct dac_search *search)
+{
+	AUTO(buffer_deinit) struct buffer dac = { 0 };
+	TRY(find_all(files, search, &dac));
 	// A copy, so that what runs is what was checked, whoever may read the original.
 	TRY(copy_to_memory(dac.data, dac.size, &files->dac));
 	return copy_to_memory(dac_host_start, (uintptr_t)dac_host_end - (uintptr_t)dac_host_start, &files->host);

@@ -25,3 +25,6 @@ struct dac_files {
 /** ERROR_OPAQUE_HEAP if the app is of a kind that comes without a DAC, and none was found. */
 MUST_USE struct error *dac_files_init(struct dac_files *files, const struct dac_search *search);
 void dac_files_deinit(struct dac_files *files);
+
+/** Fails as dac_files_init() would, but copies no DAC. */
+MUST_USE struct error *dac_files_check(const struct dac_search *search);
