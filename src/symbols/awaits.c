@@ -1,8 +1,5 @@
 #include "symbols/awaits.h"
 
-#define TYPE_FIRST_METHOD 5 // columns
-#define METHOD_RVA 0
-
 // ECMA-335 III.
 enum opcode {
 	OP_LDARG_0 = 0x02,
@@ -82,8 +79,6 @@ void awaits_list(const struct pe_file *pe, const struct metadata *metadata, cons
 	uint32_t end = metadata_cell(metadata, TABLE_TYPE_DEF, type + 1, TYPE_FIRST_METHOD);
 	if (!end || end > methods->row_count)
 		end = methods->row_count + 1;
-	for (uint32_t method = first; method < end; method++) {
-		uint32_t rva = metadata_cell(metadata, TABLE_METHOD_DEF, method, METHOD_RVA);
-		list_in_method(pe_method_il(pe, rva), pdb, method, points);
-	}
+	for (uint32_t method = first; method < end; method++)
+		list_in_method(pe_method_il(pe, metadata, method), pdb, method, points);
 }

@@ -1,15 +1,5 @@
 #include "symbols/effects.h"
 
-// Columns:
-#define TYPE_NAME 1 // of TypeDef and TypeRef
-#define TYPE_FIRST_METHOD 5
-#define METHOD_RVA 0
-#define METHOD_IMPLEMENTATION 1
-#define METHOD_FLAGS 2
-#define METHOD_NAME 3
-#define MEMBER_PARENT 0
-#define MEMBER_NAME 1
-
 #define NO_INLINING 0x8
 #define AGGRESSIVE_INLINING 0x100
 #define FINAL 0x20
@@ -77,11 +67,6 @@ void effect_append_call(struct buffer *text, const char *function)
 	buffer_append_text(text, "()");
 }
 
-static uint32_t token_of(enum metadata_table_id table, uint32_t row)
-{
-	return (uint32_t)table << 24 | (row & 0xffffff);
-}
-
 /** These give the token of the type's definition or reference, or 0 if it has neither. */
 static uint32_t append_named_type(const struct metadata *metadata, uint32_t token, struct buffer *text)
 {
@@ -115,8 +100,8 @@ static uint32_t append_signature(const struct metadata *metadata, struct reader 
 		element = reader_u8(r);
 	if (element == ELEMENT_CLASS || element == ELEMENT_VALUE_TYPE) {
 		uint32_t coded = metadata_read_unsigned(r);
-		return append_named_type(metadata, token_of(coded & 3 ? TABLE_TYPE_REF : TABLE_TYPE_DEF, coded >> 2),
-					 text);
+		return append_named_type(metadata,
+					 metadata_token(coded & 3 ? TABLE_TYPE_REF : TABLE_TYPE_DEF, coded >> 2), text);
 	}
 	if (element != ELEMENT_VECTOR && element != ELEMENT_ARRAY) {
 		buffer_append_text(text, element < ARRAY_LENGTH(primitives) && primitives[element] ? primitives[element]
@@ -203,15 +188,13 @@ static void add_body(struct effects *effects, struct reader il, struct reach rea
 static void add_local_call(struct effects *effects, uint32_t row, uint32_t opcode, struct reach reach)
 {
 	const struct metadata *metadata = effects->metadata;
-	if (opcode == IL_NEWOBJ && reach.is_inlined) {
-		uint32_t type = metadata_lower_bound(metadata, TABLE_TYPE_DEF, TYPE_FIRST_METHOD, row + 1) - 1;
-		add_allocation(effects, token_of(TABLE_TYPE_DEF, type), opcode);
-	}
+	if (opcode == IL_NEWOBJ && reach.is_inlined)
+		add_allocation(effects, metadata_token(TABLE_TYPE_DEF, metadata_type_of_method(metadata, row)), opcode);
 	add_call(effects, metadata_cell(metadata, TABLE_METHOD_DEF, row, METHOD_NAME), true);
 	uint32_t flags = metadata_cell(metadata, TABLE_METHOD_DEF, row, METHOD_FLAGS);
 	if (opcode == IL_CALLVIRT && (flags & (VIRTUAL | FINAL)) == VIRTUAL)
 		add_unreadable_code(effects, reach, true);
-	struct reader il = pe_method_il(effects->pe, metadata_cell(metadata, TABLE_METHOD_DEF, row, METHOD_RVA));
+	struct reader il = pe_method_il(effects->pe, metadata, row);
 	uint32_t hints = metadata_cell(metadata, TABLE_METHOD_DEF, row, METHOD_IMPLEMENTATION);
 	reach.is_inlined &= !(hints & NO_INLINING) && (il.size <= LARGEST_INLINED || hints & AGGRESSIVE_INLINING);
 	reach.depth++;
@@ -245,7 +228,7 @@ static void add_member_call(struct effects *effects, uint32_t row, uint32_t opco
 	static const enum metadata_table_id parents[8] = { TABLE_TYPE_DEF, TABLE_TYPE_REF, [4] = TABLE_TYPE_SPEC };
 	const struct metadata *metadata = effects->metadata;
 	uint32_t coded = metadata_cell(metadata, TABLE_MEMBER_REF, row, MEMBER_PARENT);
-	uint32_t parent = token_of(parents[coded & 7], coded >> 3);
+	uint32_t parent = metadata_token(parents[coded & 7], coded >> 3);
 	if (opcode == IL_NEWOBJ && reach.is_inlined)
 		add_allocation(effects, parent, opcode);
 	const char *method = add_call(effects, metadata_cell(metadata, TABLE_MEMBER_REF, row, MEMBER_NAME), false);
@@ -274,7 +257,7 @@ static void add_instruction(struct effects *effects, const struct il_instruction
 	uint32_t instance = metadata_row_of(token, TABLE_METHOD_SPEC);
 	if (instance) {
 		uint32_t coded = metadata_cell(effects->metadata, TABLE_METHOD_SPEC, instance, 0);
-		token = token_of(coded & 1 ? TABLE_MEMBER_REF : TABLE_METHOD_DEF, coded >> 1);
+		token = metadata_token(coded & 1 ? TABLE_MEMBER_REF : TABLE_METHOD_DEF, coded >> 1);
 	}
 	if (metadata_row_of(token, TABLE_METHOD_DEF))
 		add_local_call(effects, metadata_row_of(token, TABLE_METHOD_DEF), opcode, reach);

@@ -26,6 +26,22 @@ enum metadata_table_id {
 	TABLE_COUNT = 64,
 };
 
+/** The columns of an assembly's tables that are read. */
+enum metadata_column {
+	MODULE_ID = 2,
+	TYPE_NAME = 1, // of TypeDef and TypeRef
+	TYPE_NAMESPACE = 2,
+	TYPE_FIRST_METHOD = 5,
+	METHOD_RVA = 0,
+	METHOD_IMPLEMENTATION = 1,
+	METHOD_FLAGS = 2,
+	METHOD_NAME = 3,
+	MEMBER_PARENT = 0,
+	MEMBER_NAME = 1,
+	NESTED_INNER = 0,
+	NESTED_OUTER = 1,
+};
+
 struct metadata_table {
 	struct reader bytes; // empty if the table cannot be read
 	uint32_t row_count;
@@ -51,6 +67,17 @@ uint32_t metadata_lower_bound(const struct metadata *metadata, enum metadata_tab
 static inline uint32_t metadata_row_of(uint32_t token, enum metadata_table_id table)
 {
 	return token >> 24 == table ? token & 0xffffff : 0;
+}
+
+static inline uint32_t metadata_token(enum metadata_table_id table, uint32_t row)
+{
+	return (uint32_t)table << 24 | (row & 0xffffff);
+}
+
+/** The row of the TypeDef table that declares row @method of the MethodDef table. */
+static inline uint32_t metadata_type_of_method(const struct metadata *metadata, uint32_t method)
+{
+	return metadata_lower_bound(metadata, TABLE_TYPE_DEF, TYPE_FIRST_METHOD, method + 1) - 1;
 }
 
 /** "" for a bad index. */

@@ -2,14 +2,6 @@
 
 #define MOST_NESTING 32
 
-// The columns that are read.
-#define TYPE_NAME 1
-#define TYPE_NAMESPACE 2
-#define TYPE_FIRST_METHOD 5
-#define METHOD_NAME 3
-#define NESTED_INNER 0
-#define NESTED_OUTER 1
-
 static const char *type_text(const struct metadata *metadata, uint32_t type, unsigned column)
 {
 	return metadata_string(metadata, metadata_cell(metadata, TABLE_TYPE_DEF, type, column));
@@ -43,9 +35,9 @@ void nesting_append_outer_types(const struct metadata *metadata, uint32_t token,
 
 const char *nesting_append_type_of_method(const struct metadata *metadata, uint32_t row, struct buffer *text)
 {
-	uint32_t type = metadata_lower_bound(metadata, TABLE_TYPE_DEF, TYPE_FIRST_METHOD, row + 1) - 1;
+	uint32_t type = metadata_type_of_method(metadata, row);
 	const char *name = type_text(metadata, type, TYPE_NAME), *space = type_text(metadata, type, TYPE_NAMESPACE);
-	nesting_append_outer_types(metadata, TABLE_TYPE_DEF << 24 | type, name, text);
+	nesting_append_outer_types(metadata, metadata_token(TABLE_TYPE_DEF, type), name, text);
 	buffer_printf(text, "%s%s%s", space, *space ? "." : "", name);
 	return metadata_string(metadata, metadata_cell(metadata, TABLE_METHOD_DEF, row, METHOD_NAME));
 }

@@ -2,7 +2,6 @@
 
 #include "symbols/effects.h"
 
-#define METHOD_RVA 0 // a column
 #define LARGEST_METHOD (1 << 17)
 // No more code than this is needed to put a result away, and any further allocation needs more.
 #define LONGEST_ENDING 10
@@ -249,7 +248,7 @@ void other_lines_append(const struct pe_file *pe, const struct metadata *metadat
 			uint32_t method, struct code_position position, struct buffer *text)
 {
 	AUTO(search_deinit)
-	struct search search = { .il = pe_method_il(pe, metadata_cell(metadata, TABLE_METHOD_DEF, method, METHOD_RVA)),
+	struct search search = { .il = pe_method_il(pe, metadata, method),
 				 .position = position,
 				 .own_effects = { pe, metadata, .names = &search.names },
 				 .text = text };

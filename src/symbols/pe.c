@@ -139,9 +139,9 @@ struct error *pe_unpack_embedded_pdb(const struct pe_file *pe, struct buffer *pd
 	return NULL;
 }
 
-struct reader pe_method_il(const struct pe_file *pe, uint32_t rva)
+struct reader pe_method_il(const struct pe_file *pe, const struct metadata *metadata, uint32_t method)
 {
-	struct reader r = pe_bytes_from(pe, rva);
+	struct reader r = pe_bytes_from(pe, metadata_cell(metadata, TABLE_METHOD_DEF, method, METHOD_RVA));
 	unsigned first = reader_u8(&r);
 	if ((first & IL_FORMAT_MASK) == IL_FORMAT_TINY)
 		return metadata_slice(r, 1, first >> 2);

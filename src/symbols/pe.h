@@ -25,5 +25,5 @@ MUST_USE struct error *pe_unpack_embedded_pdb(const struct pe_file *pe, struct b
 /** From @rva to the end of its section. */
 struct reader pe_bytes_from(const struct pe_file *pe, uint32_t rva);
 
-/** The instructions of the method whose header is at @rva, or a reader that has failed. */
-struct reader pe_method_il(const struct pe_file *pe, uint32_t rva);
+/** The instructions of row @method of the MethodDef table, or a reader that has failed. @metadata is that of @pe. */
+struct reader pe_method_il(const struct pe_file *pe, const struct metadata *metadata, uint32_t method);

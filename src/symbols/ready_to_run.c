@@ -14,7 +14,6 @@
 #define CORE_HEADER_AT 8 // after the signature and the version
 #define COMPONENT_SIZE 16
 #define COMPONENT_CORE_HEADER_AT 8
-#define MODULE_ID 2              // a column
 #define PACKED_BOUNDS_VERSION 16 // .NET 10
 #define NEWEST_VERSION 16
 #define ARRAY_BLOCK 16

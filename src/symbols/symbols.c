@@ -361,7 +361,7 @@ bool symbols_precompiled_method_at(struct assembly_symbols *assembly, uint64_t r
 	    !ready_to_run_code_at(code_of(assembly), assembly->metadata.tables[TABLE_METHOD_DEF].row_count, rva, &code))
 		return false;
 	AUTO(buffer_deinit) struct buffer type = { 0 };
-	*ret = (struct precompiled_method){ .token = TABLE_METHOD_DEF << 24 | code.row,
+	*ret = (struct precompiled_method){ .token = metadata_token(TABLE_METHOD_DEF, code.row),
 					    .rva = code.rva,
 					    .size = code.size };
 	ret->name = nesting_append_type_of_method(&assembly->metadata, code.row, &type);

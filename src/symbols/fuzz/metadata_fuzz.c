@@ -4,7 +4,6 @@
 #include "symbols/nesting.h"
 
 #define ROWS_TRIED 24
-#define TYPE_NAME_COLUMN 1
 
 static void read_row(const struct metadata *metadata, unsigned table, uint32_t row)
 {
@@ -28,8 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	AUTO(buffer_deinit) struct buffer text = { 0 };
 	for (uint32_t row = 0; row < ROWS_TRIED; row++) {
-		const char *name =
-			metadata_string(&metadata, metadata_cell(&metadata, TABLE_TYPE_DEF, row, TYPE_NAME_COLUMN));
+		const char *name = metadata_string(&metadata, metadata_cell(&metadata, TABLE_TYPE_DEF, row, TYPE_NAME));
 		nesting_append_outer_types(&metadata, TABLE_TYPE_DEF << 24 | row, name, &text);
 		event_names_append_type(&text, name, "");
 	}
