@@ -84,7 +84,7 @@ static int locate_by_listener(int folder, const struct process *process, const s
 	int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(drop_listing) DIR *listing = fd < 0 ? NULL : fdopendir(fd);
 	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		if (strncmp(entry->d_name, name->prefix, strlen(name->prefix)) != 0)
+		if (!starts_with(entry->d_name, name->prefix))
 			continue;
 		AUTO(drop_fd) int place = locate_socket(folder, entry->d_name);
 		if (place >= 0 && ipc_socket_is_of(place, process->pid))

@@ -93,8 +93,7 @@ void bare_heap_add_static(struct bare_heap *heap, uint32_t entry, enum root_kind
 	if (!is_object(heap, entry))
 		return;
 	// Whose field it is can only be guessed: .NET's own hold its own types, and are named by its own convention.
-	bool is_conventional =
-		strncmp(field, "s_", 2) == 0 || strncmp(field, "t_", 2) == 0 || strncmp(field, "<>", 2) == 0;
+	bool is_conventional = starts_with(field, "s_") || starts_with(field, "t_") || starts_with(field, "<>");
 	bool in_framework = is_conventional && heap->snapshot->types.items[heap->type[entry]].flags & TYPE_FRAMEWORK;
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	buffer_append_text(&name, kind == ROOT_THREAD_STATIC ? "thread static " : "static ");

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "model/activity.h"
 
 #define WAITING_RATE 0.002
 #define FIRST_NATIVE_RATE 0.5
@@ -60,7 +61,7 @@ static bool is_known_wait(const struct frame *frame)
 static bool is_call_to_system(const struct frame *frame)
 {
 	static const char *const marks[] = { "Interop+",      "ILStubClass.", "ConsolePal",
-					     "RandomAccess.", "SocketPal.",   "<unresolved>" };
+					     "RandomAccess.", "SocketPal.",   FRAME_UNRESOLVED };
 	for (size_t i = 0; i < ARRAY_LENGTH(marks); i++)
 		if (strstr(frame->function, marks[i]))
 			return true;

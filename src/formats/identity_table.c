@@ -4,19 +4,6 @@
 
 #define NUMBERS_IN_RUN 4
 
-/** A difference may be negative, so its sign goes into the lowest bit. */
-static void append_difference(struct buffer *bytes, uint64_t value, uint64_t base)
-{
-	uint64_t difference = value - base;
-	buffer_append_varint(bytes, difference << 1 ^ -(difference >> 63));
-}
-
-static uint64_t read_difference(struct reader *r, uint64_t base)
-{
-	uint64_t folded = reader_varint(r);
-	return base + (folded >> 1 ^ -(folded & 1));
-}
-
 struct error *identity_table_write(struct record_writer *writer, struct chunk_output *output,
 				   const struct identity *identity)
 {
@@ -29,7 +16,7 @@ struct error *identity_table_write(struct record_writer *writer, struct chunk_ou
 	VEC_FOR_EACH (run, &identity->runs) {
 		buffer_append_varint(&writer->bytes, run->address - (last.address + last.size));
 		buffer_append_varint(&writer->bytes, run->size);
-		append_difference(&writer->bytes, run->serial, last.serial + last.size);
+		append_signed(&writer->bytes, (int64_t)(run->serial - (last.serial + last.size)));
 		buffer_append_varint(&writer->bytes, run->doubted_after);
 		record_drain(writer);
 		last = *run;
@@ -47,7 +34,7 @@ struct error *identity_table_read(struct reader *r, struct identity *identity)
 		uint64_t end = run.address + run.size, next_serial = run.serial + run.size;
 		r->failed |= __builtin_add_overflow(end, reader_varint(r), &run.address);
 		run.size = reader_varint(r);
-		run.serial = read_difference(r, next_serial);
+		run.serial = next_serial + (uint64_t)read_signed(r);
 		run.doubted_after = read_u32(r);
 		r->failed |= run.size > UINT64_MAX - MAX(run.address, run.serial);
 		identity_run_vec_push(&identity->runs, run);

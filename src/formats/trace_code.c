@@ -2,6 +2,7 @@
 
 #include "eventpipe/nettrace_fields.h"
 #include "symbols/event_names.h"
+#include "symbols/folder.h"
 #include "symbols/names.h"
 
 #define METHOD_IS_JITTED 8
@@ -143,9 +144,7 @@ static void add_map(struct trace_code *code, const struct nettrace_event *event,
 
 static const char *assembly_name(struct trace_code *code, const char *path)
 {
-	const char *name = path + strlen(path);
-	while (name > path && name[-1] != '/' && name[-1] != '\\')
-		name--;
+	const char *name = symbol_file_name(path);
 	size_t length = strlen(name);
 	if (length > 4 && (strcasecmp(name + length - 4, ".dll") == 0 || strcasecmp(name + length - 4, ".exe") == 0))
 		length -= 4;

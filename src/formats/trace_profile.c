@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "formats/cpu_weights.h"
 #include "formats/stack_lines.h"
+#include "model/activity.h"
 
 #define SAMPLE_IN_MANAGED_CODE 2
 #define USUAL_PERIOD MILLISECOND
@@ -261,7 +262,7 @@ static const char *process_name(struct profile *profile, const char *command_lin
 /** Where the sampler makes a running thread wait for it. The time belongs to the caller. */
 static bool is_sampler_stop(const struct frame *frame)
 {
-	return frame->in_framework && strncmp(frame->function, "System.Threading.Thread.PollGC", 30) == 0;
+	return frame->in_framework && starts_with(frame->function, "System.Threading.Thread.PollGC");
 }
 
 static uint32_t name_address(struct trace_decoder *decoder, struct profile *profile, struct seen_address *seen)
@@ -272,7 +273,7 @@ static uint32_t name_address(struct trace_decoder *decoder, struct profile *prof
 		return profile_add_frame(profile, &place.frame, place.parameters);
 	}
 	profile->unresolved_count++;
-	return profile_add_frame(profile, &(struct frame){ .function = "<unresolved>", .assembly = "" }, "");
+	return profile_add_frame(profile, &(struct frame){ .function = FRAME_UNRESOLVED, .assembly = "" }, "");
 }
 
 const char *trace_decoder_other_lines(const struct trace_decoder *decoder, uint32_t stack)

@@ -86,7 +86,7 @@ static size_t read_mapped_files(struct memory *memory, uint64_t address, void *d
 {
 	struct core_file *core = CONTAINER_OF(memory, struct core_file, mapped_files);
 	const struct mapping *mapping = mappings_at(&core->mappings, address);
-	if (!mapping || strncmp(mapping->path, "/memfd:", strlen("/memfd:")) == 0)
+	if (!mapping || starts_with(mapping->path, "/memfd:"))
 		return 0;
 	size = MIN(size, mapping->end - address);
 	size_t got =

@@ -224,7 +224,7 @@ static char *name_of(Dwarf_Die *function)
 	const char *symbol = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
 	if (!symbol)
 		symbol = dwarf_formstring(dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute));
-	if (symbol && (strncmp(symbol, "_Z", 2) == 0 || strncmp(symbol, "_R", 2) == 0))
+	if (symbol && (starts_with(symbol, "_Z") || starts_with(symbol, "_R")))
 		return native_demangle(symbol);
 
 	// GCC gives no symbol for what is local to a file.

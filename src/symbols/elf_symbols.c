@@ -6,7 +6,7 @@ static void add_table(struct elf_symbol_vec *symbols, Elf *elf, Elf_Data *table,
 	for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
 		const char *name = elf_strptr(elf, names, symbol.st_name);
 		// The method tables of Native AOT have neither a kind nor a size.
-		bool is_table = GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE && name && strncmp(name, "_ZTV", 4) == 0;
+		bool is_table = GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE && name && starts_with(name, "_ZTV");
 		symbol.st_size += is_table;
 		if ((GELF_ST_TYPE(symbol.st_info) != STT_FUNC && !is_table) || symbol.st_shndx == SHN_UNDEF ||
 		    !symbol.st_size)

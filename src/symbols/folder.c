@@ -30,7 +30,6 @@ static bool is_wanted(const char *name)
 
 static struct error *list_files(struct symbol_folder *folder, const char *path, bool wants_all)
 {
-	*folder = (struct symbol_folder){ 0 };
 	DIR *probe = opendir(path);
 	if (!probe)
 		return error_os(errno, "opening %s", path);
@@ -48,14 +47,14 @@ static struct error *list_files(struct symbol_folder *folder, const char *path, 
 	return NULL;
 }
 
-struct error *symbol_folder_init(struct symbol_folder *folder, const char *path)
+void symbol_folder_init(struct symbol_folder *folder, const char *path, enum symbol_files files,
+			struct text_vec *warnings)
 {
-	return list_files(folder, path, false);
-}
-
-struct error *symbol_folder_init_all(struct symbol_folder *folder, const char *path)
-{
-	return list_files(folder, path, true);
+	*folder = (struct symbol_folder){ 0 };
+	AUTO(drop_error) struct error *error = path ? list_files(folder, path, files == SYMBOL_FILES_ALL) : NULL;
+	if (error)
+		text_vec_push(warnings,
+			      string_pool_format(&folder->strings, "--symbols is not used: %s.", error->message));
 }
 
 void symbol_folder_deinit(struct symbol_folder *folder)

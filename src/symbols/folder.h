@@ -9,10 +9,14 @@ struct symbol_folder {
 	struct text_vec paths; // by file name, whatever its case
 };
 
-/** Subfolders that cannot be read are left out. */
-MUST_USE struct error *symbol_folder_init(struct symbol_folder *folder, const char *path);
-/** The same with files of every name, since native debug files may have any. */
-MUST_USE struct error *symbol_folder_init_all(struct symbol_folder *folder, const char *path);
+enum symbol_files {
+	SYMBOL_FILES_MANAGED,
+	SYMBOL_FILES_ALL, // native debug files may have any name
+};
+
+/** @path may be NULL. If it cannot be read, that is added to @warnings; subfolders that cannot are just left out. */
+void symbol_folder_init(struct symbol_folder *folder, const char *path, enum symbol_files files,
+			struct text_vec *warnings);
 void symbol_folder_deinit(struct symbol_folder *folder);
 
 /** Appends the paths of the files called @name. A symbol store has them in lower case, so case is ignored. */

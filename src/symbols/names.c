@@ -138,7 +138,7 @@ static void append_source_name(struct buffer *text, const char *name, size_t len
 	for (char *close; (close = (char *)closing_bracket(source)) && close > source + 1;) {
 		// A local function has a name of its own: "<Outer>g__Inner|0_0".
 		// But the one that [LibraryImport] generates is in no source.
-		bool is_local = strncmp(close, ">g__", 4) == 0 && strncmp(close + 4, "__PInvoke|", 10) != 0;
+		bool is_local = starts_with(close, ">g__") && !starts_with(close + 4, "__PInvoke|");
 		source = is_local ? close + 4 : source + 1;
 		*(is_local ? strchrnul(source, '|') : close) = 0;
 	}
@@ -193,7 +193,7 @@ void names_append_field(struct buffer *text, const char *name)
 		buffer_append_text(text, "this");
 	else if (close && close > name + 1 &&
 		 (strcmp(close, ">k__BackingField") == 0 || strcmp(close, ">P") == 0 ||
-		  strcmp(close, ">i__Field") == 0 || strncmp(close, ">5__", 4) == 0))
+		  strcmp(close, ">i__Field") == 0 || starts_with(close, ">5__")))
 		buffer_append(text, name + 1, (size_t)(close - name - 1));
 	else
 		buffer_append_text(text, name);

@@ -54,10 +54,7 @@ struct native_symbols *native_symbols_create(symbols_opener *open, void *context
 	struct native_symbols *symbols = xcalloc(1, sizeof(*symbols));
 	symbols->open = open;
 	symbols->context = context;
-	AUTO(drop_error) struct error *error = folder ? symbol_folder_init_all(&symbols->folder, folder) : NULL;
-	if (error)
-		text_vec_push(&symbols->warnings,
-			      string_pool_format(&symbols->strings, "--symbols is not used: %s.", error->message));
+	symbol_folder_init(&symbols->folder, folder, SYMBOL_FILES_ALL, &symbols->warnings);
 	return symbols;
 }
 

@@ -93,7 +93,7 @@ static void count_finished(struct gc_tap *tap)
 		tap->totals.collections[MIN((uint64_t)gc->value, GENERATION_2)]++;
 		if (gc->duration > 0 && gc->duration < INT64_MAX - tap->totals.pause)
 			tap->totals.pause += gc->duration;
-		if (gc->kind == MARK_GC && strncmp(gc->text, GC_REASON_OUT_OF, strlen(GC_REASON_OUT_OF)) == 0)
+		if (gc->kind == MARK_GC && starts_with(gc->text, GC_REASON_OUT_OF))
 			tap->totals.exhausted_at = clock_now();
 	}
 	tap->events.gcs.finished.count = 0;

@@ -23,7 +23,7 @@ static void add_readings(const struct meter *meter, const struct meter_reading *
 		{ SERIES_CONTAINER_SOCKETS, reading->charges[CHARGE_SOCKETS] },
 	};
 	for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
-		bool is_of_container = strncmp(sizes[i].name, SERIES_CONTAINER, strlen(SERIES_CONTAINER)) == 0;
+		bool is_of_container = starts_with(sizes[i].name, SERIES_CONTAINER);
 		if (is_of_container ? reading->used : sizes[i].value)
 			reading_vec_push(&tick->readings,
 					 (struct reading){ activity_add_series(activity, sizes[i].name, "bytes"),
