@@ -163,7 +163,7 @@ static void emit_handle(const struct handle_data *data)
 		EMIT(handle);
 }
 
-static bool emit_handles(void)
+bool visit_handles(void (*visit)(const struct handle_data *handle))
 {
 	static struct handle_data batch[4096];
 	RELEASED void *handles = NULL;
@@ -175,15 +175,15 @@ static bool emit_handles(void)
 			return false;
 		if (!count)
 			return true;
-		for (uint32_t i = 0; i < count; i++)
-			emit_handle(&batch[i]);
+		for (uint32_t i = 0; i < count && i < LENGTH(batch); i++)
+			visit(&batch[i]);
 	}
 }
 
 bool answer_handles(struct dac_question question)
 {
 	(void)question;
-	bool complete = handle_tables_reveal() && emit_handles();
+	bool complete = handle_tables_reveal() && visit_handles(emit_handle);
 	handle_tables_restore();
 	return complete;
 }

@@ -55,6 +55,7 @@ extern read_watcher *target_watcher;
 
 // heap.c
 void emit_range(uint64_t start, uint64_t end, uint64_t kind);
+bool visit_handles(void (*visit)(const struct handle_data *handle));
 
 // own_memory.c
 /** @heap is any one of the GC's. */

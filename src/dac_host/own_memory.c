@@ -68,24 +68,14 @@ static bool emit_listed_tables(enum slot list)
 	return true;
 }
 
-static bool emit_handle_segments(void)
+static uint64_t last_segment;
+
+static void emit_segment_of(const struct handle_data *handle)
 {
-	static struct handle_data batch[4096];
-	RELEASED void *handles = NULL;
-	if (CALL(dac.sos, SOS_HANDLES, OUT(&handles)) < 0 || !handles)
-		return false;
-	uint64_t last = 0;
-	for (uint32_t count = 1; count;) {
-		if (CALL(handles, ENUMERATOR_NEXT, LENGTH(batch), OUT(batch), OUT(&count)) < 0)
-			return false;
-		for (uint32_t i = 0; i < count && i < LENGTH(batch); i++) {
-			uint64_t segment = batch[i].handle - batch[i].handle % HANDLE_SEGMENT_SIZE;
-			if (segment != last)
-				emit_range(segment, segment + HANDLE_SEGMENT_SIZE, DAC_RANGE_BOOKKEEPING);
-			last = segment;
-		}
-	}
-	return true;
+	uint64_t segment = handle->handle - handle->handle % HANDLE_SEGMENT_SIZE;
+	if (segment != last_segment)
+		emit_range(segment, segment + HANDLE_SEGMENT_SIZE, DAC_RANGE_BOOKKEEPING);
+	last_segment = segment;
 }
 
 /** The GC keeps the table's address less the cards below its lowest address. Older tables linger in a list. */
@@ -106,5 +96,6 @@ bool emit_bookkeeping(const struct heap_details *heap)
 {
 	if (dac.sos13)
 		return emit_listed_tables(SOS13_BOOKKEEPING) && emit_listed_tables(SOS13_HANDLE_TABLES);
-	return emit_card_tables(heap) && emit_handle_segments();
+	last_segment = 0;
+	return emit_card_tables(heap) && visit_handles(emit_segment_of);
 }
