@@ -211,6 +211,15 @@ def test_allocations_without_the_agent(heapwhy, start, runtime, tmp_path):
         assert any("has no bound" in warning for warning in answer["warnings"]) == (runtime.major < 10)
 
 
+def test_types_without_the_agent_are_named_by_the_dac_that_was_given(heapwhy, start, newest, tmp_path):
+    target, file, dac = start("movers", newest), tmp_path / "file", tmp_path / "dac"
+    dac.write_text("no DAC")
+    with attached(heapwhy, target, file, "--no-agent", "--dac", dac):
+        await_ticks(file)
+        assert target.ask("allocate 30") == "done"
+    assert "no DAC could read" in warnings(heapwhy, file)
+
+
 @pytest.mark.slow
 def test_code_that_first_ran_just_before_the_exit_is_named(heapwhy, start, runtime, tmp_path):
     target, file = start("movers", runtime), tmp_path / "file"

@@ -39,6 +39,7 @@ struct event_sampler {
 	struct activity *activity;
 	struct session_provider provider;
 	struct event_feed *feed;
+	const char *dac_path; // or NULL
 	bool dac_has_failed;
 	struct aot_names *aot_names; // or NULL
 
@@ -115,8 +116,8 @@ static struct error *take_event(void *context, const struct nettrace_event *even
 	return NULL;
 }
 
-struct error *event_sampler_start(const struct process *process, struct activity *activity, const char *symbols,
-				  struct event_sampler **ret)
+struct error *event_sampler_start(const struct process *process, struct activity *activity,
+				  const struct capture_options *options, struct event_sampler **ret)
 {
 	bool is_fair = strtoul(activity->process.runtime, NULL, 10) >= FIRST_WITH_FAIR_SAMPLING;
 	uint64_t keywords = KEYWORDS_LOADER_JIT_AND_IL_MAPS | (is_fair ? KEYWORD_ALLOCATION_SAMPLING : KEYWORD_GC);
@@ -124,9 +125,10 @@ struct error *event_sampler_start(const struct process *process, struct activity
 	*sampler = (struct event_sampler){ process,
 					   activity,
 					   { PROVIDER_RUNTIME, keywords, EVENT_LEVEL_VERBOSE, NULL },
+					   .dac_path = options->dac,
 					   .lock = PTHREAD_MUTEX_INITIALIZER };
-	sampler->aot_names = aot_names_create(process, symbols);
-	sampler->methods = live_methods_create(process, activity, symbols, &sampler->lock);
+	sampler->aot_names = aot_names_create(process, options->symbols);
+	sampler->methods = live_methods_create(process, activity, options->symbols, &sampler->lock);
 	sampler->feed = event_feed_start(&(struct event_feed_options){
 		.process = process,
 		.session = { &sampler->provider, 1, event_feed_buffer_mb(process, BUFFER_MB), .rundown = true },
@@ -182,7 +184,8 @@ static void name_new_types(struct event_sampler *sampler)
 		sampler->new_tables.count = 0;
 	} else if (!sampler->dac_has_failed) {
 		AUTO(drop_error)
-		struct error *error = live_types_name(sampler->process, &sampler->new_tables, &sampler->strings, names);
+		struct error *error = live_types_name(sampler->process, sampler->dac_path, &sampler->new_tables,
+						      &sampler->strings, names);
 		sampler->dac_has_failed = error && error->kind != ERROR_TIMEOUT;
 		if (!error)
 			sampler->new_tables.count = 0;
@@ -190,7 +193,7 @@ static void name_new_types(struct event_sampler *sampler)
 	for (size_t i = 0; i < sampler->new_tables.count; i++)
 		if (allocation_type_may_be_nested(names[i]))
 			activity_warn(sampler->activity, "some nested types are named without the types around them, "
-							 "since the process's memory could not be read");
+							 "since no DAC could read the process's memory");
 	sampler->new_tables.count = 0;
 }
 

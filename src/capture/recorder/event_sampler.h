@@ -2,14 +2,15 @@
 // It sees stacks and types, but no lifetimes and no native memory. For one thread.
 #pragma once
 
+#include "capture/options.h"
 #include "model/activity.h"
 #include "process/process.h"
 
 struct event_sampler;
 
-/** Fills in the facts of the managed account. @symbols is a folder or NULL. All three must outlive the sampler. */
+/** Fills in the facts of the managed account. All three must outlive the sampler. */
 MUST_USE struct error *event_sampler_start(const struct process *process, struct activity *activity,
-					   const char *symbols, struct event_sampler **ret);
+					   const struct capture_options *options, struct event_sampler **ret);
 /** Accepts NULL. */
 void event_sampler_destroy(struct event_sampler *sampler);
 

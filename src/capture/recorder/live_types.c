@@ -24,8 +24,8 @@ static void take_name(void *context, size_t index, struct reader *answer, bool s
 	naming->names[index] = string_pool_add(naming->strings, buffer_text(&name));
 }
 
-struct error *live_types_name(const struct process *process, const struct u64_vec *tables, struct string_pool *strings,
-			      const char **names)
+struct error *live_types_name(const struct process *process, const char *dac_path, const struct u64_vec *tables,
+			      struct string_pool *strings, const char **names)
 {
 	// The caller's list of mappings is old, and another thread may be renewing it.
 	AUTO(drop_process) struct process *own = NULL;
@@ -37,7 +37,7 @@ struct error *live_types_name(const struct process *process, const struct u64_ve
 	if (process_has_exited(process) || !runtime_identify(&own->mappings, &memory.memory, &runtime))
 		return error_not_found("process %d no longer runs .NET", process->pid);
 
-	const struct dac_search search = { &runtime, &own->mappings, { .root = own->root }, NULL };
+	const struct dac_search search = { &runtime, &own->mappings, { .root = own->root }, dac_path };
 	AUTO(drop_dac) struct dac *dac = NULL;
 	TRY(dac_create(&search, &memory.memory, &dac));
 	dac_set_deadline(dac, clock_now() + PATIENCE);

@@ -7,7 +7,7 @@
 
 /**
  * Sets each of @names, which come from @strings, to that of the method table at the same place in @tables, or leaves
- * it as it is. It needs the right to read the process's memory, and does not stop it.
+ * it as it is. It needs the right to read the process's memory, and does not stop it. @dac_path may be NULL.
  */
-MUST_USE struct error *live_types_name(const struct process *process, const struct u64_vec *tables,
-				       struct string_pool *strings, const char **names);
+MUST_USE struct error *live_types_name(const struct process *process, const char *dac_path,
+				       const struct u64_vec *tables, struct string_pool *strings, const char **names);

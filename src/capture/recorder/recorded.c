@@ -64,8 +64,8 @@ void recorded_use_events(struct recorded *recorded, struct error *reason)
 		activity_warn(recorded->activity, "the agent could not be used: %s", reason->message);
 	error_destroy(reason);
 	AUTO(drop_error)
-	struct error *error = event_sampler_start(recorded->process, recorded->activity,
-						  recorded->options->capture.symbols, &recorded->sampler);
+	struct error *error = event_sampler_start(recorded->process, recorded->activity, &recorded->options->capture,
+						  &recorded->sampler);
 	if (error)
 		activity_warn(recorded->activity, "no managed allocations are recorded: %s", error->message);
 }
