@@ -15,8 +15,7 @@ struct hook {
 	void *hook, *real;
 };
 
-/** The process's allocator may not be the C library's, and DllImport("libc") gets the latter. They must not be mixed.
- */
+/** The process's allocator may not be the C library's, which DllImport("libc") gets. They must not be mixed. */
 enum allocator {
 	ALLOCATOR_DEFAULT,
 	ALLOCATOR_LIBC,

@@ -8,12 +8,12 @@
 #define CALLS_PER_BELL 2048
 
 static struct agent_mapping *queue;
-static _Atomic uint32_t added, dropped;
+static _Atomic uint32_t added, removed;
 static struct lock adding;
 
 bool mappings_begin(void)
 {
-	added = dropped = 0;
+	added = removed = 0;
 	queue = pages_create(QUEUE_LENGTH * sizeof(*queue));
 	return queue;
 }
@@ -55,17 +55,17 @@ void mappings_note(enum agent_mapping_kind kind, const void *address, size_t siz
 
 uint32_t mappings_waiting(void)
 {
-	return added - dropped;
+	return added - removed;
 }
 
 const struct agent_mapping *mappings_peek(uint32_t *count)
 {
-	uint32_t first = dropped % QUEUE_LENGTH;
+	uint32_t first = removed % QUEUE_LENGTH;
 	*count = MIN(*count, QUEUE_LENGTH - first);
 	return &queue[first];
 }
 
-void mappings_drop(uint32_t count)
+void mappings_remove(uint32_t count)
 {
-	dropped += count;
+	removed += count;
 }

@@ -16,4 +16,4 @@ uint32_t mappings_waiting(void);
 
 /** The oldest calls that lie together, at most *@count of them. */
 const struct agent_mapping *mappings_peek(uint32_t *count);
-void mappings_drop(uint32_t count);
+void mappings_remove(uint32_t count);

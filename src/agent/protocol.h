@@ -13,8 +13,10 @@
 #define AGENT_CLSID_BYTES "\x0a\x5b\x4e\x9c\x21\x7d\x63\x4f\x8a\x5e\x68\x65\x61\x70\x77\x6f"
 #define AGENT_RING_SIZE (512 * 1024)
 
-/** For a launch: "FLAGS" or "FLAGS@SOCKET", with agent_flags as one digit and the name of an abstract socket, which
- * begins with the pid of the recorder. */
+/**
+ * For a launch: "FLAGS" or "FLAGS@SOCKET", with agent_flags as one digit and the name of an abstract socket, which
+ * begins with the pid of the recorder.
+ */
 #define AGENT_VARIABLE "HEAPWHY_AGENT"
 
 /** A launched process sends one of these bytes to the socket. It gets the same byte back if it is to be recorded. */

@@ -85,7 +85,7 @@ static bool send_mappings(uint32_t left)
 		const struct agent_mapping *calls = mappings_peek(&count);
 		if (!send(AGENT_MAPPINGS, calls, count, sizeof(*calls)))
 			return false;
-		mappings_drop(count);
+		mappings_remove(count);
 	}
 	return true;
 }

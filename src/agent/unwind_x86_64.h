@@ -38,8 +38,7 @@ static inline uintptr_t lesson_floor(const struct registers *at)
 	return at->stack_pointer;
 }
 
-/** The runtime hides stubs and dynamic methods, so @next may be beyond the caller: the smallest size is the true one.
- */
+/** The runtime hides stubs and dynamic methods, so @next may be beyond the caller: the smallest size is true. */
 static inline bool rule_learn(struct unwind_rule *rule, const struct registers *at, const struct listed_frame *next)
 {
 	if (word_at(next->stack_pointer - WORD) != next->address)

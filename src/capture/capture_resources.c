@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "base/file.h"
 #include "clr/runtime.h"
 #include "symbols/native.h"
 

@@ -10,7 +10,6 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
-#include "base/string_pool.h"
 #include "capture/diagnostics.h"
 #include "clr/runtime.h"
 #include "process/cgroup.h"

@@ -86,8 +86,7 @@ static struct error *collect(struct ipc *ipc, uint32_t buffer_mb, int64_t timeou
 	return session_stop(session);
 }
 
-/** The runtime takes the memory only as it needs it, and drops events past this much, which is better than being
- * killed. */
+/** The runtime takes the memory only as it needs it. Past this much it drops events, rather than be killed. */
 static struct error *choose_buffer(const struct process *process, uint32_t *ret)
 {
 	*ret = UNSEEN_BUFFER_MB;

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
-#include "base/file.h"
 #include "formats/activity_reader.h"
 #include "formats/activity_tables.h"
 

@@ -48,8 +48,7 @@ void bare_heap_add_static(struct bare_heap *heap, uint32_t entry, enum root_kind
 /** Call it once every entry has its address and type. */
 MUST_USE struct error *bare_heap_sort(struct bare_heap *heap);
 
-/** After sorting: the entry at @address, or NODE_NONE. *@position is where to start looking, and then where it ended.
- */
+/** After sorting: the entry at @address, or NODE_NONE. The search starts at *@position, and leaves its end there. */
 uint32_t bare_heap_find(const struct bare_heap *heap, uint64_t address, uint32_t *position);
 
 /** After sorting: sends the graph to @sink and hands over the snapshot. */

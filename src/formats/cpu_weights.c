@@ -1,6 +1,5 @@
 #include "formats/cpu_weights.h"
 
-#include "base/buffer.h"
 #include "base/clock.h"
 #include "model/activity.h"
 

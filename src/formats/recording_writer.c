@@ -1,7 +1,5 @@
 #include "formats/recording_writer.h"
 
-#include <stdatomic.h>
-
 #include "base/parallel.h"
 #include "formats/activity_writer.h"
 #include "formats/column.h"

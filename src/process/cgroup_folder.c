@@ -1,8 +1,8 @@
 #include "process/cgroup_folder.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
-#include "base/file.h"
 #include "process/file_root.h"
 
 // Version 1 writes "no limit" as a huge number.

@@ -3,9 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "base/file.h"
 #include "process/file_root.h"
 
 #define MOST_PROCESSES 1000

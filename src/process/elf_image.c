@@ -49,26 +49,26 @@ bool elf_image_at(struct memory *memory, uint64_t base, struct elf_image *ret)
 uint64_t elf_image_linked_base(const struct elf_image *image)
 {
 	uint64_t low = UINT64_MAX;
-	FOR_EACH_HEADER(header, image)
-	if (header->p_type == PT_LOAD)
-		low = MIN(low, header->p_vaddr);
+	FOR_EACH_HEADER (header, image)
+		if (header->p_type == PT_LOAD)
+			low = MIN(low, header->p_vaddr);
 	return align_down(low, (uint64_t)getpagesize());
 }
 
 uint64_t elf_image_size(const struct elf_image *image)
 {
 	uint64_t high = 0, low = elf_image_linked_base(image);
-	FOR_EACH_HEADER(header, image)
-	if (header->p_type == PT_LOAD)
-		high = MAX(high, header->p_vaddr + header->p_memsz);
+	FOR_EACH_HEADER (header, image)
+		if (header->p_type == PT_LOAD)
+			high = MAX(high, header->p_vaddr + header->p_memsz);
 	return low < high ? align_up(high, (uint64_t)getpagesize()) - low : 0;
 }
 
 static const elf_segment *segment_at(const struct elf_image *image, uint64_t address)
 {
-	FOR_EACH_HEADER(header, image)
-	if (header->p_type == PT_LOAD && address - header->p_vaddr < header->p_filesz)
-		return header;
+	FOR_EACH_HEADER (header, image)
+		if (header->p_type == PT_LOAD && address - header->p_vaddr < header->p_filesz)
+			return header;
 	return NULL;
 }
 
@@ -96,9 +96,9 @@ static void append_linked(const struct elf_image *image, uint64_t address, size_
 bool elf_image_has_symbol(const struct elf_image *image, const char *name)
 {
 	AUTO(buffer_deinit) struct buffer dynamic = { 0 }, names = { 0 };
-	FOR_EACH_HEADER(header, image)
-	if (header->p_type == PT_DYNAMIC && !dynamic.size)
-		append_linked(image, header->p_vaddr, MIN(header->p_filesz, MOST_DYNAMIC_SIZE), &dynamic);
+	FOR_EACH_HEADER (header, image)
+		if (header->p_type == PT_DYNAMIC && !dynamic.size)
+			append_linked(image, header->p_vaddr, MIN(header->p_filesz, MOST_DYNAMIC_SIZE), &dynamic);
 	uint64_t address = 0, size = 0;
 	for (struct reader r = reader_over(dynamic.data, dynamic.size); reader_left(&r) >= sizeof(ElfW(Dyn));) {
 		ElfW(Dyn) entry = { 0 };
@@ -116,7 +116,8 @@ bool elf_image_has_symbol(const struct elf_image *image, const char *name)
 void elf_image_read_data(const struct elf_image *image, struct buffer *bytes)
 {
 	bytes->size = 0;
-	FOR_EACH_HEADER(header, image)
-	if (header->p_type == PT_LOAD && header->p_flags & PF_W)
-		append_linked(image, header->p_vaddr, MIN(header->p_filesz, MOST_DATA_SIZE - bytes->size), bytes);
+	FOR_EACH_HEADER (header, image)
+		if (header->p_type == PT_LOAD && header->p_flags & PF_W)
+			append_linked(image, header->p_vaddr, MIN(header->p_filesz, MOST_DATA_SIZE - bytes->size),
+				      bytes);
 }

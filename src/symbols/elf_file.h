@@ -10,8 +10,7 @@
 struct elf_client {
 	/** A descriptor, or -1. */
 	int (*open_in_target)(struct elf_client *client, const char *path);
-	/** Of the files called @name in the user's folder, opens the one at @index. Returns its path to free(), or
-	 * NULL. */
+	/** Opens the file at @index of those called @name in the user's folder. Gives its path to free(), or NULL. */
 	char *(*open_in_folder)(struct elf_client *client, const char *name, uint32_t index, int *fd);
 	/** The strings may be NULL. */
 	void (*put_frame)(struct elf_client *client, const char *function, const char *source, uint32_t line);

@@ -10,8 +10,7 @@ void event_names_append_type(struct buffer *text, const char *name, const char *
 /** As names_append_method(). A method's event, unlike the others, names the classes around its @type. */
 void event_names_append_method(struct buffer *text, const char *type, const char *method);
 
-/** As event_names_append_type(), for "Dictionary<A,B>", "Byte[] (Bytes > 1K)" and the other forms of dotnet-gcdump and
- * PerfView. */
+/** For "Dictionary<A,B>", "Byte[] (Bytes > 1K)" and the other forms of dotnet-gcdump and PerfView. */
 void event_names_append_gcdump_type(struct buffer *text, const char *name, const char *module);
 
 /** Whether it is one of the framework's common delegates. A .gcdump has no other way to tell. */

@@ -1,6 +1,5 @@
 #include "capture/fleet/gc_tap.h"
 
-#include <stdatomic.h>
 #include <sys/socket.h>
 
 #include "base/thread.h"

@@ -3,8 +3,7 @@
 
 #include "process/process.h"
 
-/** A copy for a launch, at *@path, to free(). It is in the cache folder or, failing that, in memory while *@fd is open.
- */
+/** A copy for a launch, at *@path, to free(). It is in the cache folder, or else in memory while *@fd is open. */
 MUST_USE struct error *agent_file_offer(int *fd, char **path);
 
 /** Makes sure that @folder has a copy under a name of its own, and gives its absolute path, to free(). */

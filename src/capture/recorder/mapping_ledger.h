@@ -7,8 +7,7 @@
 struct ledger_row {
 	uint32_t site;
 	int64_t sums[MEASURE_COUNT], reported[MEASURE_COUNT];
-	uint64_t
-		peak_number; // the peak that the two PEAK sums were saved for. Since any later one, nothing has changed
+	uint64_t peak_number; // that the two PEAK sums were saved for. Since any later peak, nothing has changed
 	struct residency reading;
 };
 DEFINE_VEC(ledger_row_vec, struct ledger_row);

@@ -41,8 +41,7 @@ bool recorded_has_runtime(const struct recorded *recorded);
 /** Takes in what has come. Tells whether the process is gone, or is exiting and waits for its last tick. */
 bool recorded_poll(struct recorded *recorded);
 
-/** A frugal recorder is calm after its start, while memory is far from the limit. It then polls and ticks less often.
- */
+/** A frugal recorder is calm after its start, while memory is far from the limit. It then polls and ticks less. */
 bool recorded_is_calm(const struct recorded *recorded);
 
 bool recorded_tick_is_due(const struct recorded *recorded);

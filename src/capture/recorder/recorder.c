@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "capture/capture.h"
 #include "capture/recorder/agent_file.h"
 #include "capture/recorder/agent_objects.h"
 #include "capture/recorder/consent.h"

@@ -39,6 +39,5 @@ void triggers_init(struct triggers *triggers, const struct trigger_rules *rules,
 /** Why a snapshot is due, if one is. It stays due until triggers_note_snapshot(). */
 enum trigger triggers_check(struct triggers *triggers, const struct memory_reading *memory, int64_t now);
 
-/** A snapshot was tried from @began until @now, for any reason. One that failed counts too, or it would be retried
- * without end. */
+/** A snapshot was tried from @began until @now, for any reason. A failure counts, or it would be retried for ever. */
 void triggers_note_snapshot(struct triggers *triggers, const struct memory_reading *memory, int64_t began, int64_t now);
