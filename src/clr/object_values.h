@@ -39,7 +39,9 @@ static inline void values_extract(const struct values_plan *plan, const uint8_t 
 	if (plan->method == VALUES_OF_OBJECT) {
 		values_copy_words(plan, object, to);
 	} else if (plan->method == VALUES_HASHED) {
-		uint64_t hash = hash_bytes(elements, (uint64_t)length * plan->component_size);
+		uint64_t hash = values_are_whole(plan->layout, length)
+					? 0
+					: hash_bytes(elements, (uint64_t)length * plan->component_size);
 		memcpy(to, &hash, VALUES_HASH_SIZE);
 		memcpy(to + VALUES_HASH_SIZE, elements, size - VALUES_HASH_SIZE);
 	} else {

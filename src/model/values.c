@@ -94,8 +94,7 @@ bool values_read_hash(const struct snapshot *snapshot, uint32_t node, uint64_t *
 	const struct type *type = snapshot_type_of(snapshot, node);
 	if (snapshot->redacted || type->shape == SHAPE_OBJECT || type->references.count || type->flags & TYPE_BARE)
 		return false;
-	struct reader values = values_of(snapshot, node);
-	*ret = reader_u64(&values);
+	*ret = values_hash_at(values_of(snapshot, node).data, values_layout_of(type), snapshot->graph.length[node]);
 	return true;
 }
 

@@ -91,7 +91,7 @@ static struct error *visit_strings(struct duplicates *search, bool counts)
 			uint32_t holder = waste_holder_of(&search->waste, node);
 			if (holder == HOLDER_NONE)
 				continue;
-			uint64_t hash = values_string_hash(graph, span, node) ?: 1;
+			uint64_t hash = values_string_hash(snapshot, span, node) ?: 1;
 			if (counts)
 				count_copy(search, node, holder, hash);
 			else
