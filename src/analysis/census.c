@@ -1,8 +1,8 @@
 #include "analysis/census.h"
 
 #include "analysis/gauges.h"
+#include "analysis/members.h"
 #include "base/big_array.h"
-#include "base/bitset.h"
 #include "model/known_resources.h"
 
 #define SMALLEST_MEASURED_ARRAY 256
@@ -32,8 +32,8 @@ struct error *census_take(struct holder_tree *tree, struct assigned_heap *heap, 
 
 	bool has_fields = graph->parts & PART_VALUES && graph->parts & PART_SLOTS;
 	AUTO(gauges_deinit) struct gauges gauges = gauges_make(snapshot);
-	for (uint32_t node = 0; node < graph->node_count; node++) {
-		if (!bitset_has(heap->spanning.live, node) || (wanted && !bitset_has(wanted, node)))
+	FOR_EACH_MEMBER (node, wanted ?: heap->spanning.live, graph->node_count) {
+		if (!bitset_has(heap->spanning.live, node))
 			continue;
 		uint32_t holder = heap->holder_of[node], elements = 0;
 		uint64_t size = snapshot_size_of(snapshot, node);

@@ -3,7 +3,9 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 #include "base/hash.h"
+#include "base/prefetch.h"
 
+#define PREFETCH_DISTANCE 32 // in edges
 #define LEAST_SHARE 0.25
 #define LONGEST_LINK 16 // objects from one node of a chain to the next
 
@@ -58,6 +60,16 @@ static void count_reference(struct scan *scan, uint64_t source, uint32_t target,
 	scan->bundles.items[*id].bytes += snapshot_size_of(scan->heap->snapshot, target);
 }
 
+PREFETCHER void prefetch_target(const struct scan *scan, uint32_t target)
+{
+	if (!bitset_has(scan->is_target, target))
+		return;
+	__builtin_prefetch(&scan->heap->holder_of[target]);
+	__builtin_prefetch(&scan->last_bundle[target]);
+	__builtin_prefetch(&scan->heap->snapshot->graph.type[target]);
+	__builtin_prefetch(&scan->heap->snapshot->graph.length[target]);
+}
+
 static void scan_node(struct scan *scan, uint32_t node)
 {
 	const struct assigned_heap *heap = scan->heap;
@@ -66,6 +78,8 @@ static void scan_node(struct scan *scan, uint32_t node)
 	uint32_t holder = heap->holder_of[node];
 	for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
 		uint32_t target = graph->edge_target[edge];
+		if (graph->edge_count - edge > PREFETCH_DISTANCE)
+			prefetch_target(scan, graph->edge_target[edge + PREFETCH_DISTANCE]);
 		if (!bitset_has(scan->is_target, target) || grower_of[holder] == grower_of[heap->holder_of[target]])
 			continue;
 		uint64_t source = (uint64_t)holder << 32 | holder_slot_of(heap->snapshot, node, edge);

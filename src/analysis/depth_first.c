@@ -1,5 +1,6 @@
 #include "analysis/depth_first.h"
 
+#include "analysis/root_turns.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 
@@ -8,6 +9,26 @@
 #define PREFETCH_NEAR 3
 #define PREFETCH_BACK ((size_t)8) // in ancestors
 #define ITEMS_PER_LINE 16
+#define NODES_PER_MILESTONE 128
+#define NEARBY 4096 // nodes, whose edges are likely in the cache
+
+/** The first edge of every so many nodes: few enough to stay in the cache. */
+static struct error *list_milestones(const struct graph *graph, uint32_t **ret)
+{
+	size_t count = graph->node_count / NODES_PER_MILESTONE + 2;
+	TRY(BIG_ARRAY_CREATE(ret, count));
+	for (size_t i = 0; i < count; i++)
+		(*ret)[i] = graph->edge_start[MIN(i * NODES_PER_MILESTONE, graph->node_count)];
+	return NULL;
+}
+
+/** A step along a scattered list waits for where the edges are, then for the edges. A guess overlaps the two. */
+PREFETCHER void prefetch_likely_edges(const struct graph *graph, const uint32_t *milestones, uint32_t node)
+{
+	const uint32_t *milestone = &milestones[node / NODES_PER_MILESTONE];
+	uint64_t further = (uint64_t)(milestone[1] - milestone[0]) * (node % NODES_PER_MILESTONE) / NODES_PER_MILESTONE;
+	__builtin_prefetch(&graph->edge_target[milestone[0] + further]);
+}
 
 /** An array's elements may lie anywhere, but what each holds usually lies just after it. */
 PREFETCHER void prefetch_siblings(const struct graph *graph, const uint64_t *seen, const uint64_t *shared,
@@ -31,6 +52,7 @@ PREFETCHER void prefetch_siblings(const struct graph *graph, const uint64_t *see
 /** The edges that each ancestor has left. */
 struct path {
 	uint32_t *edges, *ends;
+	const uint32_t *milestones;
 };
 
 /** The way back along a long list is known, so its waits for memory can overlap. */
@@ -77,6 +99,8 @@ static void search_below(struct depth_first *search, const struct graph *shared_
 			bitset_add(search->shared, target);
 			continue;
 		}
+		if (target - nodes[count - 1] + NEARBY > 2 * NEARBY)
+			prefetch_likely_edges(&graph, path.milestones, target);
 		bitset_add(seen, target);
 		nodes[count] = target;
 		parents[count++] = current;
@@ -100,17 +124,29 @@ struct error *depth_first_init(struct depth_first *search, const struct snapshot
 	AUTO(drop_big_array) uint64_t *seen = NULL;
 	TRY(BIG_ARRAY_CREATE(&seen, bitset_words(graph->node_count)));
 	TRY(BIG_ARRAY_CREATE(&search->shared, bitset_words(graph->node_count)));
+	TRY(BIG_ARRAY_CREATE(&search->leading_roots, bitset_words(snapshot->roots.count)));
+	AUTO(drop_big_array) uint32_t *milestones = NULL;
+	TRY(list_milestones(graph, &milestones));
 	TRY(BIG_ARRAY_CREATE(&search->node, graph->node_count + 1));
 	TRY(BIG_ARRAY_CREATE(&search->parent, graph->node_count + 1));
 	TRY(BIG_ARRAY_CREATE(&search->extras, graph->edge_count + snapshot->roots.count));
 
 	search->node[0] = NODE_NONE;
-	VEC_FOR_EACH (root, &snapshot->roots) {
-		if (bitset_has(seen, root->node)) {
-			search->extras[search->extra_count++] = (struct extra_edge){ 0, root->node };
-			bitset_add(search->shared, root->node);
+	AUTO(drop_memory) struct ranked_root *ranked = roots_rank(snapshot);
+	AUTO(map_deinit) struct map led_to = { 0 };
+	const struct root *roots = snapshot->roots.items;
+	for (size_t i = 0, turn_end = 0; i < snapshot->roots.count; i++) {
+		for (; ranked[turn_end].turn == ranked[i].turn; turn_end++) {
+			uint32_t index = ranked[turn_end].index;
+			if (!bitset_has(seen, roots[index].node) && map_add(&led_to, roots[index].node))
+				bitset_add(search->leading_roots, index);
+		}
+		uint32_t node = roots[ranked[i].index].node;
+		if (bitset_has(seen, node)) {
+			search->extras[search->extra_count++] = (struct extra_edge){ 0, node };
+			bitset_add(search->shared, node);
 		} else {
-			search_below(search, graph, seen, (struct path){ scratch, more_scratch }, root->node);
+			search_below(search, graph, seen, (struct path){ scratch, more_scratch, milestones }, node);
 		}
 	}
 	return NULL;
@@ -122,5 +158,6 @@ void depth_first_deinit(struct depth_first *search)
 	big_array_destroy(search->parent);
 	big_array_destroy(search->extras);
 	big_array_destroy(search->shared);
+	big_array_destroy(search->leading_roots);
 	*search = (struct depth_first){ 0 };
 }

@@ -20,6 +20,8 @@ struct depth_first {
 	struct extra_edge *extras;
 	size_t extra_count;
 	uint64_t *shared; // a bitset, by node: the targets of the extra edges
+
+	uint64_t *leading_roots; // as in struct dominator_tree
 };
 
 /** Each scratch has room for an item for each node. @search may be deinitialised whether or not this succeeds. */

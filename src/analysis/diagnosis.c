@@ -162,8 +162,7 @@ static void lead_with_users(const struct holder_tree *tree, struct hold_vec *hol
 {
 	VEC_FOR_EACH (hold, holds) {
 		// A word on a running thread's stack may be stale, and so is no place to mend.
-		if (holder_is_users(tree, hold->holder) &&
-		    tree->holders[holder_root_of(tree, hold->holder)].root_kind != ROOT_CONSERVATIVE) {
+		if (holder_is_users(tree, hold->holder) && holder_root_kind(tree, hold->holder) != ROOT_CONSERVATIVE) {
 			struct hold users = *hold;
 			memmove(holds->items + 1, holds->items, (size_t)(hold - holds->items) * sizeof(*hold));
 			holds->items[0] = users;
@@ -206,7 +205,7 @@ static void list_suspects(struct inquiry *inquiry)
 
 static bool is_on_a_stack(const struct holder_tree *tree, uint32_t holder)
 {
-	enum root_kind kind = tree->holders[holder_root_of(tree, holder)].root_kind;
+	enum root_kind kind = holder_root_kind(tree, holder);
 	return kind == ROOT_LOCAL || kind == ROOT_CONSERVATIVE;
 }
 

@@ -74,7 +74,7 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	struct dominator_tree *tree = value;
 	const struct array_set arrays = { "dominators",
 					  &tree->count,
-					  { &tree->node, &tree->end, &tree->bytes_before } };
+					  { &tree->node, &tree->end, &tree->bytes_before, &tree->leading_roots } };
 	if (array_cache_load(snapshot->cache, &arrays))
 		return NULL;
 	uint32_t node_count = snapshot->graph.node_count;
@@ -85,6 +85,7 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	TRY(depth_first_init(&search, snapshot, tree->node, tree->end));
 	TRY(depth_first_find_dominators(&search, node_count, tree->node, tree->end));
 	lay_out_in_preorder(tree, &search);
+	tree->leading_roots = TAKE(search.leading_roots);
 	depth_first_deinit(&search);
 	TRY(sum_sizes(tree, snapshot));
 	array_cache_store(snapshot->cache, &arrays);
@@ -97,6 +98,7 @@ static void release(void *value)
 	big_array_destroy(tree->node);
 	big_array_destroy(tree->end);
 	big_array_destroy(tree->bytes_before);
+	big_array_destroy(tree->leading_roots);
 }
 
 static const struct derivation derivation = {

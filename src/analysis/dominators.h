@@ -16,6 +16,9 @@ struct dominator_tree {
 	uint32_t *node;         // NODE_NONE at position 0
 	uint32_t *end;          // the first position that it does not retain: its next sibling, if it has one
 	uint64_t *bytes_before; // the sizes at all lower positions; it has one more item
+
+	// A bitset by root: the most telling one that points at an object, unless a root of an earlier turn reaches it.
+	uint64_t *leading_roots;
 };
 
 /** Takes O(edges x log nodes) at worst. @tree may be deinitialised whether or not this succeeds. */

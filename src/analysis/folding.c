@@ -28,8 +28,7 @@ static enum root_kind root_kind_of(const struct pair *pair)
 {
 	const struct holder_tree *tree = &pair->history->tree;
 	const struct named_path_vec *holders = &pair->effect->holders;
-	return holders->count ? tree->holders[holder_root_of(tree, holders->items[0].index)].root_kind
-			      : ROOT_KIND_COUNT;
+	return holders->count ? holder_root_kind(tree, holders->items[0].index) : ROOT_KIND_COUNT;
 }
 
 /** Whether the effect is a holder that is large or grows, with no mechanism of its own. */

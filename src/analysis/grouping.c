@@ -74,13 +74,7 @@ static struct error *find_roots(struct grouping *grouping, const struct snapshot
 {
 	AUTO(spanning_tree_deinit) struct spanning_tree tree = { 0 };
 	TRY(spanning_tree_init(&tree, snapshot));
-	if (!tree.loan) {
-		grouping->own_key = TAKE(tree.root);
-		return NULL;
-	}
-	TRY(BIG_ARRAY_CREATE(&grouping->own_key, snapshot->graph.node_count));
-	memcpy(grouping->own_key, tree.root, snapshot->graph.node_count * sizeof(*tree.root));
-	return NULL;
+	return spanning_tree_list_roots(&tree, snapshot->graph.node_count, &grouping->own_key);
 }
 
 static struct error *key_by_dominator(struct grouping *grouping, const struct snapshot *snapshot)
@@ -106,7 +100,8 @@ static struct error *key_by_root(struct grouping *grouping, const struct snapsho
 	TRY(spanning_tree_init(&grouping->spanning, snapshot));
 	VEC_FOR_EACH (root, &snapshot->roots)
 		add_key(grouping, root->name);
-	grouping->key = grouping->spanning.root;
+	TRY(spanning_tree_list_roots(&grouping->spanning, snapshot->graph.node_count, &grouping->own_key));
+	grouping->key = grouping->own_key;
 	return NULL;
 }
 

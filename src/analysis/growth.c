@@ -123,8 +123,7 @@ static bool count_explains_growth(const struct blame *blame, uint32_t holder, st
 static bool is_per_thread(const struct blame *blame, uint32_t holder, struct extent extent)
 {
 	const struct holder_tree *tree = blame->growth->tree;
-	if (tree->holders[holder].depth != 1 ||
-	    tree->holders[holder_root_of(tree, holder)].root_kind != ROOT_THREAD_STATIC)
+	if (tree->holders[holder].depth != 1 || holder_root_kind(tree, holder) != ROOT_THREAD_STATIC)
 		return false;
 	double before = (double)blame->pending[0].own[holder].count;
 	double now = (double)blame->pending[blame->count - 1].own[holder].count;

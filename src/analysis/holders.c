@@ -1,15 +1,17 @@
 #include "analysis/holders.h"
 
+#include "analysis/members.h"
 #include "base/big_array.h"
-#include "base/bitset.h"
 #include "base/hash.h"
+#include "base/prefetch.h"
 
 #define FIELD_INNER UINT32_MAX // in a link: whichever field leads to a collection's insides
 #define LONGEST_LOOP 256
 #define ALWAYS_KEPT_DEPTH 8
 #define FIRST_CAPACITY 1024
 #define RECENT_BITS 14
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_DISTANCE ((size_t)16)
+#define BATCH 4096
 
 /** A step as one snapshot numbers it. Nearly every object takes a step that another has just taken. */
 struct recent_step {
@@ -109,7 +111,10 @@ static struct holder_link *add_link(struct holder_tree *tree, uint32_t from, uin
 static uint32_t add_holder(struct holder_tree *tree, struct holder holder)
 {
 	holder.first_detour = LINK_NONE;
-	holder.depth = holder.parent == HOLDER_NONE ? 0 : tree->holders[holder.parent].depth + 1;
+	if (holder.parent != HOLDER_NONE) {
+		holder.depth = tree->holders[holder.parent].depth + 1;
+		holder.root_kind = tree->holders[holder.parent].root_kind;
+	}
 	tree->holders[tree->count] = holder;
 	return tree->count++;
 }
@@ -278,24 +283,35 @@ static inline struct error *assign_referenced(struct assignment *assignment, str
 	return NULL;
 }
 
-static struct error *assign_all(struct assignment *assignment, const struct spanning_tree *spanning,
-				const uint64_t *wanted, uint32_t *holder_of)
+/** The second step needs what the first has fetched. */
+PREFETCHER void prefetch_assignment(const struct graph *graph, const struct spanning_tree *spanning,
+				    const uint32_t *next, const uint32_t *holder_of)
+{
+	uint32_t far = next[2 * PREFETCH_DISTANCE], near = next[PREFETCH_DISTANCE];
+	__builtin_prefetch(&spanning->parent[far]);
+	__builtin_prefetch(&spanning->edge[far]);
+	__builtin_prefetch(&graph->type[far]);
+	__builtin_prefetch(&holder_of[far], 1);
+	if (spanning->parent[near] == NODE_NONE)
+		return;
+	__builtin_prefetch(&holder_of[spanning->parent[near]]);
+	__builtin_prefetch(&graph->type[spanning->parent[near]]);
+	if (graph->edge_slot)
+		__builtin_prefetch(&graph->edge_slot[spanning->edge[near]]);
+}
+
+/** The parent of each of @nodes has its holder already, or comes before it. */
+static struct error *assign_nodes(struct assignment *assignment, const struct spanning_tree *spanning,
+				  const uint32_t *nodes, size_t count, uint32_t *holder_of)
 {
 	const struct snapshot *snapshot = assignment->snapshot;
 	const struct graph *graph = &snapshot->graph;
-	for (uint32_t position = 0; position < spanning->live_count; position++) {
-		if (spanning->live_count - position > PREFETCH_DISTANCE) {
-			uint32_t ahead = spanning->order[position + PREFETCH_DISTANCE];
-			__builtin_prefetch(&spanning->parent[ahead]);
-			__builtin_prefetch(&spanning->edge[ahead]);
-			__builtin_prefetch(&graph->type[ahead]);
-		}
-		uint32_t node = spanning->order[position];
-		if (wanted && !bitset_has(wanted, node))
-			continue;
-		uint32_t parent = spanning->parent[node];
+	for (size_t i = 0; i < count; i++) {
+		if (count - i > 2 * PREFETCH_DISTANCE)
+			prefetch_assignment(graph, spanning, &nodes[i], holder_of);
+		uint32_t node = nodes[i], parent = spanning->parent[node];
 		if (parent == NODE_NONE) {
-			TRY(assign_rooted(assignment, &snapshot->roots.items[spanning->root[node]], &holder_of[node]));
+			TRY(assign_rooted(assignment, &snapshot->roots.items[spanning->edge[node]], &holder_of[node]));
 			continue;
 		}
 		struct recent_step step = {
@@ -309,18 +325,36 @@ static struct error *assign_all(struct assignment *assignment, const struct span
 	return NULL;
 }
 
+static void add_ancestors(const struct spanning_tree *spanning, uint32_t node_count, uint64_t *wanted)
+{
+	FOR_EACH_MEMBER (member, wanted, node_count) {
+		if (!bitset_has(spanning->live, member))
+			continue;
+		for (uint32_t node = spanning->parent[member]; node != NODE_NONE && !bitset_has(wanted, node);
+		     node = spanning->parent[node])
+			bitset_add(wanted, node);
+	}
+}
+
 struct error *holder_tree_assign(struct holder_tree *tree, const struct snapshot *snapshot,
 				 const struct spanning_tree *spanning, uint64_t *wanted, uint32_t *holder_of)
 {
-	for (uint32_t position = wanted ? spanning->live_count : 0; position-- > 0;) {
-		uint32_t node = spanning->order[position];
-		if (bitset_has(wanted, node) && spanning->parent[node] != NODE_NONE)
-			bitset_add(wanted, spanning->parent[node]);
-	}
 	AUTO(assignment_deinit) struct assignment assignment = assignment_make(tree, snapshot);
 	assignment.recent = xcalloc(1 << RECENT_BITS, sizeof(*assignment.recent));
 	tree->pass++;
-	return assign_all(&assignment, spanning, wanted, holder_of);
+	if (!wanted)
+		return assign_nodes(&assignment, spanning, spanning->order, spanning->live_count, holder_of);
+	add_ancestors(spanning, snapshot->graph.node_count, wanted);
+	for (size_t position = 0; position < spanning->live_count;) {
+		uint32_t batch[BATCH];
+		size_t count = 0;
+		for (; count < BATCH && position < spanning->live_count; position++) {
+			batch[count] = spanning->order[position];
+			count += bitset_has(wanted, batch[count]);
+		}
+		TRY(assign_nodes(&assignment, spanning, batch, count, holder_of));
+	}
+	return NULL;
 }
 
 struct error *holder_tree_follow_root(struct holder_tree *tree, const struct snapshot *snapshot,

@@ -37,9 +37,9 @@ struct holder {
 	uint32_t field;  // the id of the field that leads here from the parent, or of a root's name
 	uint32_t first_detour;
 	uint32_t depth;
-	bool inside;   // a part of the collection above it
-	bool in_users; // of a root: it is in the user's code
-	uint8_t root_kind;
+	bool inside;       // a part of the collection above it
+	bool in_users;     // of a root: it is in the user's code
+	uint8_t root_kind; // of the root that it is under
 };
 
 /** Where a field leads. A detour is a link that folding has hidden: another way to a holder than from its parent. */
@@ -102,6 +102,11 @@ static inline bool holder_is_root(const struct holder_tree *tree, uint32_t holde
 }
 
 uint32_t holder_root_of(const struct holder_tree *tree, uint32_t holder);
+
+static inline enum root_kind holder_root_kind(const struct holder_tree *tree, uint32_t holder)
+{
+	return tree->holders[holder].root_kind;
+}
 
 /** The collection that @holder is a part of, or else itself. */
 static inline uint32_t holder_outside_of(const struct holder_tree *tree, uint32_t holder)

@@ -2,7 +2,6 @@
 
 #include "analysis/dominators.h"
 #include "analysis/members.h"
-#include "analysis/spanning_tree.h"
 #include "base/big_array.h"
 
 // Past either limit, all that a row still dominates goes into one row below it.
@@ -34,15 +33,12 @@ static uint32_t name_id(const struct merging *merging, const char *name)
 	return string_pool_id(&merging->merged->names, name, strlen(name));
 }
 
-static struct error *name_roots(struct merging *merging)
+static void name_roots(struct merging *merging, const struct dominator_tree *tree)
 {
 	const struct root_vec *roots = &merging->snapshot->roots;
-	AUTO(spanning_tree_deinit) struct spanning_tree tree = { 0 };
-	TRY(spanning_tree_init(&tree, merging->snapshot));
 	VEC_FOR_EACH (root, roots)
-		if (&roots->items[tree.root[root->node]] == root && tree.parent[root->node] == NODE_NONE)
+		if (bitset_has(tree->leading_roots, (size_t)(root - roots->items)))
 			map_put(&merging->root_of_node, root->node, name_id(merging, root->name));
-	return NULL;
 }
 
 static uint32_t add_row(struct merged_row_vec *rows, uint32_t parent, const char *name, const char *root)
@@ -98,36 +94,73 @@ static uint32_t take_new_step(struct merging *merging, uint32_t from, uint32_t t
 	return row;
 }
 
+static inline void add_to_share(struct merged_share *share, const struct snapshot *snapshot, uint32_t node,
+				uint64_t size)
+{
+	share->count += snapshot_weight_of(snapshot, node);
+	share->bytes += size;
+	share->node = node;
+}
+
 /** A dominator whose subtree the sweep is in. */
 struct open_row {
 	uint32_t end, row;
 };
 
-static struct error *assign_rows(struct merging *merging)
+static uint32_t find_row(struct merging *merging, uint32_t from, uint32_t node)
 {
-	const struct graph *graph = &merging->snapshot->graph;
-	AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
+	uint32_t type = merging->snapshot->graph.type[node];
+	uint32_t row = from ? map_get(&merging->steps, (uint64_t)from << 32 | merging->name_of_type[type])
+			    : top_row(merging, node);
+	if (row == MAP_ABSENT)
+		row = take_new_step(merging, from, type);
+	while (merging->merged->shares.count < merging->merged->rows.count)
+		merged_share_vec_push(&merging->merged->shares, (struct merged_share){ 0 });
+	return row;
+}
+
+/** The last step to an object of one type. Nearly every object takes that one again. */
+struct last_step {
+	uint32_t from, row;
+};
+
+static struct error *assign_rows(struct merging *merging, const struct dominator_tree *shared_tree)
+{
+	// Copies, so that the compiler can keep them in registers across the stores.
+	const struct dominator_tree tree = *shared_tree;
+	const struct snapshot *snapshot = merging->snapshot;
+	const uint32_t *types = snapshot->graph.type;
+	uint32_t *row_of = merging->merged->row_of;
 	AUTO(drop_big_array) struct open_row *stack = NULL;
-	TRY(dominator_tree_init(&tree, merging->snapshot));
 	TRY(BIG_ARRAY_CREATE(&stack, tree.count));
-	TRY(BIG_ARRAY_CREATE(&merging->merged->row_of, graph->node_count));
+	AUTO(drop_memory) struct last_step *last_steps = xcalloc(snapshot->types.count, sizeof(*last_steps));
 	struct open_row *open = stack;
 	*open = (struct open_row){ tree.count, 0 };
 	for (uint32_t position = 1; position < tree.count; position++) {
-		dominator_tree_prefetch(&tree, position, graph->type);
+		dominator_tree_prefetch(&tree, position, types);
 		while (open->end <= position)
 			open--;
-		uint32_t node = tree.node[position], type = graph->type[node];
-		uint32_t row =
-			open->row ? map_get(&merging->steps, (uint64_t)open->row << 32 | merging->name_of_type[type])
-				  : top_row(merging, node);
-		if (UNLIKELY(row == MAP_ABSENT))
-			row = take_new_step(merging, open->row, type);
-		merging->merged->row_of[node] = row;
+		uint32_t node = tree.node[position];
+		struct last_step *last = &last_steps[types[node]];
+		if (last->from != open->row || !open->row)
+			*last = (struct last_step){ open->row, find_row(merging, open->row, node) };
+		uint32_t row = last->row;
+		add_to_share(&merging->merged->shares.items[row], snapshot, node, dominator_tree_size(&tree, position));
+		if (row_of)
+			row_of[node] = row;
 		if (tree.end[position] > position + 1 && row != open->row)
 			*++open = (struct open_row){ tree.end[position], row };
 	}
 	return NULL;
+}
+
+static void sum_retained(const struct merged_row_vec *rows, struct merged_share *shares)
+{
+	for (size_t row = rows->count - 1; row; row--) {
+		struct merged_share *share = &shares[row], *above = &shares[rows->items[row].parent];
+		above->retained_count += share->retained_count += share->count;
+		above->retained += share->retained += share->bytes;
+	}
 }
 
 struct error *merged_dominators_count(const struct merged_dominators *merged, const struct snapshot *snapshot,
@@ -135,24 +168,15 @@ struct error *merged_dominators_count(const struct merged_dominators *merged, co
 {
 	TRY(BIG_ARRAY_CREATE(ret, merged->rows.count));
 	struct merged_share *shares = *ret;
-	FOR_EACH_MEMBER (node, members, snapshot->graph.node_count) {
-		struct merged_share *share = &shares[merged->row_of[node]];
-		share->count += snapshot_weight_of(snapshot, node);
-		share->bytes += snapshot_size_of(snapshot, node);
-		share->node = node;
-	}
+	FOR_EACH_MEMBER (node, members, snapshot->graph.node_count)
+		add_to_share(&shares[merged->row_of[node]], snapshot, node, snapshot_size_of(snapshot, node));
 	shares[0] = (struct merged_share){ 0 }; // the dead
-	for (size_t row = merged->rows.count - 1; row; row--) {
-		struct merged_share *share = &shares[row], *above = &shares[merged->rows.items[row].parent];
-		above->retained_count += share->retained_count += share->count;
-		above->retained += share->retained += share->bytes;
-	}
+	sum_retained(&merged->rows, shares);
 	return NULL;
 }
 
-static struct error *build(void *value, const struct snapshot *snapshot, const void *argument)
+static struct error *build(void *value, const struct snapshot *snapshot, const void *will_count)
 {
-	(void)argument;
 	struct merged_dominators *merged = value;
 	AUTO(merging_deinit) struct merging merging = { .snapshot = snapshot, .merged = merged };
 	merging.deeper = string_pool_add(&merged->names, DEEPER);
@@ -160,11 +184,16 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	VEC_FOR_EACH (type, &snapshot->types)
 		merging.name_of_type[type - snapshot->types.items] = name_id(&merging, type->name);
 	merged_row_vec_push(&merged->rows, (struct merged_row){ 0 });
-	TRY(name_roots(&merging));
-	TRY(assign_rows(&merging));
-	AUTO(drop_big_array) uint64_t *all = NULL;
-	TRY(members_create(snapshot, NULL, &all));
-	return merged_dominators_count(merged, snapshot, all, &merged->shares);
+	merged_share_vec_push(&merged->shares, (struct merged_share){ 0 });
+
+	AUTO(dominator_tree_deinit) struct dominator_tree tree = { 0 };
+	TRY(dominator_tree_init(&tree, snapshot));
+	if (*(const bool *)will_count || snapshot->memo)
+		TRY(BIG_ARRAY_CREATE(&merged->row_of, snapshot->graph.node_count));
+	name_roots(&merging, &tree);
+	TRY(assign_rows(&merging, &tree));
+	sum_retained(&merged->rows, merged->shares.items);
+	return NULL;
 }
 
 static void release(void *value)
@@ -172,7 +201,7 @@ static void release(void *value)
 	struct merged_dominators *merged = value;
 	string_pool_deinit(&merged->names);
 	merged_row_vec_deinit(&merged->rows);
-	big_array_destroy(merged->shares);
+	merged_share_vec_deinit(&merged->shares);
 	big_array_destroy(merged->row_of);
 }
 
@@ -180,9 +209,9 @@ static const struct derivation derivation = {
 	"Merging the dominator tree", sizeof(struct merged_dominators), 0, build, release,
 };
 
-struct error *merged_dominators_init(struct merged_dominators *merged, const struct snapshot *snapshot)
+struct error *merged_dominators_init(struct merged_dominators *merged, const struct snapshot *snapshot, bool will_count)
 {
-	return derived_init(merged, &derivation, snapshot, 0, NULL);
+	return derived_init(merged, &derivation, snapshot, 0, &will_count);
 }
 
 void merged_dominators_deinit(struct merged_dominators *merged)

@@ -21,18 +21,20 @@ struct merged_share {
 	uint64_t retained_count, retained; // with those of all rows below
 	uint32_t node;                     // one of the row's own, if it has any
 };
+DEFINE_VEC(merged_share_vec, struct merged_share);
 
 /** Read-only once built. */
 struct merged_dominators {
 	struct memo_entry *loan;
 	struct string_pool names;
 	struct merged_row_vec rows;
-	struct merged_share *shares; // by row, of all live objects
-	uint32_t *row_of;            // by node; 0 for a dead one
+	struct merged_share_vec shares; // by row, of all live objects
+	uint32_t *row_of;               // by node; 0 for a dead one
 };
 
-/** @snapshot should have PART_SLOTS. @merged may be deinitialised whether or not this succeeds. */
-MUST_USE struct error *merged_dominators_init(struct merged_dominators *merged, const struct snapshot *snapshot);
+/** @will_count allows merged_dominators_count(). @merged may be deinitialised whether or not this succeeds. */
+MUST_USE struct error *merged_dominators_init(struct merged_dominators *merged, const struct snapshot *snapshot,
+					      bool will_count);
 void merged_dominators_deinit(struct merged_dominators *merged);
 
 /** The shares of @members alone, by row, in a big array that the caller owns. */

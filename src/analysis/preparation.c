@@ -40,7 +40,7 @@ static struct error *prepare_all_groups(const struct snapshot *snapshot)
 static struct error *prepare_dominators(const struct snapshot *snapshot)
 {
 	AUTO(merged_dominators_deinit) struct merged_dominators merged = { 0 };
-	return merged_dominators_init(&merged, snapshot);
+	return merged_dominators_init(&merged, snapshot, true);
 }
 
 static struct error *prepare_referrers(const struct snapshot *snapshot)

@@ -1,31 +1,17 @@
 #include "analysis/spanning_tree.h"
 
+#include "analysis/root_turns.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
+#include "base/prefetch.h"
 #include "model/known_types.h"
 
 #define PREFETCH_DISTANCE 16
 #define MASK_BITS 64
 
-// A method that is busy with a field has the field's object in a register too, and the array of a list. Their owner
-// explains them better.
-enum {
-	LOCAL_USERS,
-	LOCAL_FRAMEWORK,
-	LOCAL_STORAGE,
-	LOCAL_TURNS
-};
-
 struct type_rule {
 	uint64_t incidental; // a bit for each slot; the last stands for all further ones
 	bool in_timer_queue;
-	uint8_t lateness; // of a local that points at it
-};
-
-struct ranked_root {
-	unsigned turn;
-	uint32_t index;
-	const char *name;
 };
 
 struct search {
@@ -40,12 +26,7 @@ struct search {
 static struct type_rule rule_of(const struct snapshot *snapshot, const struct type *type)
 {
 	const struct known_type *known = known_type_of(&snapshot->types, type);
-	struct type_rule rule = {
-		.in_timer_queue = known->mechanism == MECHANISM_TIMER_QUEUE,
-		.lateness = type->shape == SHAPE_ARRAY || known->role == KNOWN_PART ? LOCAL_STORAGE
-			    : type->flags & TYPE_FRAMEWORK                          ? LOCAL_FRAMEWORK
-										    : LOCAL_USERS,
-	};
+	struct type_rule rule = { .in_timer_queue = known->mechanism == MECHANISM_TIMER_QUEUE };
 	if (known->incidental && type->shape == SHAPE_ARRAY)
 		rule.incidental = UINT64_MAX;
 	else if (known->incidental)
@@ -55,50 +36,59 @@ static struct type_rule rule_of(const struct snapshot *snapshot, const struct ty
 	return rule;
 }
 
-static inline void claim(struct spanning_tree *tree, uint32_t node, uint32_t parent, uint32_t edge, uint32_t root)
+static inline void claim(struct spanning_tree *tree, uint32_t node, uint32_t parent, uint32_t edge)
 {
 	bitset_add(tree->live, node);
 	tree->order[tree->live_count++] = node;
 	tree->parent[node] = parent;
 	tree->edge[node] = edge;
-	tree->root[node] = root;
 }
 
-static inline bool is_last_resort(const struct search *search, uint32_t node, uint32_t slot)
+static inline bool is_last_resort(uint64_t incidental, uint32_t slot)
 {
 	if (slot >= SLOT_FIRST_LABEL)
 		return slot == SLOT_DEPENDENT_HANDLE || slot == SLOT_COLLECTIBLE_TYPE;
-	return search->rules[search->snapshot->graph.type[node]].incidental >> MIN(slot, MASK_BITS - 1) & 1;
+	return incidental >> MIN(slot, MASK_BITS - 1) & 1;
 }
 
 static inline void expand(struct search *search, uint32_t node, bool last_resort)
 {
 	const struct graph *graph = &search->snapshot->graph;
 	struct spanning_tree *tree = search->tree;
+	const uint32_t *slots = last_resort ? NULL : graph->edge_slot;
 	bool postpone = false;
 	for (uint32_t edge = graph->edge_start[node], end = graph->edge_start[node + 1]; edge < end; edge++) {
 		uint32_t target = graph->edge_target[edge];
 		if (bitset_has(tree->live, target))
 			continue;
-		if (!last_resort && graph->edge_slot && is_last_resort(search, node, graph->edge_slot[edge]))
+		if (slots && is_last_resort(search->rules[graph->type[node]].incidental, slots[edge]))
 			postpone = true;
 		else
-			claim(tree, target, node, edge, tree->root[node]);
+			claim(tree, target, node, edge);
 	}
 	if (postpone)
 		search->postponed[search->postponed_count++] = node;
 }
 
+/** A few long lists keep the queue short, and then the distances shrink with it. */
+PREFETCHER void prefetch_queue(const struct graph *graph, const uint32_t *queue, uint32_t length)
+{
+	uint32_t far = MIN(length - 1, 2 * PREFETCH_DISTANCE), near = queue[far / 2];
+	__builtin_prefetch(&graph->edge_start[queue[far]]);
+	uint32_t edge = graph->edge_start[near];
+	__builtin_prefetch(&graph->edge_target[edge]);
+	if (graph->edge_slot && edge != graph->edge_start[near + 1]) {
+		__builtin_prefetch(&graph->edge_slot[edge]);
+		__builtin_prefetch(&graph->type[near]);
+	}
+}
+
 static void expand_claimed(struct search *search)
 {
-	const struct graph *graph = &search->snapshot->graph;
 	const struct spanning_tree *tree = search->tree;
 	for (; search->expanded < tree->live_count; search->expanded++) {
-		if (tree->live_count - search->expanded > 2 * PREFETCH_DISTANCE) {
-			const uint32_t *ahead = &tree->order[search->expanded + PREFETCH_DISTANCE];
-			__builtin_prefetch(&graph->edge_start[ahead[PREFETCH_DISTANCE]]);
-			__builtin_prefetch(&graph->edge_target[graph->edge_start[*ahead]]);
-		}
+		prefetch_queue(&search->snapshot->graph, &tree->order[search->expanded],
+			       tree->live_count - search->expanded);
 		expand(search, tree->order[search->expanded], false);
 	}
 }
@@ -122,47 +112,22 @@ static void claim_timer_queue(struct search *search)
 		if (root->kind == ROOT_STATIC && root->in_framework && !bitset_has(tree->live, root->node) &&
 		    search->rules[graph->type[root->node]].in_timer_queue &&
 		    snapshot_type_of(snapshot, root->node)->shape == SHAPE_ARRAY)
-			claim(tree, root->node, NODE_NONE, EDGE_NONE, (uint32_t)(root - snapshot->roots.items));
+			claim(tree, root->node, NODE_NONE, (uint32_t)(root - snapshot->roots.items));
 	for (; search->expanded < tree->live_count; search->expanded++) {
 		uint32_t node = tree->order[search->expanded];
 		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
 			uint32_t target = graph->edge_target[edge];
 			if (!bitset_has(tree->live, target) && search->rules[graph->type[target]].in_timer_queue)
-				claim(tree, target, node, edge, tree->root[node]);
+				claim(tree, target, node, edge);
 		}
 	}
-}
-
-/** By name within a turn, so that ties fall the same way in every snapshot of a process. */
-static int compare_roots(const void *left, const void *right)
-{
-	const struct ranked_root *a = left, *b = right;
-	if (a->turn != b->turn)
-		return COMPARE(a->turn, b->turn);
-	int order = a->name == b->name ? 0 : strcmp(a->name, b->name);
-	return order ? order : COMPARE(a->index, b->index);
-}
-
-static struct ranked_root *rank_roots(const struct search *search)
-{
-	const struct root_vec *roots = &search->snapshot->roots;
-	struct ranked_root *ranked = xcalloc(roots->count + 1, sizeof(*ranked));
-	for (uint32_t i = 0; i < roots->count; i++) {
-		const struct root *root = &roots->items[i];
-		unsigned turn = LOCAL_TURNS * root_rank(root);
-		if (root->kind == ROOT_LOCAL || root->kind == ROOT_CONSERVATIVE)
-			turn += search->rules[search->snapshot->graph.type[root->node]].lateness;
-		ranked[i] = (struct ranked_root){ turn, i, root->name };
-	}
-	qsort(ranked, roots->count, sizeof(*ranked), compare_roots);
-	return ranked;
 }
 
 static void search_from_roots(struct search *search)
 {
 	const struct root_vec *roots = &search->snapshot->roots;
 	struct spanning_tree *tree = search->tree;
-	AUTO(drop_memory) struct ranked_root *ranked = rank_roots(search);
+	AUTO(drop_memory) struct ranked_root *ranked = roots_rank(search->snapshot);
 	claim_timer_queue(search);
 	uint32_t timer_nodes = tree->live_count;
 	bool precise = true;
@@ -173,8 +138,8 @@ static void search_from_roots(struct search *search)
 			precise = false;
 		}
 		if (!bitset_has(tree->live, root->node))
-			claim(tree, root->node, NODE_NONE, EDGE_NONE, ranked[i].index);
-		if (i + 1 < roots->count && ranked[i + 1].turn == ranked[i].turn)
+			claim(tree, root->node, NODE_NONE, ranked[i].index);
+		if (ranked[i + 1].turn == ranked[i].turn)
 			continue;
 		expand_claimed(search);
 		if (root->kind == ROOT_STATIC && root->in_framework) {
@@ -192,7 +157,7 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	struct spanning_tree *tree = value;
 	const struct array_set arrays = { snapshot->graph.edge_slot ? "paths" : "plain-paths",
 					  &tree->live_count,
-					  { &tree->live, &tree->order, &tree->parent, &tree->edge, &tree->root } };
+					  { &tree->live, &tree->order, &tree->parent, &tree->edge } };
 	if (array_cache_load(snapshot->cache, &arrays))
 		return NULL;
 	uint32_t node_count = snapshot->graph.node_count;
@@ -201,7 +166,6 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	TRY(BIG_ARRAY_CREATE(&tree->order, node_count));
 	TRY(BIG_ARRAY_CREATE(&tree->parent, node_count));
 	TRY(BIG_ARRAY_CREATE(&tree->edge, node_count));
-	TRY(BIG_ARRAY_CREATE(&tree->root, node_count));
 	TRY(BIG_ARRAY_CREATE(&postponed, node_count));
 
 	AUTO(drop_memory) struct type_rule *rules = xcalloc(snapshot->types.count + 1, sizeof(*rules));
@@ -220,7 +184,6 @@ static void release(void *value)
 	big_array_destroy(tree->live);
 	big_array_destroy(tree->parent);
 	big_array_destroy(tree->edge);
-	big_array_destroy(tree->root);
 }
 
 static const struct derivation derivation = {
@@ -235,4 +198,22 @@ struct error *spanning_tree_init(struct spanning_tree *tree, const struct snapsh
 void spanning_tree_deinit(struct spanning_tree *tree)
 {
 	derived_deinit(tree, &derivation);
+}
+
+struct error *spanning_tree_list_roots(const struct spanning_tree *tree, uint32_t node_count, uint32_t **ret)
+{
+	TRY(BIG_ARRAY_CREATE(ret, node_count));
+	uint32_t *root = *ret;
+	for (uint32_t position = 0; position < tree->live_count; position++) {
+		if (tree->live_count - position > 2 * PREFETCH_DISTANCE) {
+			const uint32_t *ahead = &tree->order[position + PREFETCH_DISTANCE];
+			__builtin_prefetch(&tree->parent[ahead[PREFETCH_DISTANCE]]);
+			__builtin_prefetch(&root[ahead[PREFETCH_DISTANCE]], 1);
+			if (tree->parent[*ahead] != NODE_NONE)
+				__builtin_prefetch(&root[tree->parent[*ahead]]);
+		}
+		uint32_t node = tree->order[position], parent = tree->parent[node];
+		root[node] = parent == NODE_NONE ? tree->edge[node] : root[parent];
+	}
+	return NULL;
 }

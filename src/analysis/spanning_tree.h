@@ -1,6 +1,6 @@
 // One reason for each live object: a tree in which every object hangs from the reference that explains it best.
 //
-// Roots take turns, in the order of root_rank(), and each turn claims what is left by breadth-first search. So a static
+// Roots take turns, as in root_turns.h, and each turn claims what is left by breadth-first search. So a static
 // wins over a passing local, a short path over a long one, and an object under a conservative root is reachable in no
 // other way. Two kinds of reference would mislead, and are treated apart:
 //   - Dependent handles, collectible types and the back references in known_types.h are followed only after the
@@ -20,16 +20,12 @@ struct spanning_tree {
 
 	// By node, and meaningful only for live ones.
 	uint32_t *parent; // NODE_NONE if its root points straight at it
-	uint32_t *edge;   // the edge from its parent, or EDGE_NONE
-	uint32_t *root;   // an index into the snapshot's roots
+	uint32_t *edge;   // the edge from its parent; without one, its root's index in the snapshot's
 };
-
-/** Lower is more telling: by root_kind, and within a kind the user's code before the framework's. */
-static inline unsigned root_rank(const struct root *root)
-{
-	return 2 * root->kind + root->in_framework;
-}
 
 /** Without PART_SLOTS all references count as ordinary. @tree may be deinitialised whether or not this succeeds. */
 MUST_USE struct error *spanning_tree_init(struct spanning_tree *tree, const struct snapshot *snapshot);
 void spanning_tree_deinit(struct spanning_tree *tree);
+
+/** By live node: the index of the root that it hangs from, in a big array that the caller owns. */
+MUST_USE struct error *spanning_tree_list_roots(const struct spanning_tree *tree, uint32_t node_count, uint32_t **ret);

@@ -31,9 +31,9 @@ struct contents {
 struct array_cache {
 	int folder;
 	uint64_t key, most_bytes;
+	bool has_writer;
 	pthread_t writer;
-	struct array_set *pending; // what that stores, or NULL if there is none
-	size_t pending_count;
+	struct array_set pending; // what that stores
 };
 
 struct stored_file {
@@ -64,7 +64,7 @@ struct array_cache *array_cache_open(const char *folder, uint64_t key, uint64_t 
 	if (fd < 0 || fstat(fd, &status) < 0 || status.st_uid != geteuid() || status.st_mode & (S_IWGRP | S_IWOTH))
 		return NULL;
 	struct array_cache *cache = xcalloc(1, sizeof(*cache));
-	*cache = (struct array_cache){ take_fd(&fd), key, most_bytes, .pending = NULL };
+	*cache = (struct array_cache){ take_fd(&fd), key, most_bytes, .has_writer = false };
 	return cache;
 }
 
@@ -72,9 +72,8 @@ void array_cache_close(struct array_cache *cache)
 {
 	if (!cache)
 		return;
-	if (cache->pending)
+	if (cache->has_writer)
 		pthread_join(cache->writer, NULL);
-	free(cache->pending);
 	close(cache->folder);
 	free(cache);
 }
@@ -248,17 +247,14 @@ void array_cache_store(const struct array_cache *cache, const struct array_set *
 static void *store_pending(void *context)
 {
 	const struct array_cache *cache = context;
-	for (size_t i = 0; i < cache->pending_count; i++)
-		array_cache_store(cache, &cache->pending[i]);
+	array_cache_store(cache, &cache->pending);
 	return NULL;
 }
 
-void array_cache_store_in_background(struct array_cache *cache, const struct array_set *sets, size_t count)
+void array_cache_store_in_background(struct array_cache *cache, const struct array_set *set)
 {
-	if (!cache || !count)
+	if (!cache)
 		return;
-	cache->pending = memcpy(xcalloc(count, sizeof(*sets)), sets, count * sizeof(*sets));
-	cache->pending_count = count;
-	if (error_discard(thread_start(&cache->writer, store_pending, cache)))
-		free(TAKE(cache->pending));
+	cache->pending = *set;
+	cache->has_writer = !error_discard(thread_start(&cache->writer, store_pending, cache));
 }

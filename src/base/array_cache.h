@@ -30,4 +30,4 @@ bool array_cache_load(const struct array_cache *cache, const struct array_set *s
 void array_cache_store(const struct array_cache *cache, const struct array_set *set);
 
 /** Once for each cache. The arrays and the count must stay as they are until it is closed. */
-void array_cache_store_in_background(struct array_cache *cache, const struct array_set *sets, size_t count);
+void array_cache_store_in_background(struct array_cache *cache, const struct array_set *set);

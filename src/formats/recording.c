@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/big_array.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/parallel.h"
@@ -333,6 +334,45 @@ struct error *recording_load_tables(const struct recording *recording, size_t in
 				    struct snapshot **ret)
 {
 	return recording_send(recording, index, &(struct block_sink){ .parts = parts, .begin = note_shape }, ret);
+}
+
+struct column_transfer {
+	struct transfer transfer;
+	enum chunk_kind kind;
+	const uint64_t *starts; // by block, and one more
+	uint32_t *column;
+};
+
+static struct error *load_column_of_block(void *context, unsigned worker, size_t index)
+{
+	struct column_transfer *load = context;
+	struct reader r = { 0 };
+	TRY(load_record(&load->transfer, worker, load->kind, (uint32_t)index, &r));
+	size_t count = (size_t)(load->starts[index + 1] - load->starts[index]);
+	const uint32_t *numbers = column_read(&r, count, &load->transfer.spaces[worker].word_offset);
+	if (r.failed)
+		return error_corrupt("its %s make no sense in block %zu", chunk_kind_name(load->kind), index);
+	if (count)
+		memcpy(load->column + load->starts[index], numbers, count * sizeof(*numbers));
+	return NULL;
+}
+
+struct error *recording_load_column(const struct recording *recording, size_t index, enum graph_part part,
+				    const struct block_size *blocks, size_t count, uint32_t **ret)
+{
+	AUTO(drop_memory) uint64_t *starts = xcalloc(count + 1, sizeof(*starts));
+	for (size_t i = 0; i < count; i++)
+		starts[i + 1] = starts[i] + (part == PART_SLOTS ? blocks[i].edge_count : blocks[i].node_count);
+	TRY(BIG_ARRAY_CREATE(ret, starts[count]));
+	struct column_transfer load = {
+		.transfer = { .fd = recording->fd, .group = &recording->index.snapshots.items[index] },
+		.kind = part == PART_SLOTS ? CHUNK_SLOTS : CHUNK_ADDRESSES,
+		.starts = starts,
+		.column = *ret,
+	};
+	struct error *error = parallel_for(count, load_column_of_block, &load);
+	transfer_deinit(&load.transfer);
+	return error ? explain_failure(recording, index, error) : NULL;
 }
 
 uint64_t recording_fingerprint(const struct recording *recording, size_t index)

@@ -40,6 +40,13 @@ MUST_USE struct error *recording_load_facts(const struct recording *recording, s
 MUST_USE struct error *recording_load_tables(const struct recording *recording, size_t index, unsigned parts,
 					     struct snapshot **ret);
 
+/**
+ * PART_SLOTS or PART_ADDRESSES alone, in a big array that the caller owns, for a graph that an earlier load has found
+ * to have these @count @blocks.
+ */
+MUST_USE struct error *recording_load_column(const struct recording *recording, size_t index, enum graph_part part,
+					     const struct block_size *blocks, size_t count, uint32_t **ret);
+
 /** A hash of the checksums of all chunks of snapshot @index, which must be there. */
 uint64_t recording_fingerprint(const struct recording *recording, size_t index);
 

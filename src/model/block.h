@@ -24,6 +24,11 @@ struct block {
 	size_t values_size;
 };
 
+struct block_size {
+	uint32_t node_count, edge_count;
+};
+DEFINE_VEC(block_size_vec, struct block_size);
+
 // The walker keeps within these, so readers may refuse anything larger.
 #define BLOCK_MAX_NODES ((uint32_t)1 << 16)
 #define BLOCK_MAX_EDGES ((uint32_t)1 << 24)

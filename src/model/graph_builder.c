@@ -45,7 +45,7 @@ static struct error *begin(struct block_sink *sink, struct snapshot *snapshot, c
 	builder->extent = *extent;
 	builder->extent.most_edges = MIN(extent->most_edges, GRAPH_MAX_COUNT);
 	builder->next_block = builder->next_node = 0;
-	builder->value_bytes = 0;
+	builder->value_bytes = builder->block_sizes.count = 0;
 	builder->cancelled = false;
 	if (extent->node_count > GRAPH_MAX_COUNT)
 		return error_unsupported("the heap has more than %u objects", GRAPH_MAX_COUNT);
@@ -85,6 +85,7 @@ static struct error *place(struct graph_builder *builder, const struct block *bl
 	if (block->node_count)
 		span_vec_push(&graph->spans, (struct span){ block->address, builder->value_bytes, block->first_node,
 							    block->node_count, block->generation });
+	block_size_vec_push(&builder->block_sizes, (struct block_size){ block->node_count, block->edge_count });
 	graph->edge_count += block->edge_count;
 	builder->value_bytes += values_size;
 	builder->next_node += block->node_count;
@@ -187,4 +188,5 @@ struct error *graph_builder_finish(struct graph_builder *builder)
 void graph_builder_deinit(struct graph_builder *builder)
 {
 	free(TAKE(builder->layouts));
+	block_size_vec_deinit(&builder->block_sizes);
 }

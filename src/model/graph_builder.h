@@ -8,6 +8,7 @@
 
 struct graph_builder {
 	struct block_sink sink;
+	struct block_size_vec block_sizes; // of those that have come
 	// Private:
 	struct snapshot *snapshot;
 	struct graph_extent extent;

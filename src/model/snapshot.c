@@ -3,6 +3,8 @@
 #include "base/big_array.h"
 #include "base/bitset.h"
 
+#define MARK_QUEUE 32
+
 const char *snapshot_mode_name(enum snapshot_mode mode)
 {
 	static const char *const names[SNAPSHOT_MODE_COUNT] = { "copy", "stream", "core", "dump", "events", "gcdump" };
@@ -99,6 +101,28 @@ struct liveness {
 	uint64_t *live;
 };
 
+/** Nodes go from the stack through a short queue, in which their waits for memory overlap. */
+static void mark_from(const struct graph *graph, uint64_t *restrict live, uint32_t *restrict stack, size_t depth)
+{
+	const uint32_t *edge_start = graph->edge_start, *edge_target = graph->edge_target;
+	uint32_t queue[MARK_QUEUE];
+	for (size_t head = 0, tail = 0; depth || head < tail;) {
+		while (depth && tail - head < MARK_QUEUE) {
+			queue[tail++ % MARK_QUEUE] = stack[--depth];
+			__builtin_prefetch(&edge_start[stack[depth]]);
+		}
+		__builtin_prefetch(&edge_target[edge_start[queue[(head + tail) / 2 % MARK_QUEUE]]]);
+		uint32_t node = queue[head++ % MARK_QUEUE];
+		for (uint32_t edge = edge_start[node], end = edge_start[node + 1]; edge < end; edge++) {
+			uint32_t target = edge_target[edge];
+			if (bitset_has(live, target))
+				continue;
+			bitset_add(live, target);
+			stack[depth++] = target;
+		}
+	}
+}
+
 static struct error *mark_live(void *value, const struct snapshot *snapshot, const void *argument)
 {
 	(void)argument;
@@ -114,15 +138,7 @@ static struct error *mark_live(void *value, const struct snapshot *snapshot, con
 			pending[depth++] = root->node;
 		bitset_add(live, root->node);
 	}
-	while (depth) {
-		uint32_t node = pending[--depth];
-		for (uint32_t edge = graph->edge_start[node]; edge < graph->edge_start[node + 1]; edge++) {
-			uint32_t target = graph->edge_target[edge];
-			if (!bitset_has(live, target))
-				pending[depth++] = target;
-			bitset_add(live, target);
-		}
-	}
+	mark_from(graph, live, pending, depth);
 	((struct liveness *)value)->live = TAKE(live);
 	return NULL;
 }

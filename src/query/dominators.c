@@ -155,14 +155,14 @@ struct error *query_dominators(const struct subject *subject, const struct domin
 		TRY(type_pattern_select(snapshot, question->type, &types));
 	TRY(subset_find_members(&question->subset, snapshot, types, &members));
 	AUTO(listing_deinit) struct listing listing = { .snapshot = snapshot, .question = question };
-	TRY(merged_dominators_init(&listing.merged, snapshot));
+	TRY(merged_dominators_init(&listing.merged, snapshot, members != NULL));
 	if (question->at >= listing.merged.rows.count)
 		return error_hint(error_not_found("the dominator tree has no row %s", text_count(question->at).text),
 				  "An id holds for one snapshot only. Leave out --at to start from the top.");
 	AUTO(drop_big_array) struct merged_share *shares = NULL;
 	if (members)
 		TRY(merged_dominators_count(&listing.merged, snapshot, members, &shares));
-	listing.shares = shares ?: listing.merged.shares;
+	listing.shares = shares ?: listing.merged.shares.items;
 	list_children(&listing, (uint32_t)question->at, 0);
 
 	subject_introduce(subject, answer);

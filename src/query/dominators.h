@@ -3,7 +3,7 @@
 
 #include "query/subset.h"
 
-#define DOMINATORS_PARTS (PART_SLOTS | PART_ADDRESSES)
+#define DOMINATORS_PARTS PART_ADDRESSES
 #define DOMINATORS_MAX_DEPTH 16
 
 struct dominators_question {

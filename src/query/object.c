@@ -231,7 +231,7 @@ static struct error *add_path(const struct inspection *inspection)
 	if (bitset_has(inspection->tree.live, inspection->node)) {
 		TRY(BIG_ARRAY_CREATE(&steps, inspection->tree.live_count));
 		count = trace_path(inspection, steps);
-		root = inspection->snapshot->roots.items[inspection->tree.root[inspection->node]].name;
+		root = inspection->snapshot->roots.items[inspection->tree.edge[steps[count - 1].node]].name;
 		answer_blank_line(answer);
 		answer_say(answer, STYLE_PLAIN, "Held by ");
 		answer_say(answer, STYLE_STRONG, "%s", root);

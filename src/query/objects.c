@@ -1,7 +1,6 @@
 #include "query/objects.h"
 
-#include "analysis/dominators.h"
-#include "analysis/spanning_tree.h"
+#include "analysis/grouping.h"
 #include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
@@ -118,8 +117,8 @@ static void fill_value(union cell *row, const struct snapshot *snapshot, uint32_
 static struct error *add_rows(const struct snapshot *snapshot, const struct objects_question *question,
 			      const struct ranking *ranking, struct answer *answer)
 {
-	AUTO(spanning_tree_deinit) struct spanning_tree tree = { 0 };
-	TRY(spanning_tree_init(&tree, snapshot));
+	AUTO(grouping_deinit) struct grouping by_root = { 0 };
+	TRY(grouping_init(&by_root, snapshot, GROUP_BY_ROOT));
 	struct table_layout layout = { .key = "rows", TABLE_COLUMNS(columns) };
 	if (!question->show_values)
 		layout.column_count = AT_VALUE;
@@ -134,7 +133,7 @@ static struct error *add_rows(const struct snapshot *snapshot, const struct obje
 		row[AT_BYTES].number = snapshot_size_of(snapshot, node) / snapshot_weight_of(snapshot, node);
 		row[AT_RETAINED].number = ranking->best[skip + i].retained;
 		row[AT_GENERATION].text = generation_name(graph_span_of(&snapshot->graph, node)->generation);
-		row[AT_ROOT].text = snapshot->roots.items[tree.root[node]].name;
+		row[AT_ROOT].text = snapshot->roots.items[by_root.key[node]].name;
 		if (question->show_values)
 			fill_value(row, snapshot, node, answer);
 	}

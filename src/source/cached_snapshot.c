@@ -9,7 +9,6 @@
 
 #define FEWEST_OBJECTS 1000000 // any question about fewer takes a blink
 #define MOST_BYTES (4 * GIB)
-#define MOST_SETS 3
 
 /** Not in a container with a limit: dirty pages would count against that, and its disk may have a quota too. */
 static char *find_folder(void)
@@ -36,44 +35,68 @@ static uint64_t key_of(const struct recording *recording, size_t index, const st
 }
 
 /** Values are left out: what a process held belongs in no file that the user has not named. */
-static size_t list_sets(struct graph *graph, struct array_set sets[MOST_SETS])
+static struct array_set graph_set(struct graph *graph)
 {
-	size_t count = 0;
-	sets[count++] = (struct array_set){ "graph",
-					    &graph->edge_count,
-					    { &graph->type, &graph->length, &graph->edge_start, &graph->edge_target } };
+	return (struct array_set){ "graph",
+				   &graph->edge_count,
+				   { &graph->type, &graph->length, &graph->edge_start, &graph->edge_target } };
+}
+
+/** How a graph was divided in its recording. */
+struct outline {
+	struct span *spans;
+	struct block_size *blocks;
+};
+
+static struct array_set outline_set(struct outline *outline)
+{
+	return (struct array_set){ "outline", NULL, { &outline->spans, &outline->blocks } };
+}
+
+static void outline_deinit(struct outline *outline)
+{
+	big_array_destroy(outline->spans);
+	big_array_destroy(outline->blocks);
+}
+
+static struct error *store_outline(const struct array_cache *cache, const struct span_vec *spans,
+				   const struct block_size_vec *blocks)
+{
+	AUTO(outline_deinit) struct outline outline = { 0 };
+	TRY(BIG_ARRAY_CREATE(&outline.spans, spans->count));
+	TRY(BIG_ARRAY_CREATE(&outline.blocks, blocks->count));
+	for (size_t i = 0; i < spans->count; i++)
+		outline.spans[i] = spans->items[i];
+	for (size_t i = 0; i < blocks->count; i++)
+		outline.blocks[i] = blocks->items[i];
+	const struct array_set set = outline_set(&outline);
+	array_cache_store(cache, &set);
+	return NULL;
+}
+
+/** Slots and addresses are not stored either: unpacking them takes little longer than checking them would. */
+static struct error *load_from_cache(const struct recording *recording, size_t index, const struct array_cache *cache,
+				     struct snapshot *snapshot)
+{
+	struct graph *graph = &snapshot->graph;
+	AUTO(outline_deinit) struct outline outline = { 0 };
+	const struct array_set sets[] = { outline_set(&outline), graph_set(graph) };
+	if (graph->parts & PART_VALUES || !array_cache_load(cache, &sets[0]) || !array_cache_load(cache, &sets[1]))
+		return error_not_found("its graph is not in the cache");
+	TRY(snapshot_check_types(snapshot));
+	TRY(snapshot_check_roots(snapshot));
+	for (size_t i = 0; i < big_array_size(outline.spans) / sizeof(*outline.spans); i++)
+		span_vec_push(&graph->spans, outline.spans[i]);
+	size_t count = big_array_size(outline.blocks) / sizeof(*outline.blocks);
 	if (graph->parts & PART_SLOTS)
-		sets[count++] = (struct array_set){ "slots", NULL, { &graph->edge_slot } };
+		TRY(recording_load_column(recording, index, PART_SLOTS, outline.blocks, count, &graph->edge_slot));
 	if (graph->parts & PART_ADDRESSES)
-		sets[count++] = (struct array_set){ "addresses", NULL, { &graph->word_offset } };
-	return count;
+		TRY(recording_load_column(recording, index, PART_ADDRESSES, outline.blocks, count,
+					  &graph->word_offset));
+	return NULL;
 }
 
-static bool load_spans(const struct array_cache *cache, struct graph *graph)
-{
-	AUTO(drop_big_array) struct span *spans = NULL;
-	if (!array_cache_load(cache, &(struct array_set){ "spans", NULL, { &spans } }))
-		return false;
-	for (size_t i = 0; i < big_array_size(spans) / sizeof(*spans); i++)
-		span_vec_push(&graph->spans, spans[i]);
-	return true;
-}
-
-static void store_spans(const struct array_cache *cache, const struct graph *graph)
-{
-	AUTO(drop_big_array) struct span *spans = NULL;
-	if (error_discard(BIG_ARRAY_CREATE(&spans, graph->spans.count)))
-		return;
-	memcpy(spans, graph->spans.items, graph->spans.count * sizeof(*spans));
-	array_cache_store(cache, &(struct array_set){ "spans", NULL, { &spans } });
-}
-
-static bool has_sound_tables(const struct snapshot *snapshot)
-{
-	return !error_discard(snapshot_check_types(snapshot)) && !error_discard(snapshot_check_roots(snapshot));
-}
-
-static struct error *load_and_store(const struct recording *recording, size_t index, unsigned parts, size_t present,
+static struct error *load_and_store(const struct recording *recording, size_t index, unsigned parts,
 				    struct array_cache **cache, struct snapshot **ret)
 {
 	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(parts);
@@ -82,12 +105,10 @@ static struct error *load_and_store(const struct recording *recording, size_t in
 	if (error_discard(graph_builder_finish(&builder)))
 		return NULL; // the plain way explains it
 	snapshot->cache = TAKE(*cache);
-	struct array_set sets[MOST_SETS];
-	size_t count = list_sets(&snapshot->graph, sets);
-	if (!(parts & PART_VALUES)) {
-		store_spans(snapshot->cache, &snapshot->graph);
-		array_cache_store_in_background(snapshot->cache, sets + present, count - present);
-	}
+	const struct array_set set = graph_set(&snapshot->graph);
+	if (!(parts & PART_VALUES) &&
+	    !error_discard(store_outline(snapshot->cache, &snapshot->graph.spans, &builder.block_sizes)))
+		array_cache_store_in_background(snapshot->cache, &set);
 	*ret = TAKE(snapshot);
 	return NULL;
 }
@@ -114,13 +135,9 @@ struct error *cached_snapshot_load(const struct recording *recording, size_t ind
 	if (!cache)
 		return NULL;
 
-	struct array_set sets[MOST_SETS];
-	size_t count = list_sets(&snapshot->graph, sets), present = 0;
-	while (!(parts & PART_VALUES) && present < count && array_cache_load(cache, &sets[present]))
-		present++;
-	if (present < count || !load_spans(cache, &snapshot->graph) || !has_sound_tables(snapshot)) {
+	if (error_discard(load_from_cache(recording, index, cache, snapshot))) {
 		snapshot_destroy(TAKE(snapshot));
-		return load_and_store(recording, index, parts, present, &cache, ret);
+		return load_and_store(recording, index, parts, &cache, ret);
 	}
 	snapshot->cache = TAKE(cache);
 	*ret = TAKE(snapshot);

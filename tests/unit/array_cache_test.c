@@ -45,7 +45,7 @@ static void store(uint64_t key, uint64_t most_bytes)
 		large[i] = i * (uint32_t)key;
 	uint32_t count = 7;
 	struct array_cache *cache = array_cache_open(folder, key, most_bytes);
-	array_cache_store_in_background(cache, &(struct array_set){ "set", &count, { &large, &empty } }, 1);
+	array_cache_store_in_background(cache, &(struct array_set){ "set", &count, { &large, &empty } });
 	array_cache_close(cache);
 }
 

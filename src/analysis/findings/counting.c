@@ -107,9 +107,9 @@ bool counting_promote(struct inspection *inspection, const char *kind)
 
 bool object_is_abandoned(const struct inspection *inspection, uint32_t node)
 {
-	const struct spanning_tree *spanning = &inspection->heap->spanning;
-	return !bitset_has(spanning->live, node) ||
-	       inspection->snapshot->roots.items[spanning->root[node]].kind == ROOT_FINALIZATION_QUEUE;
+	return !bitset_has(inspection->heap->spanning.live, node) ||
+	       holder_root_kind(&inspection->history->tree, inspection->heap->holder_of[node]) ==
+		       ROOT_FINALIZATION_QUEUE;
 }
 
 uint32_t holder_owner_of(const struct holder_tree *tree, uint32_t holder)

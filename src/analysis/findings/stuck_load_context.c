@@ -12,7 +12,6 @@ enum {
 static void list_kept(const struct inspection *inspection, const uint8_t *kinds, struct u32_vec *kept)
 {
 	const struct snapshot *snapshot = inspection->snapshot;
-	const struct spanning_tree *spanning = &inspection->heap->spanning;
 	AUTO(map_deinit) struct map in_use = { 0 };
 	VEC_FOR_EACH (root, &snapshot->roots)
 		if (root->kind == ROOT_HANDLE && kinds[snapshot->graph.type[root->node]] == RESOURCE_LOADER)
@@ -20,7 +19,8 @@ static void list_kept(const struct inspection *inspection, const uint8_t *kinds,
 	for (uint32_t node = 0; node < snapshot->graph.node_count; node++)
 		if (kinds[snapshot->graph.type[node]] == RESOURCE_LOADER && !object_is_abandoned(inspection, node) &&
 		    map_get(&in_use, node) == MAP_ABSENT &&
-		    snapshot->roots.items[spanning->root[node]].kind != ROOT_CONSERVATIVE)
+		    holder_root_kind(&inspection->history->tree, inspection->heap->holder_of[node]) !=
+			    ROOT_CONSERVATIVE)
 			u32_vec_push(kept, node);
 }
 
