@@ -85,8 +85,7 @@ static struct error *check_readable(const struct process *process, const struct 
 	if (!runtime_identify_by_files(process, &runtime) || runtime.form == RUNTIME_LIBRARY)
 		return NULL;
 	const struct dac_search search = { &runtime, &process->mappings, { .root = process->root }, options->dac };
-	AUTO(dac_files_deinit) struct dac_files files = DAC_FILES_NONE;
-	return dac_files_init(&files, &search);
+	return dac_files_check(&search);
 }
 
 struct error *capture_live(struct process *process, const struct capture_options *options, struct block_sink *sink,

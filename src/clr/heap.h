@@ -88,11 +88,12 @@ const char *types_name(struct heap *heap, const struct dac_type *type, const cha
 /** Appends the name of a field, made up if the runtime has none. */
 void types_append_field_name(struct buffer *text, const struct dac_field *field, const char *runtime_name);
 
-/** Fills @methods, one for each of @questions, which are those of DAC_METHOD. Without a method, `function` is NULL. */
-MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods);
-/** Also sets those of @parameters, one for each question, that it finds. */
-MUST_USE struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
-						    struct frame *methods, const char **parameters);
+/**
+ * For each of @questions, which are those of DAC_METHOD, fills the one of @methods that has no `function` yet, and the
+ * one of @parameters unless that is NULL. Where there is no method, both stay as they are.
+ */
+MUST_USE struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods,
+				    const char **parameters);
 /** For a running process, with the other lines of each call (symbols/other_lines.h). Those without stay as they are. */
 MUST_USE struct error *methods_name_with_other_lines(struct heap *heap, const struct question_vec *questions,
 						     struct frame *methods, const char **other_lines);

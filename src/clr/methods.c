@@ -189,13 +189,8 @@ static struct error *ask_running_process(struct naming *naming)
 	return TAKE(error);
 }
 
-struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods)
-{
-	return methods_name_with_parameters(heap, questions, methods, NULL);
-}
-
-struct error *methods_name_with_parameters(struct heap *heap, const struct question_vec *questions,
-					   struct frame *methods, const char **parameters)
+struct error *methods_name(struct heap *heap, const struct question_vec *questions, struct frame *methods,
+			   const char **parameters)
 {
 	AUTO(naming_deinit) struct naming naming = { heap, questions, methods, .parameters = parameters };
 	TRY(ask_first(&naming));
@@ -227,7 +222,7 @@ struct error *methods_name_code(struct heap *heap, const struct u64_vec *code_po
 								     DAC_METHOD_BY_DESCRIPTOR });
 	}
 	AUTO(drop_memory) struct frame *methods = xcalloc(questions.count + 1, sizeof(*methods));
-	TRY(methods_name(heap, &questions, methods));
+	TRY(methods_name(heap, &questions, methods, NULL));
 	struct code_name_vec *names = &heap->snapshot->code_names;
 	for (size_t i = 0; i < code_pointers->count; i++) {
 		const char *name = methods[2 * i].function ? methods[2 * i].function : methods[2 * i + 1].function;

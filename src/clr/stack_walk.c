@@ -180,7 +180,7 @@ struct error *stack_walk_init(struct stack_walk *walk, struct heap *heap)
 			scan_conservatively(walk, thread);
 	walk->methods = xcalloc(walk->questions.count + 1, sizeof(*walk->methods));
 	walk->parameters = xcalloc(walk->questions.count + 1, sizeof(*walk->parameters));
-	return methods_name_with_parameters(heap, &walk->questions, walk->methods, walk->parameters);
+	return methods_name(heap, &walk->questions, walk->methods, walk->parameters);
 }
 
 void stack_walk_deinit(struct stack_walk *walk)

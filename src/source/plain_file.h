@@ -1,5 +1,5 @@
 // Makes whatever a user names into a regular file that is not packed, since every reader needs to seek.
-// docs/limits.md says how much a file may unpack to.
+// docs/reference/limits.md says how much a file may unpack to.
 #pragma once
 
 #include "base/error.h"

@@ -1,6 +1,7 @@
 """Starts real .NET programs, runs heapwhy on them, and makes cores. conftest.py offers these as fixtures."""
 
 import ctypes
+import ctypes
 import functools
 import json
 import os
@@ -211,6 +212,13 @@ def assert_clear_failure(stderr, says, advises=""):
     assert all(line.startswith("  ") for line in lines[1:]), f"more than one message: {stderr}"
     assert re.search(says, lines[0], re.IGNORECASE), stderr
     assert re.search(advises, "\n".join(lines[1:]), re.IGNORECASE), stderr
+
+
+def hash_of(data):
+    """The hash of recordings, by its own library."""
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
+    function.restype = ctypes.c_uint64
+    return function(data, ctypes.c_size_t(len(data)))
 
 
 def wait_until(condition, what, timeout=10):

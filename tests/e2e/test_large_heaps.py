@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from isolation import has_memory_limit
 
 OBJECTS = 1_000_000
+SLOTS_CHUNK = 9
 OFF = {"HEAPWHY_CACHE": "off"}
 QUESTIONS = [
     ["heap", "--top", 0],
@@ -61,7 +63,7 @@ def test_the_cache_changes_no_answer(heapwhy, files, cache):
     plain = answers(OFF)
     assert not cache.exists()
     assert answers() == plain
-    assert {"graph", "slots", "addresses", "dominators", "paths"} <= set(stored(cache))
+    assert set(stored(cache)) == {"outline", "graph", "dominators", "paths"}
     inodes = {name: file.stat().st_ino for name, file in stored(cache).items()}
     for file in cache.glob("*"):
         os.utime(file, (1, 1))
@@ -81,6 +83,18 @@ def test_the_cache_goes_by_contents_and_survives_damage(heapwhy, files, cache, t
             opened.seek(-4096, os.SEEK_END)
             opened.write(b"\xff" * 2048)
     assert heapwhy.rows(tmp_path / "file") == plain == heapwhy.rows(tmp_path / "file")
+
+
+def test_damage_to_what_the_cache_lacks_is_an_error_as_without_it(heapwhy, files, cache, tmp_path):
+    data, position = bytearray(files[1].read_bytes()), 0
+    while struct.unpack_from("<H", data, position + 8)[0] != SLOTS_CHUNK:
+        position += 48 + struct.unpack_from("<I", data, position + 36)[0]
+    data[position + 50] ^= 1
+    file = tmp_path / "file"
+    file.write_bytes(data)
+    heapwhy.rows(file)
+    assert "graph" in stored(cache)
+    heapwhy.fails("paths", file, "--type", "Line", says="fields of references are damaged", advises="Copy the file")
 
 
 @pytest.mark.parametrize("mode", ["copy", "stream"])

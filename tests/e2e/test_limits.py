@@ -4,7 +4,6 @@ Every run is under a cap on memory and on CPU time, which does not depend on the
 """
 
 import contextlib
-import ctypes
 import gzip
 import os
 import struct
@@ -14,7 +13,7 @@ import pytest
 
 import heap_file_builder
 import isolation
-from harness import REPO
+from harness import REPO, hash_of
 from heap_file_builder import begin, gcdump
 from nettrace_builder import FIXED_ARRAY, OBJECT, Event, Trace, pack, varint
 from profile_builder import BUSY, MAIN, WALK, ProfileTrace
@@ -115,12 +114,6 @@ def test_a_core_that_lists_its_threads_over_and_over(refused):
 def test_a_core_with_an_absurd_count_of_files(refused):
     note = pack("III", 5, 16, 0x46494C45) + b"CORE" + bytes(4) + pack("QQ", 1 << 60, 4096)
     refused(core((4, 120, len(note)), tail=note), says="note at byte 140 is damaged", advises="copy it again")
-
-
-def hash_of(data):
-    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits
-    function.restype = ctypes.c_uint64
-    return function(data, ctypes.c_size_t(len(data)))
 
 
 def chunk(kind, flags, group, piece, body, size):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import processes
-from harness import REPO, target_dll, wait_until
+from harness import REPO, hash_of, target_dll, wait_until
 from isolation import MemoryGroup
 from recordings import await_ticks, recording
 
@@ -263,6 +263,11 @@ def test_running_process_has_the_values_that_object_shows(heapwhy, start, newest
         name = name if element is None else f"[{element}].{name}"
         [shown] = [f["value"] for f in ask("object", address, "--show-values")["fields"] if f["name"] == name]
         assert value == (shown == "true" if kind == "System.Boolean" else type(value)(shown))
+
+    for text in "", "plain text ✓ 😀", "x" * 5000:
+        data = text.encode("utf-16-le")
+        query = f"SELECT DISTINCT hash FROM strings WHERE length = {len(data) // 2} AND value = '{text[:100]}'"
+        assert [found % 2**64 for (found,) in ask.tuples(query, "--show-values")] == [hash_of(data)]
 
     for query, is_cut in [
         ("SELECT count(value) FROM strings WHERE length > 100", True),

@@ -1,6 +1,7 @@
 // Dominators and groups against the definition: take an object or a root away, mark again, and see what is lost.
 #include "analysis/dominators.h"
 #include "analysis/groups.h"
+#include "analysis/merged_dominators.h"
 #include "synthetic.h"
 
 #define MOST_NODES 64 // so that a set of nodes is one word
@@ -206,6 +207,29 @@ static void a_root_retains_what_is_lost_without_it(void **state)
 	}
 }
 
+static void a_top_row_has_the_best_root_unless_a_better_one_reaches_it(void **state)
+{
+	(void)state;
+	struct synthetic *heap = synthetic_create();
+	uint32_t owner = synthetic_new(heap, synthetic_class(heap, "App.Owner", "Part Peer"));
+	uint32_t part = synthetic_new(heap, synthetic_class(heap, "App.Part", ""));
+	uint32_t peer = synthetic_new(heap, synthetic_class(heap, "App.Peer", ""));
+	synthetic_link(heap, owner, "Part", part);
+	synthetic_link(heap, owner, "Peer", peer);
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Main", part);
+	synthetic_root(heap, ROOT_LOCAL, "local in App.Main", owner);
+	synthetic_root(heap, ROOT_STATIC, "static App.C", peer);
+	synthetic_root(heap, ROOT_STATIC, "static App.B", owner);
+	synthetic_root(heap, ROOT_STATIC, "static App.A", owner);
+	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
+
+	AUTO(merged_dominators_deinit) struct merged_dominators merged = { 0 };
+	assert_ok(merged_dominators_init(&merged, snapshot, true));
+	assert_string_equal(merged.rows.items[merged.row_of[owner]].root, "static App.A");
+	assert_string_equal(merged.rows.items[merged.row_of[peer]].root, "static App.C");
+	assert_string_equal(merged.rows.items[merged.row_of[part]].root, "(several roots)");
+}
+
 static uint64_t count_in(const struct groups *groups, const char *name)
 {
 	VEC_FOR_EACH (group, &groups->list)
@@ -300,6 +324,7 @@ int main(void)
 		cmocka_unit_test(so_does_an_object_of_a_larger_heap),
 		cmocka_unit_test(a_group_counts_no_byte_twice),
 		cmocka_unit_test(a_root_retains_what_is_lost_without_it),
+		cmocka_unit_test(a_top_row_has_the_best_root_unless_a_better_one_reaches_it),
 		cmocka_unit_test(the_dominator_of_a_group_is_in_the_users_code),
 		cmocka_unit_test(long_lists_of_every_shape),
 	};
