@@ -61,7 +61,7 @@ static struct error *report_profile(const struct arguments *arguments, const str
 	if (cost_is_time(cost)) {
 		answer_line(&answer, STYLE_PLAIN, "Wrote %s of %s time to %s.", text_duration((int64_t)total).text,
 			    cost == COST_CPU_TIME ? "CPU" : "wall", destination(arguments));
-		answer_set(&answer, "seconds", json_real((double)total / SECOND));
+		answer_set(&answer, "seconds", json_nanoseconds(total));
 		answer_set(&answer, "estimated", json_boolean(cost == COST_CPU_TIME && profile->cpu_is_estimated));
 	} else {
 		uint64_t objects = profile_sum(profile, COST_LIVE_COUNT, 0, profile->samples.count);

@@ -68,14 +68,6 @@ static struct error *parse_question(const struct arguments *arguments, struct st
 	return parse_zoom(options->zoom, &question->zoom);
 }
 
-static void append_option(struct buffer *command, const char *option, const char *value)
-{
-	if (!value)
-		return;
-	buffer_printf(command, " %s ", option);
-	text_append_shell_word(command, value);
-}
-
 /** The command that asks about the same cost, in any view. The caller frees it. */
 static char *command_again(const struct arguments *arguments, const char *kind)
 {
@@ -86,11 +78,11 @@ static char *command_again(const struct arguments *arguments, const char *kind)
 	AUTO(drop_memory) char *start = subject_command(&subject, "stacks", "--kind", kind, NULL);
 	struct buffer command = { 0 };
 	buffer_printf(&command, "%s%s%s", start, options->time.wall ? " --wall" : "", own->my_code ? " --my-code" : "");
-	append_option(&command, "--cost", options->cost);
-	append_option(&command, "--type", options->type);
-	append_option(&command, "--from", options->time.from);
-	append_option(&command, "--to", options->time.to);
-	append_option(&command, "--symbols", arguments->capture.symbols);
+	text_append_option(&command, "--cost", options->cost);
+	text_append_option(&command, "--type", options->type);
+	text_append_option(&command, "--from", options->time.from);
+	text_append_option(&command, "--to", options->time.to);
+	text_append_option(&command, "--symbols", arguments->capture.symbols);
 	return buffer_take_text(&command);
 }
 

@@ -129,8 +129,7 @@ const char *arguments_text(const struct arguments *arguments, const char *name)
 
 static bool is_near_miss(const char *typed, const char *name)
 {
-	return name_distance(typed, name) <= 1 + strlen(name) / 6 ||
-	       (strlen(typed) > 1 && strncmp(typed, name, strlen(typed)) == 0);
+	return name_distance(typed, name) <= 1 + strlen(name) / 6 || (strlen(typed) > 1 && starts_with(name, typed));
 }
 
 const char *command_word(const struct command *command)
@@ -263,7 +262,7 @@ static struct error *take_option(struct arguments *arguments, char ***words)
 	if (!value && (row->kind != OPTION_FLAG || (in_tool && is_truth_value(next)))) {
 		if (!next)
 			return error_usage("%s needs a value", word);
-		if (strncmp(next, "--", 2) == 0)
+		if (starts_with(next, "--"))
 			return error_usage("--%.*s needs a value before %s", OPTION_NAME(row), next);
 		value = *++*words;
 	}

@@ -16,7 +16,7 @@ static void describe_file(struct answer *answer, const struct tally_view *view, 
 	answer_set(answer, "bytes", json_integer((json_int_t)file->size));
 	answer_set(answer, "pid", json_integer(view->pid));
 	answer_set(answer, "name", json_text(view->name));
-	answer_set(answer, "seconds", json_real((double)view->time / SECOND));
+	answer_set(answer, "seconds", json_nanoseconds(view->time));
 	answer_set(answer, "snapshots", json_integer((json_int_t)file->snapshot_count));
 	answer_set(answer, "dropped", json_boolean(file->has_dropped));
 	answer_set(answer, "peak_resident", json_integer((json_int_t)view->peak_resident));

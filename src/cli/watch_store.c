@@ -198,7 +198,7 @@ static bool is_own_ending(const char *rest, const char *extension)
 
 static bool is_recording_of(const char *file, const char *stem)
 {
-	return strncmp(file, stem, strlen(stem)) == 0 && is_own_ending(file + strlen(stem), OWN_EXTENSION);
+	return starts_with(file, stem) && is_own_ending(file + strlen(stem), OWN_EXTENSION);
 }
 
 static bool is_recording_of_fleet(const char *file)

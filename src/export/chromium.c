@@ -3,13 +3,14 @@
 
 #include "export/call_log.h"
 #include "export/profile_export.h"
+#include "query/answer.h"
 
 static struct error *write_steps(struct profile_export *export, const struct call_log *log, const char **separator)
 {
 	VEC_FOR_EACH (step, &log->steps) {
 		buffer_printf(&export->out, "%s{\"name\": ", *separator);
 		*separator = ",\n";
-		profile_export_quote(export, log->names.strings.items[log->calls.items[step->call].name]);
+		json_append_text(&export->out, log->names.strings.items[log->calls.items[step->call].name]);
 		buffer_printf(&export->out,
 			      ", \"cat\": \"sampleEvent\", \"ph\": \"%c\", \"ts\": %.3f, \"pid\": %" PRIu32
 			      ", \"tid\": %" PRIu64 ", \"sf\": %" PRIu32 "}",
@@ -25,9 +26,9 @@ static struct error *write_stack_frames(struct profile_export *export, const str
 	for (size_t i = 0; i < log->calls.count; i++) {
 		const struct logged_call *call = &log->calls.items[i];
 		buffer_printf(&export->out, "%s\"%zu\": {\"name\": ", i ? ",\n" : "\n", i);
-		profile_export_quote(export, log->names.strings.items[call->name]);
+		json_append_text(&export->out, log->names.strings.items[call->name]);
 		buffer_append_text(&export->out, ", \"category\": ");
-		profile_export_quote(export, call->assembly);
+		json_append_text(&export->out, call->assembly);
 		if (call->caller != STACK_NONE)
 			buffer_printf(&export->out, ", \"parent\": %" PRIu32, call->caller);
 		buffer_append_u8(&export->out, '}');
@@ -39,7 +40,7 @@ static struct error *write_stack_frames(struct profile_export *export, const str
 struct error *chromium_write(struct profile_export *export)
 {
 	buffer_append_text(&export->out, "{\"otherData\": {\"name\": ");
-	profile_export_quote(export, basename(export->name));
+	json_append_text(&export->out, basename(export->name));
 	buffer_append_text(&export->out, ", \"exporter\": \"heapwhy@" HEAPWHY_VERSION "\"},\n\"traceEvents\": [");
 	AUTO(call_log_deinit) struct call_log log = { .profile = export->profile, .bare_names = true };
 	const char *separator = "\n";

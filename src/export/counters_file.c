@@ -33,11 +33,8 @@ static void append_json_time(struct buffer *out, int64_t time)
 
 static void append_json_member(struct buffer *out, const char *key, const char *text)
 {
-	json_t *string = json_text(text);
-	AUTO(drop_memory) char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-	json_decref(string);
 	buffer_printf(out, "\"%s\": ", key);
-	text_append_safe_json(out, quoted);
+	json_append_text(out, text);
 	buffer_append_text(out, ", ");
 }
 

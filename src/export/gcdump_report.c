@@ -17,8 +17,7 @@ static int compare_rows(const void *left, const void *right)
 
 static void append_row(const struct row *row, struct buffer *text)
 {
-	const char *slash = strrchr(row->type->module, '/');
-	const char *module = slash ? slash + 1 : row->type->module;
+	const char *module = basename(row->type->module);
 	buffer_printf(text, "%15s  %8s  ", text_count(row->type->default_size).text, text_count(row->count).text);
 	text_append_safe(text, row->type->name);
 	if (*module) {

@@ -19,14 +19,6 @@ struct error *profile_export_flush(struct profile_export *export, bool last)
 	return NULL;
 }
 
-void profile_export_quote(struct profile_export *export, const char *text)
-{
-	json_t *value = json_text(text);
-	AUTO(drop_memory) char *quoted = json_dumps(value, JSON_ENCODE_ANY);
-	json_decref(value);
-	text_append_safe_json(&export->out, quoted);
-}
-
 size_t profile_thread_end(const struct profile *profile, size_t first)
 {
 	size_t end = first;

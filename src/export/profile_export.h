@@ -34,8 +34,5 @@ MUST_USE struct error *chromium_write(struct profile_export *export);
 /** Writes `out` to the file and empties it, if it has grown large or if @last. */
 MUST_USE struct error *profile_export_flush(struct profile_export *export, bool last);
 
-/** Appends @text to `out` as a JSON string. */
-void profile_export_quote(struct profile_export *export, const char *text);
-
 /** The index after the last sample of the thread that sample @first belongs to. */
 size_t profile_thread_end(const struct profile *profile, size_t first);

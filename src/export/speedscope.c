@@ -3,12 +3,13 @@
 
 #include "export/call_log.h"
 #include "export/profile_export.h"
+#include "query/answer.h"
 
 static void begin_file(struct profile_export *export)
 {
 	buffer_append_text(&export->out, "{\"$schema\": \"https://www.speedscope.app/file-format-schema.json\",\n"
 					 "\"exporter\": \"heapwhy@" HEAPWHY_VERSION "\", \"name\": ");
-	profile_export_quote(export, basename(export->name));
+	json_append_text(&export->out, basename(export->name));
 	buffer_append_text(&export->out, ", \"activeProfileIndex\": 0,\n\"profiles\": [\n");
 }
 
@@ -20,7 +21,7 @@ static void begin_frames(struct profile_export *export)
 static void begin_frame(struct profile_export *export, bool is_first, const char *name)
 {
 	buffer_printf(&export->out, "%s\n{\"name\": ", is_first ? "" : ",");
-	profile_export_quote(export, name);
+	json_append_text(&export->out, name);
 }
 
 static struct error *end_file(struct profile_export *export)
@@ -66,7 +67,7 @@ static struct error *write_sampled(struct profile_export *export, const char *na
 {
 	const char *unit = cost_is_time(export->cost) ? "nanoseconds" : cost_is_count(export->cost) ? "none" : "bytes";
 	buffer_append_text(&export->out, "{\"type\": \"sampled\", \"name\": ");
-	profile_export_quote(export, name);
+	json_append_text(&export->out, name);
 	buffer_printf(&export->out, ", \"unit\": \"%s\", \"startValue\": 0, \"endValue\": %" PRIu64 ", \"samples\": [",
 		      unit, weighed->total);
 	AUTO(u32_vec_deinit) struct u32_vec frames = { 0 };
@@ -120,7 +121,7 @@ struct error *speedscope_write(struct profile_export *export)
 		begin_frame(export, next++ == 0, frame->place.function);
 		if (frame->place.file) {
 			buffer_append_text(&export->out, ", \"file\": ");
-			profile_export_quote(export, frame->place.file);
+			json_append_text(&export->out, frame->place.file);
 		}
 		buffer_append_u8(&export->out, '}');
 		TRY(profile_export_flush(export, false));

@@ -5,11 +5,6 @@
 
 #define LONGEST_IN_SECONDS (600 * SECOND)
 
-json_t *json_nanoseconds(int64_t time)
-{
-	return json_real((double)time / SECOND);
-}
-
 struct short_text text_moment(int64_t time)
 {
 	struct short_text result;

@@ -10,8 +10,6 @@ void activity_introduce(const struct activity *activity, const struct tick_range
 /** Sets `estimated`, and warns of what the facts of @account leave in doubt. */
 void activity_qualify(const struct activity *activity, enum account account, struct answer *answer);
 
-json_t *json_nanoseconds(int64_t time); // as seconds
-
 /** A time in a recording, precise enough for --from and --to: "12.0 s", "01:02:03". */
 struct short_text text_moment(int64_t time);
 

@@ -175,7 +175,7 @@ static void say_costliest_line(const struct inquiry *inquiry)
 		   100.0 * (double)most / (double)inquiry->views.total);
 	answer_say(answer, STYLE_STRONG, "%s", best->function);
 	if (best->file)
-		answer_say(answer, STYLE_PLAIN, " at %s:%u", call_rows_file_name(best->file), best->line);
+		answer_say(answer, STYLE_PLAIN, " at %s:%u", frame_file_name(best), best->line);
 	answer_line(answer, STYLE_PLAIN, ".");
 }
 

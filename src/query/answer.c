@@ -1,6 +1,7 @@
 #include "query/answer.h"
 
 #include "base/big_array.h"
+#include "base/clock.h"
 
 void answer_deinit(struct answer *answer)
 {
@@ -65,6 +66,15 @@ struct error *answer_add_table(struct answer *answer, const struct table_layout 
 	return NULL;
 }
 
+const char *answer_unique_key(struct answer *answer, struct map *taken, const char *name)
+{
+	AUTO(buffer_deinit) struct buffer key = { 0 };
+	text_append_repaired(&key, name);
+	while (!map_add(taken, (uintptr_t)answer_keep(answer, buffer_text(&key))))
+		buffer_append_u8(&key, '_');
+	return answer_keep(answer, buffer_text(&key));
+}
+
 void answer_set(struct answer *answer, const char *key, json_t *value)
 {
 	if (!answer->json)
@@ -79,6 +89,19 @@ json_t *json_text(const char *text)
 	AUTO(buffer_deinit) struct buffer repaired = { 0 };
 	text_append_repaired(&repaired, text);
 	return json_string_nocheck(buffer_text(&repaired));
+}
+
+void json_append_text(struct buffer *out, const char *text)
+{
+	json_t *string = json_text(text);
+	AUTO(drop_memory) char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+	json_decref(string);
+	text_append_safe_json(out, quoted);
+}
+
+json_t *json_nanoseconds(int64_t time)
+{
+	return json_real((double)time / SECOND);
 }
 
 void answer_warn(struct answer *answer, const char *format, ...)

@@ -9,6 +9,7 @@
 
 #include <jansson.h>
 
+#include "base/map.h"
 #include "model/snapshot.h"
 #include "query/text.h"
 
@@ -28,6 +29,12 @@ enum column_kind {
 };
 
 #define WHOLE_SHARE 1000000
+
+/** For a COLUMN_SHARE. */
+static inline int64_t column_share(uint64_t part, uint64_t whole)
+{
+	return whole ? (int64_t)((double)part / (double)whole * WHOLE_SHARE) : 0;
+}
 
 /** JSON and CSV keep the order of the columns. Text has the numbers first, since names are long. */
 struct column {
@@ -131,11 +138,18 @@ void answer_suggest(struct answer *answer, const char *command);
 MUST_USE struct error *answer_add_table(struct answer *answer, const struct table_layout *layout, size_t row_count,
 					size_t top, struct table **ret);
 
+/** @name as a column's key. While @taken has it, it gets an underscore, since a JSON object has each key once. */
+const char *answer_unique_key(struct answer *answer, struct map *taken, const char *name);
+
 /** Sets a key of the JSON, and takes over the reference to @value. */
 void answer_set(struct answer *answer, const char *key, json_t *value);
 
 /** A JSON string of any bytes, or null for NULL. json_string() and json_pack("s") fail on broken UTF-8. */
 json_t *json_text(const char *text);
+/** Appends that string in its quotes, for JSON that is written by hand. */
+void json_append_text(struct buffer *out, const char *text);
+/** As seconds. */
+json_t *json_nanoseconds(int64_t time);
 
 /** The same warning is listed once. */
 PRINTF_LIKE(2) void answer_warn(struct answer *answer, const char *format, ...);

@@ -65,14 +65,6 @@ void call_rows_cut(struct call_rows *rows, size_t first, size_t top)
 	rows->list.count = first + top;
 }
 
-const char *call_rows_file_name(const char *path)
-{
-	const char *name = path + strlen(path);
-	while (name > path && name[-1] != '/' && name[-1] != '\\')
-		name--;
-	return name;
-}
-
 static const struct frame *place_of(const struct call_rows *rows, const struct call_row *row)
 {
 	return &rows->profile->frames.items[row->frame].place;
@@ -122,11 +114,6 @@ static const char *label_of(const struct call_rows *rows, const struct shown_row
 	return frame_as_text(answer, place_of(rows, shown->row));
 }
 
-static int64_t share_of(const struct call_rows *rows, uint64_t cost)
-{
-	return (int64_t)((double)cost / (double)rows->total * WHOLE_SHARE);
-}
-
 enum column_kind call_rows_column_kind(enum cost cost)
 {
 	return cost_is_time(cost) ? COLUMN_SECONDS : cost_is_count(cost) ? COLUMN_COUNT : COLUMN_BYTES;
@@ -158,8 +145,8 @@ struct error *call_rows_as_text(const struct call_rows *rows, struct answer *ans
 		const struct call_row *row = item->row;
 		bool has_self = row->self && !item->folded;
 		TABLE_SET_ROW(table, item - shown.items, { has_self ? (int64_t)row->self : CELL_UNKNOWN },
-			      { has_self ? share_of(rows, row->self) : CELL_UNKNOWN }, { row->total },
-			      { share_of(rows, row->total) }, { item->depth },
+			      { has_self ? column_share(row->self, rows->total) : CELL_UNKNOWN }, { row->total },
+			      { column_share(row->total, rows->total) }, { item->depth },
 			      { .text = answer_keep(answer, text_error(error_of(row)).text) }, { .text = row->role },
 			      { .text = label_of(rows, item, answer) });
 	}

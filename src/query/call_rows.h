@@ -47,6 +47,3 @@ enum column_kind call_rows_column_kind(enum cost cost);
 MUST_USE struct error *call_rows_as_text(const struct call_rows *rows, struct answer *answer, enum rows_layout layout);
 MUST_USE struct error *call_rows_as_data(const struct call_rows *rows, struct answer *answer, const char *key,
 					 enum rows_layout layout);
-
-/** The last part of a path from a PDB, which may have been built on Windows. */
-const char *call_rows_file_name(const char *path);

@@ -29,7 +29,7 @@ static void describe_trace(const struct events *events, struct answer *answer)
 		answer_line(answer, STYLE_PLAIN, "; none lost");
 	answer_set(answer, "events", json_integer((json_int_t)events->count));
 	answer_set(answer, "lost", json_integer((json_int_t)events->lost));
-	answer_set(answer, "seconds", json_real((double)events->duration / (double)SECOND));
+	answer_set(answer, "seconds", json_nanoseconds(events->duration));
 	answer_set(answer, "pid", events->pid ? json_integer(events->pid) : json_null());
 	answer_set(answer, "format_version", json_integer(events->format_version));
 	answer_set(answer, "pointer_size", json_integer(events->pointer_size));

@@ -52,7 +52,7 @@ static struct error *add_rows(struct report *report, const struct ledger_page_ve
 	shown->row_count = 0;
 	for (size_t row = 0; row < LEDGER_ROW_COUNT; row++) {
 		TABLE_SET_ROW(all, row, { .text = ledger_row_names[row] }, { rows[row] },
-			      { memory_share(rows[row], report->map->resident) });
+			      { column_share(rows[row], report->map->resident) });
 		if (rows[row] || row == LEDGER_UNEXPLAINED)
 			memcpy(table_row(shown, shown->row_count++), table_row(all, row),
 			       ARRAY_LENGTH(columns) * sizeof(union cell));
@@ -91,7 +91,7 @@ static struct error *add_generations(struct report *report)
 	answer_blank_line(report->answer);
 	describe_gc_limit(report, committed);
 	answer_set(report->answer, "objects_not_resident", json_integer(ledger->absent_objects));
-	if (memory_share(ledger->absent_objects, report->map->resident) >= NOTABLE_SHARE)
+	if (column_share(ledger->absent_objects, report->map->resident) >= NOTABLE_SHARE)
 		answer_line(report->answer, STYLE_PLAIN,
 			    "%s of its objects are not resident: never written, or swapped out.",
 			    text_bytes(ledger->absent_objects).text);
@@ -177,7 +177,7 @@ static struct error *add_mappings(struct report *report)
 	rank_mappings(report->map, &order);
 	size_t notable = 0;
 	VEC_FOR_EACH (mapping, &order)
-		notable += memory_share(mapping->bytes, report->map->resident) >= NOTABLE_SHARE;
+		notable += column_share(mapping->bytes, report->map->resident) >= NOTABLE_SHARE;
 	if (notable) {
 		answer_blank_line(answer);
 		answer_line(answer, STYLE_STRONG, "The largest files and unexplained mappings");

@@ -14,9 +14,3 @@ MUST_USE struct error *query_memory(const struct subject *subject, const struct 
 /** The part about the container, and the key `container`. */
 MUST_USE struct error *query_container_memory(const struct container_memory *container, size_t top,
 					      struct answer *answer);
-
-/** For a COLUMN_SHARE. */
-static inline int64_t memory_share(uint64_t part, uint64_t whole)
-{
-	return whole ? (int64_t)((double)part / (double)whole * WHOLE_SHARE) : 0;
-}

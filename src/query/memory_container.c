@@ -38,7 +38,7 @@ static struct error *add_charges(const struct container_memory *container, json_
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
 		uint64_t bytes = i < CHARGE_COUNT ? container->charges[i] : rest;
 		rest -= bytes;
-		TABLE_SET_ROW(table, i, { .text = names[i] }, { bytes }, { memory_share(bytes, container->used) });
+		TABLE_SET_ROW(table, i, { .text = names[i] }, { bytes }, { column_share(bytes, container->used) });
 		json_array_append_new(rows, json_pack("{s:s, s:I}", "name", names[i], "bytes", (json_int_t)bytes));
 	}
 	return NULL;

@@ -9,8 +9,7 @@ const char *frame_as_text(struct answer *answer, const struct frame *place)
 {
 	if (!place->file)
 		return answer_keep(answer, place->function);
-	return string_pool_format(&answer->strings, "%s  %s:%u", place->function, call_rows_file_name(place->file),
-				  place->line);
+	return string_pool_format(&answer->strings, "%s  %s:%u", place->function, frame_file_name(place), place->line);
 }
 
 const char *type_as_text(struct answer *answer, const char *type)

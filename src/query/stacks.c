@@ -5,11 +5,6 @@
 #include "base/clock.h"
 #include "query/stack_text.h"
 
-static json_t *json_seconds(uint64_t nanoseconds)
-{
-	return json_real((double)nanoseconds / SECOND);
-}
-
 void answer_warn_of_profile(struct answer *answer, const struct profile *profile, enum cost cost)
 {
 	if (profile->cpu_is_estimated && cost == COST_CPU_TIME)
@@ -29,11 +24,11 @@ static void summarise(const struct stack_views *views, const struct profile *pro
 	answer_set(answer, "kind", json_text("cpu"));
 	answer_set(answer, "time", json_text(is_cpu ? "cpu" : "wall"));
 	answer_set(answer, "view", json_text(stacks_view_names[question->view]));
-	answer_set(answer, "seconds", json_seconds(views->total));
+	answer_set(answer, "seconds", json_nanoseconds(views->total));
 	answer_set(answer, "estimated", json_boolean(estimated));
-	answer_set(answer, "duration_seconds", json_seconds(span));
+	answer_set(answer, "duration_seconds", json_nanoseconds(span));
 	answer_set(answer, "overhead_seconds",
-		   profile->cpu_is_estimated ? json_null() : json_seconds(profile->overhead));
+		   profile->cpu_is_estimated ? json_null() : json_nanoseconds(profile->overhead));
 	answer_set(answer, "samples", json_integer((json_int_t)profile->observations));
 	answer_set(answer, "lost", json_integer((json_int_t)profile->lost_events));
 	answer_set(answer, "unresolved", json_integer((json_int_t)profile->unresolved_count));
@@ -61,7 +56,7 @@ static void summarise(const struct stack_views *views, const struct profile *pro
 	answer_say(answer, STYLE_PLAIN, ". %.0f%% of it is in ", 100.0 * (double)first->self / (double)views->total);
 	answer_say(answer, STYLE_STRONG, "%s", place->function);
 	if (place->file)
-		answer_say(answer, STYLE_PLAIN, ", most at %s:%" PRIu32, call_rows_file_name(place->file), place->line);
+		answer_say(answer, STYLE_PLAIN, ", most at %s:%" PRIu32, frame_file_name(place), place->line);
 	answer_line(answer, STYLE_PLAIN, ".");
 }
 
@@ -90,7 +85,7 @@ static void add_stacks(const struct stack_views *views)
 
 	json_t *stacks = json_array();
 	VEC_FOR_EACH (rank, &ranks)
-		json_array_append_new(stacks, json_pack("{so so}", "seconds", json_seconds(rank->cost), "frames",
+		json_array_append_new(stacks, json_pack("{so so}", "seconds", json_nanoseconds(rank->cost), "frames",
 							stack_as_json(profile, rank->stack)));
 	answer_set(views->answer, "stacks", stacks);
 	if (omitted)

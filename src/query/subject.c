@@ -20,14 +20,6 @@ void subject_introduce(const struct subject *subject, struct answer *answer)
 	answer_warn_of(answer, snapshot, NULL);
 }
 
-static void append_option(struct buffer *line, const char *option, const char *value)
-{
-	if (!value)
-		return;
-	buffer_printf(line, " %s ", option);
-	text_append_shell_word(line, value);
-}
-
 static char *format_command(const struct subject *subject, const char *command, const char *word, va_list words)
 {
 	struct buffer line = { 0 };
@@ -37,8 +29,8 @@ static char *format_command(const struct subject *subject, const char *command, 
 		buffer_append_u8(&line, ' ');
 		text_append_shell_word(&line, word);
 	}
-	append_option(&line, "--sysroot", subject->sysroot);
-	append_option(&line, "--dac", subject->dac);
+	text_append_option(&line, "--sysroot", subject->sysroot);
+	text_append_option(&line, "--dac", subject->dac);
 	return buffer_take_text(&line);
 }
 

@@ -58,12 +58,6 @@ const char *subset_describe(const struct subset *subset, const char *type, struc
 	return text.size ? answer_keep(answer, buffer_text(&text)) : NULL;
 }
 
-static void append_option(struct buffer *line, const char *option, const char *value)
-{
-	buffer_printf(line, " %s ", option);
-	text_append_shell_word(line, value);
-}
-
 void subset_suggest(const struct subset *subset, const struct subject *subject, const char *command, const char *type,
 		    struct answer *answer)
 {
@@ -73,10 +67,9 @@ void subset_suggest(const struct subset *subset, const struct subject *subject, 
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	buffer_append_text(&line, start);
 	VEC_FOR_EACH (within, &subset->within)
-		append_option(&line, "--within", spelled_out(within, answer));
-	if (subset->baseline)
-		append_option(&line, "--baseline", subset->baseline);
+		text_append_option(&line, "--within", spelled_out(within, answer));
+	text_append_option(&line, "--baseline", subset->baseline);
 	if (subset->survival)
-		append_option(&line, "--only", fate_names[subset->only]);
+		text_append_option(&line, "--only", fate_names[subset->only]);
 	answer_suggest(answer, buffer_text(&line));
 }

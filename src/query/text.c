@@ -168,6 +168,14 @@ void text_append_shell_word(struct buffer *out, const char *word)
 	}
 }
 
+void text_append_option(struct buffer *command, const char *option, const char *value)
+{
+	if (!value)
+		return;
+	buffer_printf(command, " %s ", option);
+	text_append_shell_word(command, value);
+}
+
 const char *text_program = "heapwhy";
 
 char *text_command(const char *word, ...)

@@ -19,6 +19,9 @@ void text_append_csv_cell(struct buffer *out, const char *text);
 /** Appends @word so that a shell reads it back as exactly one argument. */
 void text_append_shell_word(struct buffer *out, const char *word);
 
+/** Appends " @option WORD" to a command, unless @value is NULL. */
+void text_append_option(struct buffer *command, const char *option, const char *value);
+
 /** How a suggested command starts: "heapwhy", unless --via has more to say. */
 extern const char *text_program;
 

@@ -164,16 +164,6 @@ static struct error *add_sparklines(const struct timeline *timeline, const struc
 	return NULL;
 }
 
-/** @name as a key that no column in @keys has yet. */
-static const char *new_key(struct answer *answer, struct map *keys, const char *name)
-{
-	AUTO(buffer_deinit) struct buffer key = { 0 };
-	text_append_repaired(&key, name);
-	while (!map_add(keys, (uintptr_t)answer_keep(answer, buffer_text(&key))))
-		buffer_append_u8(&key, '_');
-	return answer_keep(answer, buffer_text(&key));
-}
-
 /** What a tick's sizes come to. Lines by function or type add up, and the others are parts of the resident set. */
 static double weight_of(const struct timeline *timeline, const struct timeline_line *resident, size_t tick)
 {
@@ -214,10 +204,10 @@ static struct error *add_ticks(const struct timeline *timeline, const struct cou
 			       const struct timeline_question *question, struct column *columns, struct answer *answer)
 {
 	AUTO(map_deinit) struct map keys = { 0 };
-	columns[0] = (struct column){ new_key(answer, &keys, "seconds"), NULL, COLUMN_SECONDS };
+	columns[0] = (struct column){ answer_unique_key(answer, &keys, "seconds"), NULL, COLUMN_SECONDS };
 	for (size_t i = 0; i < courses->count; i++)
-		columns[i + 1] =
-			(struct column){ new_key(answer, &keys, courses->items[i].line->name), NULL, COLUMN_REAL };
+		columns[i + 1] = (struct column){ answer_unique_key(answer, &keys, courses->items[i].line->name), NULL,
+						  COLUMN_REAL };
 	const struct table_layout layout = {
 		.key = "ticks", .columns = columns, .column_count = courses->count + 1, .not_in_text = true
 	};

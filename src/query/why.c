@@ -49,7 +49,7 @@ static void set_json(const struct why_question *question, struct answer *answer)
 	answer_set(answer, "unavailable", unavailable);
 	why_set_limit(answer->json, &diagnosis->limit);
 	answer_set(answer, "ledger_change", why_ledger_change_as_json(question->history));
-	answer_set(answer, "window_seconds", window ? json_real((double)window / SECOND) : json_null());
+	answer_set(answer, "window_seconds", window ? json_nanoseconds(window) : json_null());
 	answer_set(answer, "pause_ms", json_real((double)question->paused / MILLISECOND));
 	answer_set(answer, "snapshots", moments_as_json(question->history));
 }

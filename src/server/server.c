@@ -135,7 +135,7 @@ static void on_request(struct evhttp_request *http, void *context)
 	struct server *server = context;
 	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(http);
 	const char *path = evhttp_uri_get_path(uri) ?: "", *query = evhttp_uri_get_query(uri);
-	bool is_api = strncmp(path, API_PREFIX, strlen(API_PREFIX)) == 0;
+	bool is_api = starts_with(path, API_PREFIX);
 	AUTO(drop_error) struct error *error = check_caller(server, http, is_api, query);
 	if (error && is_api) {
 		send_error(http, STATUS_FORBIDDEN, error);

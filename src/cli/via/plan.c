@@ -128,10 +128,9 @@ static const char *program_in_answer(struct via_plan *plan, const struct argumen
 				     arguments->via_heapwhy, NULL);
 	if (!arguments->json)
 		return string_pool_add(&plan->strings, program);
-	json_t *string = json_text(program);
-	AUTO(drop_memory) char *quoted = json_dumps(string, JSON_ENCODE_ANY);
-	json_decref(string);
-	return string_pool_format(&plan->strings, "%.*s", (int)strlen(quoted) - 2, quoted + 1);
+	AUTO(buffer_deinit) struct buffer quoted = { 0 };
+	json_append_text(&quoted, program);
+	return string_pool_format(&plan->strings, "%.*s", (int)quoted.size - 2, buffer_text(&quoted) + 1);
 }
 
 struct error *via_plan_init(struct via_plan *plan, const struct arguments *arguments)

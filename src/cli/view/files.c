@@ -74,7 +74,7 @@ void view_append_version(struct buffer *version, const char *argument)
 
 static json_t *json_seconds(int64_t time)
 {
-	return time ? json_real((double)time / SECOND) : json_null();
+	return time ? json_nanoseconds(time) : json_null();
 }
 
 static void describe_process(json_t *file, const struct process_identity *process)

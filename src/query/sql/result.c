@@ -78,18 +78,15 @@ struct error *sql_result_add_row(struct sql_result *result, sqlite3_stmt *statem
 	return NULL;
 }
 
-/** A name that comes again, as in a join, gets an underscore, since a JSON object has each key once. */
+/** A name may come again, as in a join. */
 static void name_columns(sqlite3_stmt *statement, struct column *columns, struct answer *answer)
 {
 	AUTO(map_deinit) struct map keys = { 0 };
 	for (int i = 0; i < sqlite3_column_count(statement); i++) {
-		AUTO(buffer_deinit) struct buffer name = { 0 }, heading = { 0 };
-		text_append_repaired(&name, sqlite3_column_name(statement, i) ?: "");
-		while (!map_add(&keys, (uintptr_t)answer_keep(answer, buffer_text(&name))))
-			buffer_append_u8(&name, '_');
-		text_append_safe(&heading, buffer_text(&name));
-		columns[i] = (struct column){ answer_keep(answer, buffer_text(&name)),
-					      answer_keep(answer, buffer_text(&heading)), COLUMN_ID };
+		const char *key = answer_unique_key(answer, &keys, sqlite3_column_name(statement, i) ?: "");
+		AUTO(buffer_deinit) struct buffer heading = { 0 };
+		text_append_safe(&heading, key);
+		columns[i] = (struct column){ key, answer_keep(answer, buffer_text(&heading)), COLUMN_ID };
 	}
 }
 

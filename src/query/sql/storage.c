@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/big_array.h"
+#include "base/clock.h"
 #include "base/file.h"
 
 #define SYSTEM_NAME "heapwhy"
@@ -153,9 +154,7 @@ static int fill_randomly(sqlite3_vfs *vfs, int size, char *bytes)
 static int tell_time(sqlite3_vfs *vfs, sqlite3_int64 *ret)
 {
 	(void)vfs;
-	struct timespec now;
-	clock_gettime(CLOCK_REALTIME, &now);
-	*ret = JULIAN_MILLISECONDS_AT_1970 + now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	*ret = JULIAN_MILLISECONDS_AT_1970 + clock_wall() / MILLISECOND;
 	return SQLITE_OK;
 }
 
