@@ -45,7 +45,7 @@ static struct error *load_both(struct subset_input *input, const struct argument
 
 	answer_warn_of(answer, input->other.snapshot, input->other.subject.source);
 	AUTO(drop_memory) bool *types = type_pattern_match(after->snapshot, arguments->type);
-	fates_label(&input->survival, types, answer);
+	object_fates_label(&input->survival, types, answer);
 	// One that is borrowed may have lent the survival, and takes no more memory for staying.
 	if (!input->other.lender)
 		input_deinit(&input->other);

@@ -48,7 +48,7 @@ struct error *diff_side_init(struct diff_side *side, const struct subject *subje
 	const struct survival *survival = question->survival;
 	bool is_after = survival && survival->second == snapshot;
 	if (is_after)
-		fates_label(survival, types, answer);
+		object_fates_label(survival, types, answer);
 	if (side->no_match)
 		return NULL;
 	AUTO(drop_big_array) uint64_t *members = NULL;

@@ -55,21 +55,13 @@ static void summarise(const struct snapshot *snapshot, const struct heap_questio
 
 static struct error *add_rows(const struct heap_question *question, const struct groups *groups, struct answer *answer)
 {
-	static const struct column columns[] = {
+	const struct column columns[] = {
 		{ "name", "Name", COLUMN_TEXT },
 		{ "count", "Count", COLUMN_COUNT },
 		{ "bytes", "Size", COLUMN_BYTES },
-		{ "retained", "Retained", COLUMN_BYTES },
+		{ "retained", question->dead ? NULL : "Retained", COLUMN_BYTES },
 	};
-	static const struct column dead_columns[] = {
-		{ "name", "Name", COLUMN_TEXT },
-		{ "count", "Count", COLUMN_COUNT },
-		{ "bytes", "Size", COLUMN_BYTES },
-		{ "retained", NULL, COLUMN_BYTES },
-	};
-	struct table_layout layout = { .key = "rows", TABLE_COLUMNS(columns) };
-	if (question->dead)
-		layout.columns = dead_columns;
+	const struct table_layout layout = { .key = "rows", TABLE_COLUMNS(columns) };
 	struct table *table = NULL;
 	TRY(answer_add_table(answer, &layout, groups->list.count, question->top, &table));
 	for (size_t row = 0; row < table->row_count; row++) {

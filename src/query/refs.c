@@ -11,6 +11,7 @@
 // Towards the roots, a branch that explains less of its top row than one part in this many is not opened.
 #define MINOR_FRACTION 100
 #define MOST_KEPT_TREES 256
+#define CHANGE_COLUMNS 3
 
 enum side_index {
 	NOW,
@@ -33,7 +34,7 @@ DEFINE_VEC(row_vec, struct row);
 
 /** A finished tree. */
 struct listing {
-	struct memo_entry *loan;
+	struct memo_entry *loan; // see struct derivation
 	struct string_pool texts;
 	struct row_vec rows;
 	size_t omitted; // of the top rows
@@ -280,36 +281,30 @@ static const char *label_of(struct answer *answer, const struct row *row, bool i
 
 static struct error *add_table(struct answer *answer, const struct listing *listing, bool incoming, bool has_baseline)
 {
-	static const struct column plain[] = {
-		{ "depth", NULL, COLUMN_DEPTH },   { "kind", NULL, COLUMN_TEXT },
-		{ "name", NULL, COLUMN_TEXT },     { "fields", NULL, COLUMN_TEXT },
-		{ NULL, "Type", COLUMN_TEXT },     { "count", "Count", COLUMN_COUNT },
-		{ "bytes", "Size", COLUMN_BYTES }, { "referenced", "Referenced", COLUMN_BYTES },
-		{ "omitted", NULL, COLUMN_COUNT },
-	};
-	static const struct column with_changes[] = {
+	const struct column columns[] = {
 		{ "depth", NULL, COLUMN_DEPTH },
 		{ "kind", NULL, COLUMN_TEXT },
 		{ "name", NULL, COLUMN_TEXT },
 		{ "fields", NULL, COLUMN_TEXT },
 		{ NULL, "Type", COLUMN_TEXT },
-		{ "count", NULL, COLUMN_COUNT },
-		{ "bytes", NULL, COLUMN_BYTES },
-		{ "referenced", NULL, COLUMN_BYTES },
+		{ "count", has_baseline ? NULL : "Count", COLUMN_COUNT },
+		{ "bytes", has_baseline ? NULL : "Size", COLUMN_BYTES },
+		{ "referenced", has_baseline ? NULL : "Referenced", COLUMN_BYTES },
 		{ "omitted", NULL, COLUMN_COUNT },
+		// Only with a baseline:
 		{ "count_change", "Count", COLUMN_COUNT_CHANGE },
 		{ "bytes_change", "Size", COLUMN_BYTES_CHANGE },
 		{ "referenced_change", "Referenced", COLUMN_BYTES_CHANGE },
 	};
-	struct table_layout layout = { .key = "rows", TABLE_COLUMNS(plain) };
-	if (has_baseline)
-		layout = (struct table_layout){ .key = "rows", TABLE_COLUMNS(with_changes) };
+	const struct table_layout layout = { "rows", columns,
+					     .column_count =
+						     ARRAY_LENGTH(columns) - (has_baseline ? 0 : CHANGE_COLUMNS) };
 	struct table *table = NULL;
 	TRY(answer_add_table(answer, &layout, listing->rows.count, 0, &table));
 	table->omitted = listing->omitted;
 	VEC_FOR_EACH (row, &listing->rows) {
 		const struct measure *now = &row->sides[NOW], *before = &row->sides[BEFORE];
-		const union cell cells[ARRAY_LENGTH(with_changes)] = {
+		const union cell cells[ARRAY_LENGTH(columns)] = {
 			{ row->depth },
 			{ .text = row->is_root ? "root" : "type" },
 			{ .text = answer_keep(answer, row->name) },

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/grouping.h"
-#include "query/fates.h"
+#include "query/object_fates.h"
 #include "query/subject.h"
 
 struct subset {

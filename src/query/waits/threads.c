@@ -228,8 +228,7 @@ static void warn_of_static_constructors(struct wait_story *story, struct answer 
 		if (constructor && activity_is_blocked(graph->threads[thread].how.activity))
 			answer_warn(answer,
 				    "%s is blocked within the static constructor %s, which %u thread%s in native code "
-				    "may be "
-				    "waiting for, so a deadlock could be missed",
+				    "may be waiting for, so a deadlock could be missed",
 				    wait_story_thread(story, thread), wait_story_place(story, constructor), suspects,
 				    text_plural(suspects));
 	}

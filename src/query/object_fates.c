@@ -1,6 +1,6 @@
-#include "query/fates.h"
+#include "query/object_fates.h"
 
-void fates_label(const struct survival *survival, const bool *types, struct answer *answer)
+void object_fates_label(const struct survival *survival, const bool *types, struct answer *answer)
 {
 	uint64_t doubtful = survival->has_gaps ? 0 : survival_count_doubtful(survival, types);
 	answer_set(answer, "identity", json_text(survival->has_gaps ? "incomplete" : doubtful ? "bounded" : "exact"));

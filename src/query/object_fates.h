@@ -1,4 +1,4 @@
-// What `diff` and `objects` share about object identity: matching two snapshots, and saying how sure that is.
+// How sure it is which objects are new, survived or are dead. For the fate of a process, see fate_text.h.
 #pragma once
 
 #include "analysis/survival.h"
@@ -11,4 +11,4 @@
  * Sets the JSON key `identity`, and unless that is "exact" also `estimated` and a warning. @types is as for
  * survival_count_doubtful().
  */
-void fates_label(const struct survival *survival, const bool *types, struct answer *answer);
+void object_fates_label(const struct survival *survival, const bool *types, struct answer *answer);
