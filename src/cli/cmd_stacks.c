@@ -1,5 +1,5 @@
 #include "cli/allocation_input.h"
-#include "cli/view/profile_shelf.h"
+#include "cli/view/shelf.h"
 #include "query/allocation_stacks.h"
 #include "query/stacks.h"
 #include "source/trace_source.h"

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "cli/terminal.h"
-#include "cli/view/shelf.h"
+#include "cli/view/snapshot_shelf.h"
 #include "query/render.h"
 
 int command_exit_code;
@@ -14,9 +14,9 @@ static struct error *load(struct input *input, const struct arguments *arguments
 {
 	bool is_live = input->source && source_is_live(input->source);
 	terminal_progress(is_live ? "Taking a snapshot of %s" : "Reading %s", argument);
-	TRY(arguments->page ? shelf_borrow(arguments->page->shelf, argument, &arguments->capture, &input->snapshot)
+	TRY(arguments->page ? snapshot_shelf_borrow(arguments->page->snapshots, argument, &arguments->capture,
+						    &input->loan, &input->snapshot)
 			    : source_load_for_questions(input->source, parts, &input->snapshot));
-	input->lender = arguments->page ? arguments->page->shelf : NULL;
 	input->subject = (struct subject){
 		.snapshot = input->snapshot,
 		.source = argument,
@@ -48,9 +48,10 @@ struct error *input_load_snapshot(struct input *input, const struct arguments *a
 
 void input_deinit(struct input *input)
 {
-	if (input->lender)
-		shelf_give_back(TAKE(input->lender), TAKE(input->snapshot));
-	snapshot_destroy(TAKE(input->snapshot));
+	if (!input->loan.item)
+		snapshot_destroy(input->snapshot);
+	input->snapshot = NULL;
+	loan_deinit(&input->loan);
 	source_destroy(TAKE(input->source));
 }
 

@@ -3,6 +3,7 @@
 // The commands that stand in for Microsoft's tools have subcommands and options of their own: see tool.h.
 #pragma once
 
+#include "cli/view/shelf.h"
 #include "query/subject.h"
 #include "source/source.h"
 
@@ -28,9 +29,9 @@ struct option_row {
 
 /** For a command that answers a request of the web page. */
 struct page_question {
-	struct shelf *shelf; // lends it its snapshots
-	int reply;           // takes its answer
-	struct profile_shelf *profiles;
+	struct snapshot_shelf *snapshots;
+	struct shelf *profiles;
+	int reply; // takes its answer
 };
 
 /** An option that was not given is zero, but for `top` and `resume_runtime`. */
@@ -147,7 +148,7 @@ struct input {
 	struct source *source; // a borrowed snapshot may come without it
 	struct snapshot *snapshot;
 	struct subject subject; // the two, for a query
-	struct shelf *lender;   // of the snapshot, or NULL
+	struct loan loan;       // of the snapshot, if that is borrowed
 };
 
 /** Opens the SOURCE @argument, which may be NULL, and loads its last snapshot with the graph_parts in @parts. */

@@ -47,7 +47,7 @@ static struct error *load_both(struct subset_input *input, const struct argument
 	AUTO(drop_memory) bool *types = type_pattern_match(after->snapshot, arguments->type);
 	object_fates_label(&input->survival, types, answer);
 	// One that is borrowed may have lent the survival, and takes no more memory for staying.
-	if (!input->other.lender)
+	if (!input->other.loan.item)
 		input_deinit(&input->other);
 	return NULL;
 }

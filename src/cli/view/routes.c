@@ -11,6 +11,7 @@
 
 #define SOURCE "source"
 #define BASELINE "baseline"
+#define MOST_IDLE_PROFILES 4
 
 extern const struct command why_command, memory_command, timeline_command, threads_command, sql_command;
 extern const struct command heap_command, paths_command, refs_command, objects_command, object_command, diff_command;
@@ -54,15 +55,23 @@ static void words_deinit(struct word_vec *words)
 	word_vec_deinit(words);
 }
 
+static bool profile_may_stay(const void *oldest, size_t idle)
+{
+	(void)oldest;
+	return idle < MOST_IDLE_PROFILES;
+}
+
 void view_init(struct view *view, const struct capture_options *capture)
 {
-	*view = (struct view){ .files.capture = *capture, .shelf = shelf_create(), .profiles = profile_shelf_create() };
+	*view = (struct view){ .files.capture = *capture,
+			       .snapshots = snapshot_shelf_create(),
+			       .profiles = shelf_create(profile_may_stay) };
 }
 
 void view_deinit(struct view *view)
 {
-	shelf_destroy(TAKE(view->shelf));
-	profile_shelf_destroy(TAKE(view->profiles));
+	snapshot_shelf_destroy(TAKE(view->snapshots));
+	shelf_destroy(TAKE(view->profiles));
 	source_folder_deinit(&view->sources);
 	view_files_deinit(&view->files);
 }
@@ -153,7 +162,7 @@ struct error *view_answer(const struct view *view, const struct request *request
 	AUTO(drop_fd) int reply = memfd_create("reply", MFD_CLOEXEC);
 	if (reply < 0)
 		return error_os(errno, "making room for an answer");
-	struct page_question question = { view->shelf, reply, view->profiles };
+	struct page_question question = { view->snapshots, view->profiles, reply };
 	TRY(strcmp(request->route, "sources") == 0 ? list_sources(view, &question)
 	    : strcmp(request->route, "lines") == 0 ? show_lines(view, request, &question)
 						   : run_route(view, request, &question));

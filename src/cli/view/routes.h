@@ -2,15 +2,15 @@
 #pragma once
 
 #include "cli/view/files.h"
-#include "cli/view/profile_shelf.h"
 #include "cli/view/shelf.h"
+#include "cli/view/snapshot_shelf.h"
 #include "cli/view/source_folder.h"
 #include "server/request.h"
 
 struct view {
 	struct view_files files;
-	struct shelf *shelf;
-	struct profile_shelf *profiles;
+	struct snapshot_shelf *snapshots;
+	struct shelf *profiles;       // and what else is read from a file's stacks
 	struct source_folder sources; // the route `lines` finds nothing until it is opened
 };
 

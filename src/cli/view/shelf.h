@@ -1,18 +1,38 @@
-// Snapshots that stay loaded between the questions of a page. Any thread may borrow one.
-//
-// Each has a memo. A thread in the background fills those of the two that were borrowed last, while memory is ample.
+// What has been read from a file, kept between the questions of a page. Any thread may borrow.
 #pragma once
 
-#include "source/source.h"
+#include "base/error.h"
 
 struct shelf;
 
-NEVER_NULL struct shelf *shelf_create(void);
+/** Asked before each load, of the @oldest of the @idle items that nobody has borrowed, until one may stay. */
+typedef bool shelf_policy(const void *oldest, size_t idle);
+
+NEVER_NULL struct shelf *shelf_create(shelf_policy *may_stay);
 /** Accepts NULL. Nothing may be on loan. */
 void shelf_destroy(struct shelf *shelf);
 
-/** The last snapshot of the file @argument, with all its parts. It is loaded once, however many ask. */
-MUST_USE struct error *shelf_borrow(struct shelf *shelf, const char *argument, const struct capture_options *options,
-				    struct snapshot **ret);
-/** Accepts NULL. */
-void shelf_give_back(struct shelf *shelf, const struct snapshot *snapshot);
+struct loader {
+	struct error *(*load)(const void *context, void **ret); // sets *ret only if it succeeds
+	void (*destroy)(void *item);
+	const void *context;
+};
+
+/** Zeroed, it holds nothing. */
+struct loan {
+	void *item; // others may be reading it
+
+	// Private:
+	struct shelf *shelf;
+	void (*destroy)(void *item);
+};
+
+/**
+ * What @loader makes of the file @argument as it is now. @aspect tells it from all else that is made of that file.
+ * It is loaded once, however many ask. With a NULL @shelf it is loaded for this loan alone.
+ */
+MUST_USE struct error *loan_init(struct loan *loan, struct shelf *shelf, const char *argument, const char *aspect,
+				 const struct loader *loader);
+/** The loaded item that was asked for last, or for a @rank of 1 the one before; or nothing. Their order stays. */
+struct loan loan_of_recent(struct shelf *shelf, size_t rank);
+void loan_deinit(struct loan *loan);

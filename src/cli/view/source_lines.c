@@ -75,10 +75,11 @@ static struct error *load_paths_of_snapshot(const void *context, void **ret)
 	const struct lines_question *question = context;
 	struct capture_options options = question->view->files.capture;
 	options.files_only = true;
+	AUTO(loan_deinit) struct loan loan = { 0 };
 	struct snapshot *borrowed = NULL;
-	if (!error_discard(shelf_borrow(question->view->shelf, question->argument, &options, &borrowed))) {
+	if (!error_discard(
+		    snapshot_shelf_borrow(question->view->snapshots, question->argument, &options, &loan, &borrowed))) {
 		*ret = paths_of_snapshot(borrowed);
-		shelf_give_back(question->view->shelf, borrowed);
 		return NULL;
 	}
 	// A Mini or Triage core has its stacks and no heap. A file without a snapshot names nothing here.
