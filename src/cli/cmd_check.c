@@ -1,5 +1,7 @@
 #include "analysis/findings/inspection.h"
 #include "cli/check_launch.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
 #include "cli/why_investigation.h"

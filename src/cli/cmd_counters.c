@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "cli/counters_screen.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/tool.h"
 #include "eventpipe/counters.h"
@@ -294,10 +295,8 @@ static struct error *monitor(const struct arguments *arguments)
 
 static char *file_name(const char *output, const char *extension)
 {
-	struct stat existing;
 	const char *dot = strrchr(output, '.');
-	bool is_stream = strcmp(output, "-") == 0 ||
-			 (stat(output, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode));
+	bool is_stream = strcmp(output, "-") == 0 || output_is_pipe_or_device(output);
 	return is_stream || (dot && strcmp(dot + 1, extension) == 0) ? xstrdup(output)
 								     : xasprintf("%s.%s", output, extension);
 }

@@ -1,4 +1,6 @@
 #include "cli/diff_by_stack.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/subset_input.h"
 #include "query/diff.h"
 

@@ -2,6 +2,7 @@
 #include "capture/recorder/agent_link.h"
 #include "capture/targets.h"
 #include "cli/command.h"
+#include "cli/output.h"
 
 #define FIRST_WITH_LIFETIMES_AFTER_ATTACH 7
 #define INDENT "         "

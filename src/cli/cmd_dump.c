@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "capture/dump_file.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/tool.h"
 
@@ -92,9 +93,7 @@ static struct error *write_core(const struct tool_target *target, const char *pa
 	// The output comes first, so that a mistake there costs the target no pause.
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&output, path));
-	if (isatty(output.fd))
-		return error_hint(error_usage("a core is binary, and would go to the terminal"),
-				  "Name a file with -o, or redirect the output.");
+	TRY(output_check_binary(&output, "a core"));
 	AUTO(drop_memory) char *folder = xstrdup(output.path);
 	AUTO(dump_file_deinit) struct dump_file file = DUMP_FILE_NONE;
 	TRY(dump_file_init(&file, target->process, output.is_stream ? NULL : dirname(folder), type));
@@ -121,12 +120,11 @@ static struct error *collect(const struct arguments *arguments)
 	TRY(tool_target_connect(&target, arguments));
 	AUTO(drop_memory) char *usual_name = xasprintf("core_%s", tool_timestamp().text);
 	AUTO(drop_memory) char *path = output_path(arguments->output ? arguments->output : usual_name, &target);
-	bool to_stdout = strcmp(path, "-") == 0;
-	if (!target.process && to_stdout)
+	if (!target.process && strcmp(path, "-") == 0)
 		return error_hint(
 			error_usage("the core cannot be fetched from a process that is not visible from here"),
 			"Give -o a path in the target's file system.");
-	tool_say(arguments, "Writing %s to %s", descriptions[index], to_stdout ? "standard output" : path);
+	tool_say(arguments, "Writing %s to %s", descriptions[index], output_label(path));
 	if (target.process) {
 		TRY(write_core(&target, path, type, flags));
 	} else {

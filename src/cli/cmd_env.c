@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "cli/output.h"
 #include "cli/record_options.h"
 
 // The first are special to a shell that splits $(...), or to systemd; the others part the lists that hold the path.

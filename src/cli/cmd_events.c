@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/output.h"
 #include "formats/event_counter.h"
 #include "query/events.h"
 

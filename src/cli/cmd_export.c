@@ -2,6 +2,8 @@
 #include "base/file.h"
 #include "cli/allocation_input.h"
 #include "cli/export_html.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "export/gcdump.h"
 #include "export/profile_export.h"
@@ -20,17 +22,12 @@ enum format {
 	FORMAT_COUNT
 };
 
-static const char *destination(const struct arguments *arguments)
-{
-	return strcmp(arguments->output, "-") == 0 ? "standard output" : arguments->output;
-}
-
 static struct error *report_gcdump(const struct arguments *arguments, const struct snapshot *snapshot,
 				   const struct gcdump_totals *totals)
 {
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	answer_line(&answer, STYLE_PLAIN, "Wrote %s live object%s (%s) to %s.", text_count(totals->objects).text,
-		    text_plural(totals->objects), text_bytes(totals->bytes).text, destination(arguments));
+		    text_plural(totals->objects), text_bytes(totals->bytes).text, output_label(arguments->output));
 	answer_set(&answer, "file", json_text(arguments->output));
 	answer_set(&answer, "objects", json_integer((json_int_t)totals->objects));
 	answer_set(&answer, "bytes", json_integer((json_int_t)totals->bytes));
@@ -60,14 +57,14 @@ static struct error *report_profile(const struct arguments *arguments, const str
 	answer_set(&answer, "file", json_text(arguments->output));
 	if (cost_is_time(cost)) {
 		answer_line(&answer, STYLE_PLAIN, "Wrote %s of %s time to %s.", text_duration((int64_t)total).text,
-			    cost == COST_CPU_TIME ? "CPU" : "wall", destination(arguments));
+			    cost == COST_CPU_TIME ? "CPU" : "wall", output_label(arguments->output));
 		answer_set(&answer, "seconds", json_nanoseconds(total));
 		answer_set(&answer, "estimated", json_boolean(cost == COST_CPU_TIME && profile->cpu_is_estimated));
 	} else {
 		uint64_t objects = profile_sum(profile, COST_LIVE_COUNT, 0, profile->samples.count);
 		answer_line(&answer, STYLE_PLAIN, "Wrote the paths to %s live object%s (%s) to %s.",
 			    text_count(objects).text, text_plural(objects), text_bytes(total).text,
-			    destination(arguments));
+			    output_label(arguments->output));
 		answer_set(&answer, "objects", json_integer((json_int_t)objects));
 		answer_set(&answer, "bytes", json_integer((json_int_t)total));
 	}
@@ -133,7 +130,8 @@ static struct error *export_allocations(const struct arguments *arguments, enum 
 	uint64_t total = profile_sum(profile, input.cost, 0, profile->samples.count);
 	answer_line(&answer, STYLE_PLAIN, "Wrote the stacks of %s allocations (%s: %s%s) to %s.",
 		    account_name(input.account), allocation_cost_name(input.cost), is_estimated ? "an estimated " : "",
-		    (cost_is_count(input.cost) ? text_count(total) : text_bytes(total)).text, destination(arguments));
+		    (cost_is_count(input.cost) ? text_count(total) : text_bytes(total)).text,
+		    output_label(arguments->output));
 	return command_report(arguments, &answer);
 }
 
@@ -184,9 +182,8 @@ static struct error *run(const struct arguments *arguments)
 	// The output comes first, so that a mistake there costs a live target no pause.
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&output, arguments->output));
-	if (isatty(output.fd) && (format == FORMAT_GCDUMP || format == FORMAT_PPROF))
-		return error_hint(error_usage("a .%s is binary, and would go to the terminal", formats[format]),
-				  "Name a file with -o, or redirect the output.");
+	if (format == FORMAT_GCDUMP || format == FORMAT_PPROF)
+		TRY(output_check_binary(&output, format == FORMAT_GCDUMP ? "a .gcdump" : "a .pprof"));
 	if (format == FORMAT_HTML)
 		return export_html(arguments, &output);
 	return format == FORMAT_GCDUMP ? export_gcdump(arguments, &output) : export_profile(arguments, format, &output);

@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "capture/capture.h"
 #include "capture/events_heap.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/tool.h"
 #include "export/gcdump.h"
@@ -57,9 +59,7 @@ static struct error *begin_output(const struct arguments *arguments, const char 
 {
 	AUTO(drop_memory) char *path = output_path(name);
 	TRY(output_file_init(output, path));
-	if (isatty(output->fd))
-		return error_hint(error_usage("a .gcdump is binary, and would go to the terminal"),
-				  "Name a file with -o, or redirect the output.");
+	TRY(output_check_binary(output, "a .gcdump"));
 	tool_say(arguments, "Writing gcdump to '%s'...", path);
 	return NULL;
 }
@@ -71,8 +71,7 @@ PRINTF_LIKE(2) static void say_indented(const struct arguments *arguments, const
 	va_start(values, format);
 	AUTO(drop_memory) char *line = xvasprintf(format, values);
 	va_end(values);
-	bool is_taken = arguments->output && strcmp(arguments->output, "-") == 0;
-	dprintf(is_taken ? STDERR_FILENO : STDOUT_FILENO, "\t%s\n", line);
+	dprintf(arguments_output_is_standard(arguments) ? STDERR_FILENO : STDOUT_FILENO, "\t%s\n", line);
 }
 
 static struct error *write_snapshot(const struct arguments *arguments, const struct snapshot *snapshot, int fd,

@@ -1,3 +1,4 @@
+#include "cli/output.h"
 #include "cli/subset_input.h"
 #include "query/heap.h"
 

@@ -1,4 +1,6 @@
 #include "cli/command.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "query/memory.h"
 #include "source/activity_source.h"

@@ -1,4 +1,6 @@
 #include "cli/command.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/units.h"
 #include "query/object.h"
 

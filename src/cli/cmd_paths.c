@@ -1,3 +1,5 @@
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/subset_input.h"
 #include "query/paths.h"
 

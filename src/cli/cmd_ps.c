@@ -1,5 +1,6 @@
 #include "capture/targets.h"
 #include "cli/command.h"
+#include "cli/output.h"
 
 // As `docker ps` shows it.
 #define SHORT_CONTAINER_ID 12

@@ -1,6 +1,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cli/command.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "formats/recording.h"
 #include "formats/recording_writer.h"
@@ -17,8 +19,7 @@ static struct error *report(const struct arguments *arguments, const struct sour
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	answer_line(&answer, STYLE_PLAIN, "Wrote %s objects (%s, live and dead) of %s to %s.",
 		    text_count(snapshot->object_count).text, text_bytes(snapshot->object_bytes).text,
-		    *snapshot->process.name ? snapshot->process.name : source_argument(source),
-		    strcmp(path, "-") == 0 ? "standard output" : path);
+		    *snapshot->process.name ? snapshot->process.name : source_argument(source), output_label(path));
 	if (source_is_live(source) && snapshot->stop_count > 1)
 		answer_line(&answer, STYLE_PLAIN,
 			    "The process stood still %u times, for %s at most and %s in all (%s mode).",
@@ -54,9 +55,7 @@ static struct error *run(const struct arguments *arguments)
 	// The output comes first, so that a mistake there costs a live target no pause.
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&output, path));
-	if (isatty(output.fd))
-		return error_hint(error_usage("a recording is binary, and would go to the terminal"),
-				  "Name a file with -o, or redirect the output.");
+	TRY(output_check_binary(&output, "a recording"));
 	source_options(input.source)->output_is_memory = file_is_in_memory(output.fd);
 	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(output.fd, path);
 	terminal_progress("Taking a snapshot of %s", source_argument(input.source));

@@ -1,25 +1,27 @@
 #include <errno.h>
 
 #include "cli/activity_input.h"
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "query/sql/sql.h"
 
 #define LONGEST_QUERY (16 * MIB)
 
-struct loader {
+struct sql_loader {
 	struct sql_source base;
 	const struct arguments *arguments;
 	struct input input;
 };
 
-static void loader_deinit(struct loader *loader)
+static void sql_loader_deinit(struct sql_loader *loader)
 {
 	input_deinit(&loader->input);
 }
 
 static struct error *load_heap(struct sql_source *base, unsigned parts, const struct subject **ret)
 {
-	struct loader *loader = CONTAINER_OF(base, struct loader, base);
+	struct sql_loader *loader = CONTAINER_OF(base, struct sql_loader, base);
 	*ret = &loader->input.subject;
 	return input_load_snapshot(&loader->input, loader->arguments, parts);
 }
@@ -27,7 +29,7 @@ static struct error *load_heap(struct sql_source *base, unsigned parts, const st
 /** As `stacks` does. */
 static struct error *load_allocations(struct sql_source *base, struct allocations *allocations)
 {
-	struct source *source = CONTAINER_OF(base, struct loader, base)->input.source;
+	struct source *source = CONTAINER_OF(base, struct sql_loader, base)->input.source;
 	struct allocations_request request = {
 		.account = ACCOUNT_COUNT,
 		.uses_origins = source_names_snapshot(source),
@@ -38,7 +40,7 @@ static struct error *load_allocations(struct sql_source *base, struct allocation
 
 static struct error *load_timeline(struct sql_source *base, struct timeline *timeline)
 {
-	struct source *source = CONTAINER_OF(base, struct loader, base)->input.source;
+	struct source *source = CONTAINER_OF(base, struct sql_loader, base)->input.source;
 	terminal_progress("Reading %s", source_argument(source));
 	*timeline = timeline_make(0, 0, 0);
 	TRY(source_read_activity(source, false, &timeline->sink, &timeline->activity));
@@ -68,8 +70,8 @@ static struct error *read_query(const char *operand, struct buffer *query)
 
 static struct error *run(const struct arguments *arguments)
 {
-	AUTO(loader_deinit)
-	struct loader loader = { .base = { load_heap, load_allocations, load_timeline }, .arguments = arguments };
+	AUTO(sql_loader_deinit)
+	struct sql_loader loader = { .base = { load_heap, load_allocations, load_timeline }, .arguments = arguments };
 	TRY(source_open(arguments_operand(arguments, 0), &arguments->capture, &loader.input.source));
 	AUTO(buffer_deinit) struct buffer query = { 0 };
 	TRY(read_query(arguments_operand(arguments, 1), &query));

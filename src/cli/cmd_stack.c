@@ -1,4 +1,6 @@
 // In place of dotnet-stack. That samples the process through its diagnostics socket; this reads it from outside.
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/thread_input.h"
 #include "cli/tool.h"
 #include "model/known_waits.h"

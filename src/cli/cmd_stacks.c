@@ -1,4 +1,5 @@
 #include "cli/allocation_input.h"
+#include "cli/output.h"
 #include "cli/view/shelf.h"
 #include "query/allocation_stacks.h"
 #include "query/stacks.h"

@@ -1,3 +1,5 @@
+#include "cli/input.h"
+#include "cli/output.h"
 #include "cli/thread_input.h"
 #include "query/waits/threads.h"
 

@@ -1,4 +1,5 @@
 #include "cli/activity_input.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "query/timeline.h"
 

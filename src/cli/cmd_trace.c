@@ -2,6 +2,7 @@
 #include "cli/cmd_trace.h"
 
 #include "base/file.h"
+#include "cli/output.h"
 #include "cli/profile_input.h"
 #include "cli/terminal.h"
 #include "cli/trace_providers.h"
@@ -19,12 +20,6 @@ struct error *trace_format_parse(const struct arguments *arguments, enum trace_f
 	TRY(arguments_choose("--format", arguments->format, format_names, ARRAY_LENGTH(format_names), &format));
 	*ret = format;
 	return NULL;
-}
-
-char *trace_full_path(const char *path)
-{
-	AUTO(drop_memory) char *folder = *path == '/' || strcmp(path, "-") == 0 ? NULL : getcwd(NULL, 0);
-	return folder ? xasprintf("%s/%s", strcmp(folder, "/") == 0 ? "" : folder, path) : xstrdup(path);
 }
 
 /** dotnet-trace would turn "a.speedscope.json" into "a.speedscope.speedscope.json", and so scripts expect that. */
@@ -80,8 +75,8 @@ struct error *trace_convert(const struct arguments *arguments, const char *input
 	}
 	AUTO(output_file_deinit) struct output_file file = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&file, path));
-	AUTO(drop_memory) char *from = trace_full_path(input);
-	AUTO(drop_memory) char *to = trace_full_path(path);
+	AUTO(drop_memory) char *from = output_full_path(input);
+	AUTO(drop_memory) char *to = output_full_path(path);
 	tool_say(arguments, "Processing trace data file '%s' to create a new %s file '%s'.", from, format_names[format],
 		 to);
 	struct nettrace_summary summary;

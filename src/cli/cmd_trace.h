@@ -17,6 +17,3 @@ MUST_USE struct error *trace_format_parse(const struct arguments *arguments, enu
 /** Writes the trace @input in @format, to @output with its extension changed to the format's. */
 MUST_USE struct error *trace_convert(const struct arguments *arguments, const char *input, const char *output,
 				     enum trace_format format);
-
-/** @path from the root, for a message. The caller frees it. */
-NEVER_NULL char *trace_full_path(const char *path);

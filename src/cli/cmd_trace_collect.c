@@ -1,5 +1,6 @@
 #include "capture/trace_recorder.h"
 #include "cli/cmd_trace.h"
+#include "cli/output.h"
 #include "cli/stopping_event.h"
 #include "cli/terminal.h"
 #include "cli/trace_providers.h"
@@ -81,19 +82,12 @@ static struct error *plan_stop(struct collection *collection)
 	return NULL;
 }
 
-static bool writes_to_standard_output(const struct arguments *arguments)
-{
-	return arguments->output && strcmp(arguments->output, "-") == 0;
-}
-
 static struct error *start(struct collection *collection)
 {
 	const struct arguments *arguments = collection->arguments;
 	struct tool_target *target = &collection->target;
 	TRY(tool_target_connect(target, arguments));
-	const char *program = target->process ? tool_program_path(&collection->strings, target->process) : "";
-	if (!*program)
-		program = target->name;
+	const char *program = tool_target_program(&collection->strings, target);
 	struct trace_request *request = &collection->request;
 	request->path = arguments->output ? arguments->output
 					  : string_pool_format(&collection->strings, "%s_%s.nettrace",
@@ -105,7 +99,7 @@ static struct error *start(struct collection *collection)
 	TRY(trace_recorder_start(request, &collection->recorder));
 	TRY(tool_target_begin(target, arguments));
 
-	AUTO(drop_memory) char *path = trace_full_path(request->path);
+	AUTO(drop_memory) char *path = output_full_path(request->path);
 	SAY(collection, "Process        : %s", program);
 	SAY(collection, "Output File    : %s", path);
 	int seconds = (int)MIN(arguments->duration / SECOND, INT32_MAX);
@@ -150,7 +144,7 @@ static struct error *finish(struct collection *collection, struct error *failure
 	failure = trace_recorder_finish(collection->recorder, failure);
 	terminal_clear_progress();
 	uint64_t bytes = trace_recorder_bytes(collection->recorder);
-	if (failure && bytes && !writes_to_standard_output(collection->arguments))
+	if (failure && bytes && !arguments_output_is_standard(collection->arguments))
 		terminal_warn("%s holds the first %s of the trace, and can be read", path, text_bytes(bytes).text);
 	TRY(failure);
 	warn_of_gaps(collection);
@@ -165,7 +159,7 @@ static struct error *collect(const struct arguments *arguments)
 {
 	AUTO(collection_deinit) struct collection collection = { .arguments = arguments };
 	TRY(trace_format_parse(arguments, &collection.format));
-	if (collection.format != TRACE_NETTRACE && writes_to_standard_output(arguments))
+	if (collection.format != TRACE_NETTRACE && arguments_output_is_standard(arguments))
 		return error_usage("--format %s needs -o to name a file", arguments->format);
 	TRY(plan_session(&collection));
 	TRY(plan_stop(&collection));

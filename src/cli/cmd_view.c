@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include "cli/output.h"
 #include "cli/stop.h"
 #include "cli/terminal.h"
 #include "cli/view/live.h"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/watch.h"
 #include "query/fate_text.h"

@@ -1,3 +1,4 @@
+#include "cli/output.h"
 #include "cli/why_investigation.h"
 
 static struct error *run_why(const struct arguments *arguments)

@@ -1,9 +1,8 @@
-// The command line: what a command is, what it is given, and what all commands share.
+// The command line: what a command is, and what it is given. Its source and its answer go through input.h and output.h.
 // To add one, define its `struct command` in cmd_NAME.c and add a row to commands.c. Options are rows of options.c.
 // The commands that stand in for Microsoft's tools have subcommands and options of their own: see tool.h.
 #pragma once
 
-#include "cli/view/shelf.h"
 #include "query/subject.h"
 #include "source/source.h"
 
@@ -137,32 +136,5 @@ bool arguments_given(const struct arguments *arguments, const char *name);
 MUST_USE struct error *arguments_choose(const char *option, const char *value, const char *const *choices, size_t count,
 					unsigned *ret);
 
-/** Refuses a @path that names a source or cannot be written, before a target is paused for nothing. Accepts NULL. */
-MUST_USE struct error *arguments_check_output(const struct arguments *arguments, const char *option, const char *path);
-
 /** What heapwhy exits with: 0, unless it passes on the code of a child. An error makes 1 of 0. */
 extern int command_exit_code;
-
-/** A snapshot with the source that it came from. Zeroed, it holds nothing. */
-struct input {
-	struct source *source; // a borrowed snapshot may come without it
-	struct snapshot *snapshot;
-	struct subject subject; // the two, for a query
-	struct loan loan;       // of the snapshot, if that is borrowed
-};
-
-/** Opens the SOURCE @argument, which may be NULL, and loads its last snapshot with the graph_parts in @parts. */
-MUST_USE struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument,
-				  unsigned parts);
-/** The second half of that, for an input whose `source` is open. */
-MUST_USE struct error *input_load_snapshot(struct input *input, const struct arguments *arguments, unsigned parts);
-void input_deinit(struct input *input);
-
-/** For --only. It suggests the question that counts alone can answer; @after and @type may be NULL. */
-NEVER_NULL struct error *error_no_identity(const char *before, const char *after, const char *type);
-
-/** Writes @answer as --json, --csv and -o ask, and its warnings to standard error. */
-MUST_USE struct error *command_print(const struct arguments *arguments, const struct answer *answer);
-
-/** The same, for a command whose -o names something else. It goes to standard output, or if -o took that, to error. */
-MUST_USE struct error *command_report(const struct arguments *arguments, const struct answer *answer);

@@ -41,6 +41,8 @@
 	X(help_command)
 // clang-format on
 
+int command_exit_code;
+
 #define DECLARE(name) extern const struct command name;
 EACH_COMMAND(DECLARE)
 

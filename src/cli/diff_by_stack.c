@@ -1,6 +1,7 @@
 #include "cli/diff_by_stack.h"
 
 #include "cli/activity_input.h"
+#include "cli/output.h"
 #include "query/stack_diff.h"
 
 /** The type may be new, or gone. */

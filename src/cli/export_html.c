@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/view/report_contents.h"
 #include "formats/recording_writer.h"
@@ -43,8 +44,7 @@ struct error *export_html(const struct arguments *arguments, struct output_file 
 	TRY(report_fill(&report, arguments->show_values, &answer));
 	TRY(report_write(&report, output->fd, arguments->output));
 	TRY(output_file_publish(output));
-	answer_line(&answer, STYLE_PLAIN, "Wrote a report to %s. It holds %s.",
-		    strcmp(arguments->output, "-") == 0 ? "standard output" : arguments->output,
+	answer_line(&answer, STYLE_PLAIN, "Wrote a report to %s. It holds %s.", output_label(arguments->output),
 		    arguments->show_values ? "contents of strings, which may be secrets" : "no contents of strings");
 	answer_set(&answer, "file", json_text(arguments->output));
 	return command_report(arguments, &answer);

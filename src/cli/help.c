@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "cli/manual.h"
 #include "cli/options.h"
+#include "cli/output.h"
 
 static void add_lines(struct answer *answer, const char *lines)
 {

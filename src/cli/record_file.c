@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "base/file.h"
+#include "cli/output.h"
 #include "formats/recording_writer.h"
 
 #define EXTENSION ".heapwhy"
@@ -50,12 +51,10 @@ struct error *record_file_open(const char *path, uint64_t max_size, struct recor
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	AUTO(drop_memory) char *for_now = file_name_for_now("recording", EXTENSION);
 	TRY(output_file_init(&output, path ?: for_now));
-	if (isatty(output.fd))
-		return error_hint(error_usage("a recording is binary, and would go to the terminal"),
-				  "Name a file with -o, or redirect the output.");
+	TRY(output_check_binary(&output, "a recording"));
 	output.is_new = !path;
 	file_mark_being_written(output.fd);
-	const char *name = !path ? "the recording" : strcmp(path, "-") == 0 ? "standard output" : path;
+	const char *name = !path ? "the recording" : output_label(path);
 	*ret = xcalloc(1, sizeof(**ret));
 	**ret = (struct record_file){
 		.ticks.put = put_tick,
@@ -286,7 +285,7 @@ struct record_file_facts record_file_facts(const struct record_file *file)
 {
 	return (struct record_file_facts){
 		.path = file->output.path,
-		.label = strcmp(file->output.path, "-") == 0 ? "standard output" : file->output.path,
+		.label = output_label(file->output.path),
 		.is_stream = file->output.is_stream,
 		.can_reopen = output_file_can_reopen(&file->output),
 		.is_standard_output = file->is_standard_output,

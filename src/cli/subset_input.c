@@ -1,6 +1,7 @@
 #include "cli/subset_input.h"
 
 #include "analysis/type_name.h"
+#include "cli/input.h"
 
 struct error *arguments_read_within(const struct arguments *arguments, struct within_vec *ret)
 {

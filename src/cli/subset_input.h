@@ -1,7 +1,7 @@
 // A SOURCE as --within, --baseline and --only narrow it.
 #pragma once
 
-#include "cli/command.h"
+#include "cli/input.h"
 #include "query/subset.h"
 
 #define OPTIONS_SUBSET " type within baseline only "

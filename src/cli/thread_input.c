@@ -1,5 +1,7 @@
 #include "cli/thread_input.h"
 
+#include "cli/input.h"
+
 struct error *thread_input_load(struct input *input, const struct arguments *arguments, const char *argument,
 				unsigned parts)
 {

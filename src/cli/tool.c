@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "capture/targets.h"
+#include "cli/output.h"
 
 enum tool_exit_code {
 	TOOL_SESSION_FAILED = 1,

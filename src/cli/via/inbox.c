@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "cli/output.h"
 #include "formats/recording.h"
 
 struct error *inbox_init(struct inbox *inbox, const struct via_file_plan *plan, const char *program)
@@ -10,17 +11,15 @@ struct error *inbox_init(struct inbox *inbox, const struct via_file_plan *plan, 
 	inbox->content = plan->content;
 	TRY(output_file_init(&inbox->output, plan->path));
 	inbox->output.is_new = plan->is_new;
-	bool is_terminal = isatty(inbox->output.fd);
-	if (is_terminal && plan->content >= VIA_BINARY)
-		return error_hint(error_usage("the output is binary, and would go to the terminal"),
-				  "Name a file with -o, or redirect the output.");
+	if (plan->content >= VIA_BINARY)
+		TRY(output_check_binary(&inbox->output, "the output"));
 	if (plan->content == VIA_RECORDING)
 		file_mark_being_written(inbox->output.fd);
 	inbox->is_standard_output = output_file_is_standard_output(&inbox->output);
 	inbox->outlet = (struct outlet){
 		.fd = inbox->output.fd,
-		.name = strcmp(plan->path, "-") == 0 ? "standard output" : plan->path,
-		.is_raw = !is_terminal && plan->content != VIA_ANSWER,
+		.name = output_label(plan->path),
+		.is_raw = !isatty(inbox->output.fd) && plan->content != VIA_ANSWER,
 		.program = plan->content == VIA_ANSWER ? program : NULL,
 	};
 	return NULL;

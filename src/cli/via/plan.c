@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "process/mappings.h"
 
 static bool is(const struct arguments *arguments, const char *command)
@@ -61,15 +62,9 @@ static const char *complete_for_tool(struct via_plan *plan, const struct argumen
 		return path;
 	const char *dot = strrchr(path, '.');
 	bool insists = is(arguments, "gcdump collect") || is(arguments, "counters collect");
-	AUTO(drop_memory) char *folder = *path == '/' || is(arguments, "counters collect") ? NULL : getcwd(NULL, 0);
-	return string_pool_format(&plan->strings, "%s%s%s%s", folder ?: "", folder && folder[1] ? "/" : "", path,
+	AUTO(drop_memory) char *full = is(arguments, "counters collect") ? NULL : output_full_path(path);
+	return string_pool_format(&plan->strings, "%s%s", full ?: path,
 				  insists && !(dot && strcmp(dot, extension) == 0) ? extension : "");
-}
-
-static bool is_pipe_or_device(const char *path)
-{
-	struct stat existing;
-	return stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode);
 }
 
 static struct error *plan_files(struct via_plan *plan, const struct arguments *arguments,
@@ -86,8 +81,8 @@ static struct error *plan_files(struct via_plan *plan, const struct arguments *a
 				  "Give -o a full path without one.");
 	if (path && far_path && (manner->content != VIA_ANSWER || strcmp(path, "-") != 0))
 		plan->files[plan->file_count++] =
-			(struct via_file_plan){ is_pipe_or_device(path) ? path : far_path, far_path, manner->content,
-						!arguments->output };
+			(struct via_file_plan){ output_is_pipe_or_device(path) ? path : far_path, far_path,
+						manner->content, !arguments->output };
 	const char *junit = arguments_text(arguments, "junit");
 	if (junit && strcmp(junit, "-") != 0)
 		plan->files[plan->file_count++] = (struct via_file_plan){ junit, junit, VIA_TEXT, false };

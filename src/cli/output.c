@@ -1,68 +1,40 @@
-#include "cli/command.h"
+#include "cli/output.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "cli/terminal.h"
-#include "cli/view/snapshot_shelf.h"
+
 #include "query/render.h"
 
-int command_exit_code;
-
-static struct error *load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
+const char *output_label(const char *path)
 {
-	bool is_live = input->source && source_is_live(input->source);
-	terminal_progress(is_live ? "Taking a snapshot of %s" : "Reading %s", argument);
-	TRY(arguments->page ? snapshot_shelf_borrow(arguments->page->snapshots, argument, &arguments->capture,
-						    &input->loan, &input->snapshot)
-			    : source_load_for_questions(input->source, parts, &input->snapshot));
-	input->subject = (struct subject){
-		.snapshot = input->snapshot,
-		.source = argument,
-		.sysroot = arguments->capture.sysroot,
-		.dac = arguments->capture.dac,
-		.is_live = is_live,
-	};
-	terminal_progress("Analysing %s objects", text_count(input->snapshot->graph.node_count).text);
-	return NULL;
+	return strcmp(path, "-") == 0 ? "standard output" : path;
 }
 
-struct error *input_load(struct input *input, const struct arguments *arguments, const char *argument, unsigned parts)
+char *output_full_path(const char *path)
 {
-	if (!arguments->page) {
-		TRY(source_open(argument, &arguments->capture, &input->source));
-		return input_load_snapshot(input, arguments, parts);
-	}
-	// Opening may mean unpacking. So it is left out, unless the caller may want to see what kind of file failed.
-	struct error *error = load(input, arguments, argument, parts);
-	if (error)
-		error_discard(source_open(argument, &arguments->capture, &input->source));
-	return error;
+	AUTO(drop_memory) char *folder = *path == '/' || strcmp(path, "-") == 0 ? NULL : getcwd(NULL, 0);
+	return folder ? xasprintf("%s/%s", strcmp(folder, "/") == 0 ? "" : folder, path) : xstrdup(path);
 }
 
-struct error *input_load_snapshot(struct input *input, const struct arguments *arguments, unsigned parts)
+bool output_is_pipe_or_device(const char *path)
 {
-	return load(input, arguments, source_argument(input->source), parts);
+	struct stat existing;
+	return stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode);
 }
 
-void input_deinit(struct input *input)
+struct error *output_check_binary(const struct output_file *output, const char *what)
 {
-	if (!input->loan.item)
-		snapshot_destroy(input->snapshot);
-	input->snapshot = NULL;
-	loan_deinit(&input->loan);
-	source_destroy(TAKE(input->source));
+	if (!isatty(output->fd))
+		return NULL;
+	return error_hint(error_usage("%s is binary, and would go to the terminal", what),
+			  "Name a file with -o, or redirect the output.");
 }
 
-struct error *error_no_identity(const char *before, const char *after, const char *type)
+bool arguments_output_is_standard(const struct arguments *arguments)
 {
-	AUTO(drop_memory)
-	char *command = text_command("paths", "--type", type ? type : "*", "--baseline", before, after, NULL);
-	return error_hint(
-		error_unsupported(
-			"--only needs object identity, which these snapshots do not have: a GC moves objects"),
-		"Take both in one recording, with --track-objects. Or to see what holds the growth, run: %s", command);
+	return arguments->output && strcmp(arguments->output, "-") == 0;
 }
 
 static bool is_same_file(const char *first, const char *second)
@@ -82,9 +54,7 @@ static bool would_replace(const char *output, const char *source)
 struct error *arguments_check_output(const struct arguments *arguments, const char *option, const char *path)
 {
 	// Opening a pipe would tell its reader that nothing more comes.
-	struct stat existing;
-	if (!path || strcmp(path, "-") == 0 || output_file_is_diverted(path) ||
-	    (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode) && !S_ISDIR(existing.st_mode)))
+	if (!path || strcmp(path, "-") == 0 || output_file_is_diverted(path) || output_is_pipe_or_device(path))
 		return NULL;
 	bool replaces = would_replace(path, arguments->baseline);
 	VEC_FOR_EACH (operand, &arguments->operands)
@@ -125,7 +95,7 @@ struct error *command_print(const struct arguments *arguments, const struct answ
 
 struct error *command_report(const struct arguments *arguments, const struct answer *answer)
 {
-	if (arguments->output && strcmp(arguments->output, "-") == 0)
+	if (arguments_output_is_standard(arguments))
 		return print_to(STDERR_FILENO, "standard error", arguments, answer);
 	return print_to(STDOUT_FILENO, "standard output", arguments, answer);
 }
