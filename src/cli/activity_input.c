@@ -85,6 +85,11 @@ struct error *activity_load_details(struct source *source, struct activity **ret
 	return source_read_activity(source, false, &(struct tick_sink){ ignore_tick }, ret);
 }
 
+struct error *activity_load_stacks(struct source *source, struct activity **ret)
+{
+	return source_read_activity(source, true, &(struct tick_sink){ ignore_tick }, ret);
+}
+
 int64_t activity_time_of(const struct activity *activity, const struct snapshot *snapshot)
 {
 	bool belongs = snapshot->process.pid == activity->process.pid && snapshot->taken_at >= activity->started_at;

@@ -26,6 +26,8 @@ MUST_USE struct error *activity_check_range(const struct tick_range *range, cons
 
 /** The process, the start and the facts, at little cost. */
 MUST_USE struct error *activity_load_details(struct source *source, struct activity **ret);
+/** The same with its stacks and sites. */
+MUST_USE struct error *activity_load_stacks(struct source *source, struct activity **ret);
 
 /** When in @activity @snapshot was taken: above 0, or 0 if it is not of that activity. */
 int64_t activity_time_of(const struct activity *activity, const struct snapshot *snapshot);

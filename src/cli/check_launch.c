@@ -1,6 +1,7 @@
 #include "cli/check_launch.h"
 
 #include "analysis/heap_peak.h"
+#include "cli/record_options.h"
 #include "cli/stop.h"
 #include "cli/terminal.h"
 #include "cli/why_target.h"
@@ -8,7 +9,6 @@
 #define POLL_INTERVAL (10 * MILLISECOND)
 #define LONGEST_INTERVAL (5 * SECOND)
 #define PATIENCE (30 * SECOND) // for a command that may never end
-#define TIME_TO_BEGIN (60 * SECOND)
 #define LEAST_RISE (4 * MIB)
 
 struct launch_watch {
@@ -137,6 +137,12 @@ void check_note_rival(struct check *check)
 		    "Check each by itself, or have the command run them in turn.");
 }
 
+static void doubt_for_failure(struct check *check, const char *what, const struct error *failure)
+{
+	AUTO(drop_memory) char *doubt = xasprintf("%s: %s", what, failure->message);
+	check_doubt(check, doubt, failure->hint ?: "Try `heapwhy snapshot` on the running program.");
+}
+
 static void note_gaps(struct launch_watch *watch, bool has_ended)
 {
 	struct check *check = watch->check;
@@ -144,27 +150,20 @@ static void note_gaps(struct launch_watch *watch, bool has_ended)
 	bool has_seen_end = watch->has_exit_snapshot || watch->has_last_snapshot;
 	if (check->doubt)
 		return;
-	if (failure && !check->snapshot_count) {
-		check->doubt =
-			string_pool_format(&check->answer->strings, "no snapshot could be taken: %s", failure->message);
-		check->remedy =
-			answer_keep(check->answer, failure->hint ?: "Try `heapwhy snapshot` on the running program.");
-	} else if (!check->snapshot_count) {
-		check->doubt = has_ended ? "the command ended before a .NET program of it could be examined"
-					 : "the command started no .NET program in time";
-		check->remedy = "After -- comes the app or its launcher, and it must stay until the app has ended. "
-				"Without the agent, the app must run for a second or more.";
-	} else if (!has_ended && !has_seen_end && failure) {
-		check->doubt = string_pool_format(&check->answer->strings, "the last snapshot could not be taken: %s",
-						  failure->message);
-		check->remedy =
-			answer_keep(check->answer, failure->hint ?: "Try `heapwhy snapshot` on the running program.");
-	} else if (!has_seen_end || watch->missed_an_exit) {
-		check->doubt = "no snapshot could be taken as a program ended, so its last moments are not known";
-		check->remedy =
-			"That takes the agent, and a program that exits by itself. Or give a --duration that it "
-			"outlasts.";
-	}
+	if (failure && !check->snapshot_count)
+		doubt_for_failure(check, "no snapshot could be taken", failure);
+	else if (!check->snapshot_count)
+		check_doubt(check,
+			    has_ended ? "the command ended before a .NET program of it could be examined"
+				      : "the command started no .NET program in time",
+			    "After -- comes the app or its launcher, and it must stay until the app has ended. "
+			    "Without the agent, the app must run for a second or more.");
+	else if (!has_ended && !has_seen_end && failure)
+		doubt_for_failure(check, "the last snapshot could not be taken", failure);
+	else if (!has_seen_end || watch->missed_an_exit)
+		check_doubt(check, "no snapshot could be taken as a program ended, so its last moments are not known",
+			    "That takes the agent, and a program that exits by itself. Or give a --duration that it "
+			    "outlasts.");
 	if (failure && check->snapshot_count)
 		answer_warn(check->answer, "not every snapshot could be taken: %s", failure->message);
 }

@@ -5,8 +5,7 @@
 #include "cli/terminal.h"
 
 #define LEAST_POLL_INTERVAL (20 * MILLISECOND)
-#define TIME_TO_FINISH_STARTING (100 * MILLISECOND) // until then, a runtime refuses a profiler
-#define REST_FOR_EACH_LOOK 9                        // so that waiting takes a tenth of a core at most
+#define REST_FOR_EACH_LOOK 9 // so that waiting takes a tenth of a core at most
 
 static bool can_be_recorded(const struct process *process)
 {

@@ -150,8 +150,7 @@ struct error *counters_screen_update(struct counters_screen *screen, const struc
 	if (stop_take_continued())
 		screen->entered = false;
 	// A job in the background must not draw over the prompt.
-	pid_t foreground = tcgetpgrp(STDOUT_FILENO);
-	if (foreground > 0 && foreground != getpgrp())
+	if (terminal_is_in_background(STDOUT_FILENO))
 		return NULL;
 	if (!screen->entered) {
 		stop_set_farewell(LEAVE_SCREEN);

@@ -9,8 +9,6 @@
 #include "cli/stop.h"
 #include "cli/terminal.h"
 
-// A short duration must not end `dotnet run` while it builds.
-#define TIME_TO_BEGIN (60 * SECOND)
 #define FRUGAL_STEP (500 * MILLISECOND) // such a recorder is told what to do by signals, which cut a step short
 
 static _Atomic bool signal_asks_for_snapshot;

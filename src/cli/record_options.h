@@ -1,9 +1,13 @@
-// The options that `run`, `attach` and `watch` share, and the plan of a recording that they amount to.
+// The options that `run`, `attach`, `watch`, `view` and `env` share, and the plan of a recording that they amount to.
 #pragma once
 
+#include "base/clock.h"
 #include "capture/recorder/recorder.h"
 #include "capture/recorder/triggers.h"
 #include "cli/command.h"
+
+#define TIME_TO_BEGIN (60 * SECOND) // for a launched command, however short the duration: `dotnet run` may build first
+#define TIME_TO_FINISH_STARTING (100 * MILLISECOND) // until then, a runtime refuses a profiler
 
 /** A command's `own` values. */
 struct record_options {

@@ -30,12 +30,6 @@ static struct buffer shown;
 static char eraser[48];
 static volatile sig_atomic_t is_shown;
 
-static bool is_in_foreground(void)
-{
-	pid_t foreground = tcgetpgrp(STDERR_FILENO);
-	return foreground < 0 || foreground == getpgrp();
-}
-
 static void add_line(struct buffer *lines, const char *text, bool stands_out)
 {
 	AUTO(buffer_deinit) struct buffer safe = { 0 };
@@ -149,7 +143,7 @@ void record_screen_begin(enum screen_layout wanted)
 
 void record_screen_draw(const struct screen_contents *contents)
 {
-	if (layout == SCREEN_NONE || !is_in_foreground())
+	if (layout == SCREEN_NONE || terminal_is_in_background(STDERR_FILENO))
 		return;
 	if (layout == SCREEN_FOOTER && !is_in_line_mode()) {
 		record_screen_end();

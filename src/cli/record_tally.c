@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "analysis/allocations.h"
 #include "base/clock.h"
 #include "process/mappings.h"
 #include "query/text.h"
@@ -63,15 +64,6 @@ static void sums_deinit(struct sums *sums)
 	*sums = (struct sums){ 0 };
 }
 
-/** The innermost frame of the user's own code, or else the innermost. */
-static const struct frame *telling_frame(const struct profile *stacks, uint32_t stack)
-{
-	for (uint32_t at = stack; at != STACK_NONE; at = stacks->stacks.items[at].caller)
-		if (!profile_innermost(stacks, at)->place.in_framework)
-			return &profile_innermost(stacks, at)->place;
-	return &profile_innermost(stacks, stack)->place;
-}
-
 /** The GC's heap is mapped by the line that fills it, which has its own place already. */
 static bool repeats_the_heap(const struct activity *activity, const struct site *site)
 {
@@ -82,7 +74,7 @@ static bool repeats_the_heap(const struct activity *activity, const struct site 
 
 static void add_site(struct sums *sums, const struct activity *activity, const struct site *site)
 {
-	const struct frame *frame = telling_frame(activity->stacks, site->stack);
+	const struct frame *frame = stack_own_frame(activity->stacks, site->stack);
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	buffer_append_text(&name, frame->function);
 	if (frame->file)

@@ -6,6 +6,7 @@
 #include <termios.h>
 
 #include "base/clock.h"
+#include "cli/terminal.h"
 
 #define SIGNALS_THAT_END_US 3
 
@@ -21,8 +22,7 @@ static char other_keys[64]; // a queue, as a string
 /** A job in the background would be suspended for touching the terminal. */
 static bool owns_terminal(void)
 {
-	pid_t foreground = tcgetpgrp(STDIN_FILENO);
-	return foreground < 0 || foreground == getpgrp();
+	return !terminal_is_in_background(STDIN_FILENO);
 }
 
 static void restore_terminal(void)

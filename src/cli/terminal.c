@@ -23,6 +23,12 @@ bool terminal_has_colour(int fd)
 	return terminal_can_draw(fd) && !(forbidden && *forbidden);
 }
 
+bool terminal_is_in_background(int fd)
+{
+	pid_t foreground = tcgetpgrp(fd);
+	return foreground >= 0 && foreground != getpgrp();
+}
+
 static void write_out(const void *bytes, size_t size)
 {
 	// There is nowhere left to report a failure.
@@ -63,8 +69,7 @@ void terminal_progress(const char *format, ...)
 	if (progress_listener)
 		progress_listener(text);
 	// A job in the background must not draw over the prompt.
-	pid_t foreground = tcgetpgrp(STDERR_FILENO);
-	if (progress_listener || !terminal_can_draw(STDERR_FILENO) || (foreground > 0 && foreground != getpgrp()))
+	if (progress_listener || !terminal_can_draw(STDERR_FILENO) || terminal_is_in_background(STDERR_FILENO))
 		return;
 	AUTO(buffer_deinit) struct buffer line = { 0 };
 	text_append_safe(&line, text);

@@ -12,8 +12,7 @@
 
 #define STEP (100 * MILLISECOND)
 #define LEAST_SEARCH_INTERVAL (200 * MILLISECOND)
-#define REST_FOR_EACH_SEARCH 49                     // so that waiting takes a fiftieth of a core at most
-#define TIME_TO_FINISH_STARTING (100 * MILLISECOND) // until then, a runtime refuses a profiler
+#define REST_FOR_EACH_SEARCH 49 // so that waiting takes a fiftieth of a core at most
 #define RETRY_INTERVAL (30 * SECOND)
 #define RETRY_INTERVAL_IN_FLEET (300 * SECOND)
 #define MOST_FAILURES_KEPT 20

@@ -2,13 +2,13 @@
 
 #include <signal.h>
 
+#include "cli/record_options.h"
 #include "cli/terminal.h"
 #include "cli/why_target.h"
 
 #define DEFAULT_DURATION (30 * SECOND)
 #define MOST_SKIPPED 6 // snapshots that fail. Together they make a watch longer by half
 #define POLL_INTERVAL (50 * MILLISECOND)
-#define TIME_TO_BEGIN (60 * SECOND) // `dotnet run` may have to build first
 #define TIME_TO_START_UP SECOND
 
 struct watch {

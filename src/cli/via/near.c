@@ -129,8 +129,7 @@ static void send_signals_and_keys(struct near *near)
 /** Our standard input, or -1 if it is not to be read now. A job in the background would be suspended for it. */
 static int input_to_read(const struct near *near)
 {
-	pid_t foreground = near->wants_input ? tcgetpgrp(STDIN_FILENO) : 0;
-	return near->wants_input && (foreground < 0 || foreground == getpgrp()) ? STDIN_FILENO : -1;
+	return near->wants_input && !terminal_is_in_background(STDIN_FILENO) ? STDIN_FILENO : -1;
 }
 
 static void send_input(struct near *near)

@@ -33,12 +33,6 @@ static void destroy_paths(void *paths)
 	free(paths);
 }
 
-static struct error *ignore_tick(struct tick_sink *sink, const struct activity *activity, const struct tick *tick)
-{
-	(void)sink, (void)activity, (void)tick;
-	return NULL;
-}
-
 static struct error *load_paths_of_stacks(const void *context, void **ret)
 {
 	const struct lines_question *question = context;
@@ -50,7 +44,7 @@ static struct error *load_paths_of_stacks(const void *context, void **ret)
 	AUTO(drop_profile) struct profile *samples = NULL;
 	TRY(source_open(question->argument, &options, &source));
 	if (source_has_activity(source) || source_is_trace(source))
-		TRY(source_read_activity(source, true, &(struct tick_sink){ ignore_tick }, &activity));
+		TRY(activity_load_stacks(source, &activity));
 	if (source_is_trace(source))
 		TRY(source_load_profile(source, capture, &samples));
 	struct string_pool *paths = *ret = xcalloc(1, sizeof(*paths));
