@@ -35,7 +35,8 @@ bool record_take_snapshot_signal(void)
 
 struct error *record_loop_init(struct record_loop *loop, const struct record_plan *plan)
 {
-	*loop = (struct record_loop){ .plan = plan };
+	static struct record_progress unread;
+	*loop = (struct record_loop){ .plan = plan, .progress = &unread };
 	record_catch_snapshot_signal();
 	TRY(record_file_open(plan->output, plan->max_size, &loop->file));
 	loop->options = plan->recorder;
@@ -94,8 +95,7 @@ static void announce(struct record_loop *loop, const char *name, pid_t pid)
 {
 	record_screen_make_way();
 	terminal_note("recording %s (pid %d) to %s", name, pid, record_file_facts(loop->file).label);
-	if (loop->plan->progress)
-		loop->plan->progress->has_begun = true;
+	loop->progress->has_begun = true;
 	loop->announced = pid;
 	loop->bare_until = -1;
 	loop->counted_from = clock_now();
@@ -123,8 +123,8 @@ static void tend_file(struct record_loop *loop)
 	record_file_name_after(loop->file, view.name, view.pid);
 	check(loop, record_file_tend(loop->file));
 	struct record_file_facts facts = record_file_facts(loop->file);
-	if (facts.is_readable && loop->plan->is_readable)
-		*loop->plan->is_readable = true;
+	if (facts.is_readable)
+		loop->progress->has_file = true;
 	if (facts.is_readable && view.pid != loop->announced)
 		announce(loop, view.name, view.pid);
 	// The runtime's own start is no growth.
@@ -191,8 +191,7 @@ static void take_snapshot(struct record_loop *loop, enum trigger trigger)
 		AUTO(drop_memory)
 		char *text = xasprintf("a snapshot failed: %s%s%s", error->message, error->hint ? ". " : "",
 				       error->hint ?: "");
-		if (loop->plan->progress)
-			snprintf(loop->plan->progress->failure, sizeof(loop->plan->progress->failure), "%s", text);
+		snprintf(loop->progress->failure, sizeof(loop->progress->failure), "%s", text);
 		// Whoever asks gets an answer, even the same one.
 		if (is_news(loop, text) || loop->is_snapshot_asked)
 			print_warning(text);
@@ -218,11 +217,10 @@ static void take_due_snapshot(struct record_loop *loop)
 	enum trigger trigger = triggers_check(&loop->triggers, &memory, now);
 	if (!trigger && !loop->is_snapshot_asked)
 		return;
-	struct record_progress *progress = loop->plan->progress ?: &(struct record_progress){ 0 };
-	progress->snapshots_begun++;
-	*progress->failure = '\0';
+	loop->progress->snapshots_begun++;
+	*loop->progress->failure = '\0';
 	take_snapshot(loop, trigger);
-	progress->snapshots_ended++;
+	loop->progress->snapshots_ended++;
 	loop->is_snapshot_asked = false;
 	triggers_note_snapshot(&loop->triggers, &memory, now, clock_now());
 	tend_file(loop);

@@ -9,16 +9,25 @@
 /** How long a caller sleeps between steps. */
 #define RECORD_STEP (50 * MILLISECOND)
 
+/** For whoever started a recorder, which may be another process. */
+struct record_progress {
+	_Atomic bool has_file;  // that is readable
+	_Atomic bool has_begun; // and has been announced
+	_Atomic unsigned snapshots_begun, snapshots_ended;
+	char failure[512]; // of the last snapshot that ended, or ""
+};
+
 /** A zeroed loop holds nothing. */
 struct record_loop {
 	const struct record_plan *plan;
 	struct record_file *file;
 	struct tally *tally;
-	struct recorder_options options; // the plan's, and what the file adds
-	struct recorder *recorder;       // the caller makes it, with tally_sink()
-	struct recorder_status status;   // as of the last step
-	struct string_pool warnings;     // all that were printed
-	struct error *failure;           // what ended the recording early
+	struct recorder_options options;  // the plan's, and what the file adds
+	struct recorder *recorder;        // the caller makes it, with tally_sink()
+	struct record_progress *progress; // the caller may point it at its own
+	struct recorder_status status;    // as of the last step
+	struct string_pool warnings;      // all that were printed
+	struct error *failure;            // what ended the recording early
 	size_t snapshots_taken;
 
 	// Private:

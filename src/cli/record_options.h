@@ -49,13 +49,6 @@ extern const struct record_options record_defaults;
 
 #define RECORD_EXACT_ROW RECORD_OPTION("exact", NULL, OPTION_FLAG, exact, "count every allocation, instead of a sample")
 
-/** For whoever started a recorder, which may be another process. */
-struct record_progress {
-	_Atomic bool has_begun; // the file is readable
-	_Atomic unsigned snapshots_begun, snapshots_ended;
-	char failure[512]; // of the last snapshot that ended, or ""
-};
-
 struct record_plan {
 	struct recorder_options recorder;
 	struct trigger_rules triggers;
@@ -63,8 +56,6 @@ struct record_plan {
 	uint64_t max_size;  // or 0
 	int64_t duration;   // or 0
 	bool shows_live;
-	bool *is_readable;                // set as soon as the output is, unless NULL
-	struct record_progress *progress; // kept up to date, unless NULL
 };
 
 /** For a command whose `own` is a struct record_options. */

@@ -23,7 +23,7 @@
 
 /** In memory that the recorder shares with the watch. */
 struct shift_report {
-	bool is_complete, has_recording;
+	bool is_complete;
 	struct fate fate;
 	char failure[512], hint[512];
 	struct record_progress progress;
@@ -35,6 +35,7 @@ static struct error *record(const struct record_plan *plan, struct watch_shift *
 	AUTO(totals_keeper_deinit) struct totals_keeper keeper = { 0 };
 	AUTO(record_loop_deinit) struct record_loop loop = { 0 };
 	TRY(record_loop_init(&loop, plan));
+	loop.progress = &shift->report->progress;
 	keeper = totals_keeper_make(record_file_ticks(loop.file), shift->turn, shift->totals);
 	tally_destroy(loop.tally);
 	loop.tally = tally_create(&keeper.sink);
@@ -60,7 +61,7 @@ static struct error *visit(const struct record_plan *plan, struct watch_shift *s
 					       text_bytes(recording_writer_size(writer)).text),
 				  "Raise --max-size.");
 	TRY(output_file_publish(&output));
-	shift->report->has_recording = true;
+	shift->report->progress.has_file = true;
 	shift->report->progress.snapshots_ended = 1;
 	terminal_note("snapshot 1: %s objects, %s, pause %s, in %s", text_count(snapshot->object_count).text,
 		      text_bytes(snapshot->object_bytes).text, text_duration(snapshot->pause).text, shift->path);
@@ -75,8 +76,6 @@ static _Noreturn void be_recorder(struct record_plan plan, struct watch_shift *s
 	plan.duration = 0;
 	plan.shows_live = false;
 	struct shift_report *report = shift->report;
-	plan.is_readable = &report->has_recording;
-	plan.progress = &report->progress;
 	struct error *error = shift->is_visit ? visit(&plan, shift) : record(&plan, shift);
 	if (error) {
 		snprintf(report->failure, sizeof(report->failure), "%s", error->message);
@@ -137,7 +136,7 @@ void watch_shift_destroy(struct watch_shift *shift)
 static void take_report(struct watch_shift *shift)
 {
 	const struct shift_report *report = shift->report;
-	shift->has_recording = report->has_recording;
+	shift->has_recording = report->progress.has_file;
 	shift->fate = report->fate;
 	if (*report->failure)
 		shift->failure = error_create(ERROR_OS, "%s", report->failure);
@@ -154,7 +153,7 @@ static void end_recording(struct watch_shift *shift, bool has_ended)
 		recorded_mark_end(&end, clock_now() - clock_wall(), &marks);
 	}
 	mark_vec_push(&marks, (struct mark){ MARK_END, clock_wall(), 0, 0, "" });
-	shift->has_recording = shift->report->has_recording;
+	shift->has_recording = shift->report->progress.has_file;
 	if (!shift->has_recording)
 		return;
 	shift->failure = activity_append_marks(shift->path, &marks);
@@ -188,7 +187,8 @@ static bool step_without_recorder(struct watch_shift *shift)
 /** The recorder would go on writing to a file that nobody finds. A new shift follows this one. */
 static void look_for_file(struct watch_shift *shift)
 {
-	if (shift->is_stopping || !shift->report->has_recording || access(shift->path, F_OK) == 0 || errno != ENOENT)
+	if (shift->is_stopping || !shift->report->progress.has_file || access(shift->path, F_OK) == 0 ||
+	    errno != ENOENT)
 		return;
 	terminal_warn("%s was moved or removed, so a new recording begins", shift->path);
 	watch_shift_stop(shift);

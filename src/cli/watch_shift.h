@@ -5,7 +5,7 @@
 // recorder also holds up no other.
 #pragma once
 
-#include "cli/record_options.h"
+#include "cli/record_loop.h"
 #include "cli/watch_totals.h"
 #include "model/fate.h"
 #include "process/child.h"
@@ -43,7 +43,7 @@ void watch_shift_destroy(struct watch_shift *shift);
 /** Call it often, until it tells that the shift is over. It does not wait for the recorder. */
 bool watch_shift_step(struct watch_shift *shift);
 
-/** What its recorder reports meanwhile. It takes the place of the plan's `progress`. */
+/** What its recorder reports meanwhile. */
 NEVER_NULL const struct record_progress *watch_shift_progress(const struct watch_shift *shift);
 
 /** Whether its recorder has begun, and neither ended nor been told to. */
