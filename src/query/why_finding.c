@@ -287,7 +287,7 @@ static void say_line(const struct profile *stacks, const struct finding *finding
 	    (!finding->holders.count && !finding->stack_is_guessed))
 		return;
 	uint32_t own = stack_from_own(stacks, finding->stack);
-	const char *line = describe_frame(&answer->strings, stacks, own == STACK_NONE ? finding->stack : own);
+	const char *line = describe_own_frame(&answer->strings, stacks, finding->stack);
 	uint32_t caller = find_constructors_caller(stacks, own);
 	if (finding->stack_is_guessed && finding->objects)
 		answer_line(answer, STYLE_STRONG, "The likeliest source is %s, which allocates %s.", line,

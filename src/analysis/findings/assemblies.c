@@ -92,7 +92,7 @@ bool finding_is_of_assemblies(const struct finding *finding, const struct profil
 	const char *type = finding->type ?: "";
 	return !finding->is_users_holder &&
 	       (maker_on(stacks, finding->stack) || strcmp(type, "System.RuntimeType") == 0 ||
-		strncmp(type, "System.Reflection.", strlen("System.Reflection.")) == 0);
+		starts_with(type, "System.Reflection."));
 }
 
 bool finding_is_of_loading(const struct finding *finding, const struct profile *stacks)

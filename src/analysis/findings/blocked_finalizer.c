@@ -65,9 +65,8 @@ static void list_queue(struct inspection *inspection, struct finding *finding)
 		if (!counts[most])
 			return;
 		const char *name = inspection_text(inspection, "%s", snapshot->types.items[most].name);
-		figure_vec_push(&finding->figures, (struct figure){ "type", "queue", row, FIGURE_TEXT, .text = name });
-		figure_vec_push(&finding->figures,
-				(struct figure){ "count", "queue", row, FIGURE_INTEGER, .integer = counts[most] });
+		finding_add_row_text(finding, "queue", row, "type", name);
+		finding_add_row_integer(finding, "queue", row, "count", counts[most]);
 		counts[most] = 0;
 	}
 }
@@ -120,7 +119,7 @@ static struct error *inspect(struct inspection *inspection)
 		"Dispose, and call GC.SuppressFinalize there.";
 	finding_add_integer(finding, "queued", (int64_t)series_now(&queued));
 	list_queue(inspection, finding);
-	finding->next[0] = "threads";
+	FINDING_SET_NEXT(finding, "threads");
 	return NULL;
 }
 

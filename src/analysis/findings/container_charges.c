@@ -7,7 +7,7 @@ struct finding *report_charge(struct inspection *inspection, const char *kind, c
 	struct finding *finding = inspection_report(inspection, kind, CLASS_CAUSE, bytes);
 	if (note_keeps_growing(trend))
 		finding_make_leak(finding, trend);
-	finding->next[0] = "memory";
+	FINDING_SET_NEXT(finding, "memory");
 	finding_add_text(finding, "memory", memory);
 	inspection_add_evidence(inspection, finding, "The container uses %s%s%s, and the process itself %s.",
 				text_bytes(now->container_used).text, now->limit_bytes ? " of " : "",
@@ -18,8 +18,7 @@ struct finding *report_charge(struct inspection *inspection, const char *kind, c
 
 bool process_is_heapwhys(const struct container_process *process)
 {
-	return strncmp(process->name, "heapwhy", strlen("heapwhy")) == 0 ||
-	       strncmp(process->name, "hw-", strlen("hw-")) == 0;
+	return starts_with(process->name, "heapwhy") || starts_with(process->name, "hw-");
 }
 
 uint64_t charge_of_other_processes(const struct container_memory *container)

@@ -1,5 +1,6 @@
 #include "analysis/findings/counting.h"
 
+#include "analysis/findings/site_finding.h"
 #include "analysis/stack_vote.h"
 
 #define CLEAR_GAIN 8
@@ -129,8 +130,7 @@ uint32_t counting_guess_stack(struct inspection *inspection, const char *const *
 	AUTO(stack_vote_deinit) struct stack_vote vote = { .profile = activity->stacks };
 	for (uint32_t index = 0; index < sites->latest.sites.count; index++) {
 		uint32_t stack = activity->sites.items[index].stack;
-		int64_t lately =
-			sites->latest.sites.items[index].allocated - checkpoint_state(sites->stored, index).allocated;
+		int64_t lately = site_allocated_lately(sites, index);
 		if (lately > 0 && stack_from_own(vote.profile, stack) != STACK_NONE &&
 		    stack_has_function(vote.profile, stack, functions))
 			stack_vote_add(&vote, stack, !others || !stack_has_function(vote.profile, stack, others),

@@ -104,10 +104,8 @@ static void add_targets(struct inspection *inspection, struct finding *finding, 
 		if (row && !family->grows)
 			break;
 		const char *target = describe_family(inspection, family);
-		figure_vec_push(&finding->figures,
-				(struct figure){ "target", "targets", row, FIGURE_TEXT, .text = target });
-		figure_vec_push(&finding->figures, (struct figure){ "count", "targets", row, FIGURE_INTEGER,
-								    .integer = (int64_t)family->count });
+		finding_add_row_text(finding, "targets", row, "target", target);
+		finding_add_row_integer(finding, "targets", row, "count", (int64_t)family->count);
 		inspection_add_evidence(inspection, finding,
 					*target == '/' ? "%s of them are open on %s."
 						       : "%s of them are of the kind %s.",
@@ -167,8 +165,7 @@ static void blame_finalizers(struct finding *finding)
 	finding->title = "Files are dropped without Dispose, and stay open until their finalizers run";
 	finding->advice = "Dispose each FileStream, StreamReader and StreamWriter, best with `using`. The GC runs when "
 			  "memory is short, not when descriptors are.";
-	finding->next[0] = "heap";
-	finding->next[1] = "--dead";
+	FINDING_SET_NEXT(finding, "heap", "--dead");
 }
 
 static void explain_growth(struct inspection *inspection, struct finding *finding)

@@ -13,7 +13,7 @@ bool explain_event(const struct evidence *evidence, const struct suspect *suspec
 		return false;
 
 	const char *name = finding->holders.items[0].holder, *prefix = "static ";
-	bool is_static = strncmp(name, prefix, strlen(prefix)) == 0 &&
+	bool is_static = starts_with(name, prefix) &&
 			 (owner->parent == HOLDER_NONE || strcmp(name, holder_field_of(tree, event)) == 0);
 	if (is_static)
 		name += strlen(prefix);

@@ -1,5 +1,6 @@
 #include "analysis/findings/finding.h"
 
+#include "analysis/waits/sync_heap.h"
 #include "base/bitset.h"
 #include "model/values.h"
 
@@ -20,19 +21,6 @@ uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *
 		if (holder_type_of(tree, holder)->known->mechanism == mechanism)
 			found = holder;
 	return found;
-}
-
-static const char *method_of(const struct snapshot *snapshot, uint32_t delegate)
-{
-	const struct type *type = snapshot_type_of(snapshot, delegate);
-	const char *const fields[] = { KNOWN_DELEGATE_STATIC_CODE, KNOWN_DELEGATE_CODE };
-	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++) {
-		const struct field *field = type_find_field(type, fields[i]);
-		uint64_t code = 0;
-		if (field && values_read_field(snapshot, delegate, field, 0, &code) && code)
-			return snapshot_code_name(snapshot, code);
-	}
-	return NULL;
 }
 
 /** Whether @delegate is one that keeps the subjects of @hold alive, among others of the same event. */
@@ -69,7 +57,7 @@ static const char *find_handler(const struct evidence *evidence, const struct ho
 	for (uint32_t node = 0; node < heap->snapshot->graph.node_count; node++) {
 		if (heap->holder_of[node] != delegates || !bitset_has(heap->spanning.live, node))
 			continue;
-		const char *method = method_of(heap->snapshot, node);
+		const char *method = delegate_method_name(heap->snapshot, node);
 		if (!method || !leads_to_subject(evidence, hold, node))
 			continue;
 		uint32_t *count = map_entry(&votes, (uintptr_t)method);
@@ -91,6 +79,16 @@ static struct named_path describe_hold(const struct evidence *evidence, const st
 	path.count = (int64_t)hold->count;
 	path.bytes = (int64_t)hold->bytes;
 	return (struct named_path){ string_pool_add(evidence->strings, buffer_text(&name)), path, hold->holder };
+}
+
+const char *finding_verb(const struct evidence *evidence)
+{
+	static const char *const verbs[] = {
+		[GROWTH_STEADY] = "keeps filling with",
+		[GROWTH_NET] = "has gained",
+		[GROWTH_SIZE] = "holds",
+	};
+	return verbs[evidence->test];
 }
 
 const char *finding_describe_objects(const struct evidence *evidence, const char *type)

@@ -125,6 +125,9 @@ struct finding {
 };
 DEFINE_VEC(finding_vec, struct finding);
 
+#define FINDING_SET_NEXT(finding, ...) \
+	memcpy((finding)->next, (const char *[MOST_NEXT_WORDS]){ __VA_ARGS__ }, sizeof((finding)->next))
+
 /** In a single snapshot, all of it counts. */
 static inline int64_t finding_growth(const struct finding *finding)
 {
@@ -177,6 +180,8 @@ finding_explainer explain_timer_queue, explain_token_registrations, explain_keep
 /** The highest holder from @hold's holder down to its subject whose type is part of @mechanism, or HOLDER_NONE. */
 uint32_t hold_find_mechanism(const struct holder_tree *tree, const struct hold *hold, enum known_mechanism mechanism);
 
+/** What a holder does with its objects: "keeps filling with", "has gained" or "holds". */
+const char *finding_verb(const struct evidence *evidence);
 /** See `objects` in struct finding. */
 const char *finding_describe_objects(const struct evidence *evidence, const char *type);
 

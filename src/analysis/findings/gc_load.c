@@ -57,5 +57,5 @@ void gc_load_describe(const struct gc_load *load, enum gc_class of, struct findi
 	finding_add_integer(finding, "gcs", load->gcs[of].count);
 	finding_add_real(finding, "gc_share", gc_load_share(load, of));
 	finding_add_real(finding, "seconds", (double)load->duration / SECOND);
-	memcpy(finding->next, (const char *[]){ "stacks", "--cost", "allocated" }, 3 * sizeof(char *));
+	FINDING_SET_NEXT(finding, "stacks", "--cost", "allocated");
 }

@@ -65,10 +65,8 @@ static struct error *inspect(struct inspection *inspection)
 		finding->advice = "The GC trades memory for fewer collections. To have it take less, set "
 				  "DOTNET_GCGen0MaxBudget=1000000 (16 MiB, in hexadecimal). "
 				  "Server GC takes that for each core; DOTNET_gcServer=0 turns it off.";
-	if (garbage > unused) {
-		finding->next[0] = "heap";
-		finding->next[1] = "--dead";
-	}
+	if (garbage > unused)
+		FINDING_SET_NEXT(finding, "heap", "--dead");
 	finding_add_integer(finding, "dead_bytes", (int64_t)garbage);
 	finding_add_integer(finding, "unused_bytes", (int64_t)unused);
 	return NULL;

@@ -30,10 +30,9 @@ static void blame_allocations(struct inspection *inspection, const struct gc_loa
 	}
 	finding->stack = inspection_copy_stack(inspection, activity->stacks, stack);
 	finding->stack_heading = "The line that allocates most is at:";
-	inspection_add_evidence(
-		inspection, finding, "The process allocates about %s/s, %.0f%% of it in %s.",
-		text_bytes(gc_load_per_second(load, total)).text, 100 * of_line / total,
-		describe_frame(&inspection->diagnosis->strings, activity->stacks, own == STACK_NONE ? stack : own));
+	inspection_add_evidence(inspection, finding, "The process allocates about %s/s, %.0f%% of it in %s.",
+				text_bytes(gc_load_per_second(load, total)).text, 100 * of_line / total,
+				describe_own_frame(&inspection->diagnosis->strings, activity->stacks, stack));
 	finding_add_integer(finding, "allocated_bytes_per_second", (int64_t)gc_load_per_second(load, total));
 }
 
@@ -82,7 +81,7 @@ static void conclude(struct inspection *inspection)
 				  "goes: the GC knows when to run.";
 	}
 	if (finding->stack == STACK_NONE)
-		memcpy(finding->next, (const char *[]){ "timeline", NULL }, 2 * sizeof(char *));
+		FINDING_SET_NEXT(finding, "timeline");
 }
 
 const struct inspector gc_time_inspector = {

@@ -112,11 +112,6 @@ static const char *describe_holder(const struct evidence *evidence, const struct
 
 bool explain_growing_holder(const struct evidence *evidence, const struct suspect *suspect, struct finding *finding)
 {
-	static const char *const verbs[] = {
-		[GROWTH_STEADY] = "keeps filling with",
-		[GROWTH_NET] = "has gained",
-		[GROWTH_SIZE] = "holds",
-	};
 	const struct hold *lead = &suspect->holds.items[0];
 	const char *name = describe_holder(evidence, lead, finding->holders.items[0].holder);
 	const struct growth *growth = evidence->growth;
@@ -126,7 +121,7 @@ bool explain_growing_holder(const struct evidence *evidence, const struct suspec
 	// A co-holder's subject has no objects of its own to multiply.
 	bool are_many = growth_multiplies(growth, lead->subject) || (suspect->holds.count > 1 && lead->count > 1);
 	if (are_many && !is_own_part(growth->tree, lead->subject))
-		finding->title = string_pool_format(evidence->strings, "%s %s %s", name, verbs[evidence->test],
+		finding->title = string_pool_format(evidence->strings, "%s %s %s", name, finding_verb(evidence),
 						    finding->objects);
 	else if (evidence->test == GROWTH_SIZE)
 		finding->title = string_pool_format(evidence->strings, "%s is large", name);

@@ -99,8 +99,7 @@ static void report(struct inquiry *inquiry, const struct wait_fault *fault)
 	finding->harm = is_of_pool ? HARM_SLOWS : HARM_HANGS;
 	finding->title = inspection_text(inspection, "%s", fault->title);
 	finding->advice = fault->advice;
-	finding->next[0] = "threads";
-	finding->next[1] = fault->calls ? "--async" : NULL;
+	FINDING_SET_NEXT(finding, "threads", fault->calls ? "--async" : NULL);
 	add_stack(inquiry, fault, finding);
 	finding_add_integer(finding, fault->calls ? "calls" : "blocked_threads",
 			    (int64_t)(fault->calls + fault->threads.count));

@@ -111,6 +111,19 @@ static inline void finding_add_text(struct finding *finding, const char *key, co
 	figure_vec_push(&finding->figures, (struct figure){ .key = key, .kind = FIGURE_TEXT, .text = text });
 }
 
+/** These two set @key in object @row of the array @list. */
+static inline void finding_add_row_integer(struct finding *finding, const char *list, unsigned row, const char *key,
+					   int64_t value)
+{
+	figure_vec_push(&finding->figures, (struct figure){ key, list, row, FIGURE_INTEGER, .integer = value });
+}
+
+static inline void finding_add_row_text(struct finding *finding, const char *list, unsigned row, const char *key,
+					const char *text)
+{
+	figure_vec_push(&finding->figures, (struct figure){ key, list, row, FIGURE_TEXT, .text = text });
+}
+
 // For the diagnosis.
 MUST_USE struct error *inspection_measure(struct inspection *inspection);
 MUST_USE struct error *inspection_inspect(struct inspection *inspection, bool is_last);

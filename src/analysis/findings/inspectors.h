@@ -18,7 +18,7 @@
 	X(tmpfs_files) \
 	X(other_processes) \
 	X(out_of_memory) /* after all that it may point at */ \
-	/* Add a line, such as X(idle_pool), above this one. Waste is last, since it leaves out what others explain. */ \
+	/* Waste is last, since it leaves out what others explain. */ \
 	X(duplicate_strings) \
 	X(sparse_collections) \
 	X(boxing) \

@@ -77,8 +77,7 @@ bool explain_keeper(const struct evidence *evidence, const struct suspect *suspe
 	const char *place = locate(evidence, kept.owner, finding);
 	finding->kind = "growing-holder";
 	finding->title = string_pool_format(evidence->strings, "The %s%s %s %s", kept.keeper->words, place,
-					    evidence->test == GROWTH_STEADY ? "keeps filling with" : "has gained",
-					    finding->objects);
+					    finding_verb(evidence), finding->objects);
 	finding->advice = kept.keeper->advice;
 	return true;
 }

@@ -70,8 +70,7 @@ static void conclude(struct inspection *inspection)
 	int64_t gcs = load.gcs[GCS_FOR_LARGE].count;
 	uint64_t between = (uint64_t)MIN(churn.bytes / (double)gcs, (double)(INT64_MAX / 2));
 	struct finding *finding = inspection_report(inspection, "large-churn", CLASS_WASTE, between);
-	uint32_t own = stack_from_own(stacks, churn.stack);
-	finding->name = describe_frame(&inspection->diagnosis->strings, stacks, own == STACK_NONE ? churn.stack : own);
+	finding->name = describe_own_frame(&inspection->diagnosis->strings, stacks, churn.stack);
 	finding->title = inspection_text(inspection, "%s keeps allocating large %s objects that soon die",
 					 finding->name, churn.type);
 	finding->advice = "Rent the buffers from ArrayPool<T>.Shared, use one again, or work in pieces below 85,000 "

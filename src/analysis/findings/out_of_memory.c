@@ -73,16 +73,12 @@ static struct line_total find_heaviest_line(const struct inspection *inspection,
 
 static const char *line_of(struct inspection *inspection, uint32_t stack)
 {
-	struct diagnosis *diagnosis = inspection->diagnosis;
-	uint32_t own = stack_from_own(diagnosis->stacks, stack);
-	return describe_frame(&diagnosis->strings, diagnosis->stacks, own == STACK_NONE ? stack : own);
+	return describe_own_frame(&inspection->diagnosis->strings, inspection->diagnosis->stacks, stack);
 }
 
 static void suggest_stacks(struct finding *finding)
 {
-	finding->next[0] = "stacks";
-	finding->next[1] = "--kind";
-	finding->next[2] = account_name(finding->account);
+	FINDING_SET_NEXT(finding, "stacks", "--kind", account_name(finding->account));
 }
 
 /** So that the first finding has the field and the line, for a script that reads no other. */
@@ -154,7 +150,7 @@ static bool blame_container(struct inspection *inspection, struct finding *findi
 				"Why: %s took %s of the container, which is more than the process did.",
 				parts[largest].what, text_bytes(parts[largest].bytes).text);
 	finding->advice = "The limit is for the whole container. Shrink that part, or allow for it.";
-	finding->next[0] = "memory";
+	FINDING_SET_NEXT(finding, "memory");
 	return true;
 }
 
@@ -186,7 +182,7 @@ static void explain(struct inspection *inspection, struct finding *finding, cons
 					"The recording does not show what took that memory. It may have been taken "
 					"before the recording began, or in its last second.");
 		finding->advice = "Record the process from its start, with `heapwhy watch --snapshot-at 85%`.";
-		finding->next[0] = "timeline";
+		FINDING_SET_NEXT(finding, "timeline");
 		return;
 	}
 	// What ends in a kill has not levelled off, whatever it did before.
@@ -236,7 +232,7 @@ static void consider_crash(struct inspection *inspection, const struct fate *fat
 				text_bytes(fate->heap).text, text_bytes(limit).text);
 	finding->advice = "Read its last output. \"Out of memory.\" means that one large array did not fit, as when a "
 			  "collection doubles.";
-	finding->next[0] = "stacks";
+	FINDING_SET_NEXT(finding, "stacks");
 }
 
 static void conclude(struct inspection *inspection)

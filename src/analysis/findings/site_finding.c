@@ -15,17 +15,19 @@ struct finding site_finding_make(const struct site_evidence *evidence, const str
 const char *describe_frame(struct string_pool *strings, const struct profile *profile, uint32_t stack)
 {
 	const struct frame *frame = &profile_innermost(profile, stack)->place;
-	if (frame->file) {
-		const char *name = frame->file + strlen(frame->file);
-		while (name > frame->file && !strchr("/\\", name[-1]))
-			name--;
-		return string_pool_format(strings, "%s (%s:%u)", frame->function, name, frame->line);
-	}
+	if (frame->file)
+		return string_pool_format(strings, "%s (%s:%u)", frame->function, frame_file_name(frame), frame->line);
 	if (!*frame->assembly || frame_is_generated(frame))
 		return string_pool_add(strings, frame->function);
 	if (strcmp(frame->function, FRAME_UNRESOLVED) == 0)
 		return string_pool_format(strings, "code in %s", frame->assembly);
 	return string_pool_format(strings, "%s (in %s)", frame->function, frame->assembly);
+}
+
+const char *describe_own_frame(struct string_pool *strings, const struct profile *profile, uint32_t stack)
+{
+	uint32_t own = stack_from_own(profile, stack);
+	return describe_frame(strings, profile, own == STACK_NONE ? stack : own);
 }
 
 /** The user's C# line above a library's frame, or STACK_NONE. */
@@ -90,8 +92,7 @@ static void explain_native(const struct site_evidence *evidence, const struct si
 	finding->title = string_pool_add(evidence->strings, buffer_text(&title));
 	finding->advice = advise(grower, site->account, callee);
 	// The user's code calls neither the runtime's native library nor, as a rule, malloc itself.
-	bool is_direct =
-		callee ? strncmp(callee, "SystemNative_", strlen("SystemNative_")) == 0 : site->stack == grower->cause;
+	bool is_direct = callee ? starts_with(callee, "SystemNative_") : site->stack == grower->cause;
 	if (is_direct && !frame_is_in_library(&profile_innermost(profile, grower->cause)->place) &&
 	    *evidence->activity->process.runtime)
 		text_vec_push(&finding->evidence, "The JIT may have inlined methods into that line. A run with "
@@ -153,7 +154,7 @@ void finding_guess_stack(const struct site_evidence *evidence, struct finding *f
 		       stack_has_function(profile, site->stack, (const char *[]){ constructor, NULL }))))
 			continue;
 		int64_t allocated = history->latest.sites.items[index].allocated;
-		int64_t lately = allocated - checkpoint_state(history->stored, index).allocated;
+		int64_t lately = site_allocated_lately(history, index);
 		bool is_near = is_of_holders_class(finding->name, stack_own_frame(profile, site->stack)->function);
 		stack_vote_add(&vote, site->stack, lately > 0 ? 1 + is_near : 0, lately > 0 ? lately : allocated);
 	}

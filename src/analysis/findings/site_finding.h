@@ -18,6 +18,14 @@ struct finding site_finding_make(const struct site_evidence *evidence, const str
 
 /** "Shop.Cart.Pay (Cart.cs:42)" for the innermost frame of @stack. */
 const char *describe_frame(struct string_pool *strings, const struct profile *profile, uint32_t stack);
+/** The same for the innermost in the user's code, if it has one. */
+const char *describe_own_frame(struct string_pool *strings, const struct profile *profile, uint32_t stack);
+
+/** What @site has allocated since the first checkpoint of @history. */
+static inline int64_t site_allocated_lately(const struct site_history *history, uint32_t site)
+{
+	return history->latest.sites.items[site].allocated - checkpoint_state(history->stored, site).allocated;
+}
 
 struct finding explain_site_grower(const struct site_evidence *evidence, const struct site_grower *grower);
 

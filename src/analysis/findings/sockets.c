@@ -46,7 +46,7 @@ bool explain_sockets(const struct evidence *evidence, const struct suspect *susp
 		finding->objects = finding_describe_objects(evidence, owner);
 		finding->is_users_type = true;
 	}
-	const char *verb = evidence->test == GROWTH_STEADY ? "keeps filling with" : "has gained";
+	const char *verb = finding_verb(evidence);
 	finding->kind = "sockets";
 	if (strcmp(finding->type, KNOWN_SOCKET) == 0)
 		finding->title = string_pool_format(evidence->strings, "%s %s open sockets", finding->name, verb);
@@ -73,9 +73,7 @@ static uint32_t find_connector(const struct site_evidence *evidence)
 		bool is_socket = strcmp(site->type, KNOWN_SOCKET) == 0;
 		if (site->account == ACCOUNT_MANAGED &&
 		    (is_socket || stack_has_function(vote.profile, site->stack, networking)))
-			stack_vote_add(&vote, site->stack, is_socket,
-				       history->latest.sites.items[index].allocated -
-					       checkpoint_state(history->stored, index).allocated);
+			stack_vote_add(&vote, site->stack, is_socket, site_allocated_lately(history, index));
 	}
 	return stack_vote_winner(&vote);
 }

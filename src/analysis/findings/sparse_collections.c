@@ -99,9 +99,7 @@ static struct error *inspect(struct inspection *inspection)
 				    "TrimExcess() afterwards, or make a new collection."
 				  : "Make the array only as long as it needs to be, or keep its few elements in a "
 				    "List or a Dictionary.";
-	finding->next[0] = "objects";
-	finding->next[1] = "--type";
-	finding->next[2] = finding->type;
+	FINDING_SET_NEXT(finding, "objects", "--type", finding->type);
 	return NULL;
 }
 

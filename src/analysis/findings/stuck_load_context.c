@@ -112,8 +112,7 @@ static struct error *inspect(struct inspection *inspection)
 		"Clear that reference before Unload. Any object, Type, MethodInfo or delegate from the context "
 		"keeps all of its assemblies.";
 	finding_add_integer(finding, "unloading", (int64_t)series_now(&stuck));
-	memcpy(finding->next, (const char *[]){ "paths", "--type", "System.Reflection.LoaderAllocator" },
-	       3 * sizeof(char *));
+	FINDING_SET_NEXT(finding, "paths", "--type", "System.Reflection.LoaderAllocator");
 	return NULL;
 }
 

@@ -78,7 +78,7 @@ static struct finding *report(struct inspection *inspection, const struct count_
 	finding->name = inspection_text(inspection, "%s", function);
 	finding->native_growth = stack_growth(inspection, series);
 	finding->bytes = (uint64_t)finding->native_growth;
-	finding->next[0] = "threads";
+	FINDING_SET_NEXT(finding, "threads");
 	return finding;
 }
 
@@ -138,7 +138,7 @@ static void inspect_native(struct inspection *inspection)
 		struct finding *finding = report(inspection, &series, name);
 		finding->advice = native_advice;
 		finding->title = "More and more threads run native code";
-		finding->next[0] = "memory";
+		FINDING_SET_NEXT(finding, "memory");
 		if (!*group->start.assembly)
 			continue;
 		struct frame start = group->start;
@@ -185,9 +185,7 @@ static void name_caller(struct inspection *inspection, struct finding *finding)
 	for (uint32_t index = 0; index < sites->latest.sites.count; index++) {
 		uint32_t stack = inspection->activity->sites.items[index].stack;
 		if (stack_enters(profile, stack, assembly))
-			stack_vote_add(&vote, stack, 0,
-				       sites->latest.sites.items[index].allocated -
-					       checkpoint_state(sites->stored, index).allocated);
+			stack_vote_add(&vote, stack, 0, site_allocated_lately(sites, index));
 	}
 	uint32_t caller = stack_from_own(profile, stack_vote_winner(&vote));
 	if (caller != STACK_NONE)

@@ -113,8 +113,7 @@ static struct finding *report(struct inspection *inspection)
 	finding->stack = counting_guess_stack(inspection, (const char *[]){ "System.Net.", NULL }, NULL);
 	finding->stack_is_guessed = finding->stack != STACK_NONE;
 	finding->objects = "objects for networking";
-	finding->next[0] = "heap";
-	finding->next[1] = "--dead";
+	FINDING_SET_NEXT(finding, "heap", "--dead");
 	return finding;
 }
 

@@ -105,7 +105,7 @@ static void report(const struct search *search, uint32_t type)
 					text_count(remains->handles).text);
 	finding_add_text(finding, "type", finding->type);
 	finding_add_integer(finding, "count", (int64_t)remains->count);
-	memcpy(finding->next, (const char *[]){ "heap", "--dead", "--type", finding->type }, 4 * sizeof(char *));
+	FINDING_SET_NEXT(finding, "heap", "--dead", "--type", finding->type);
 }
 
 static struct error *inspect(struct inspection *inspection)

@@ -119,7 +119,7 @@ static void name_types(struct inspection *inspection, uint32_t node, struct find
 		VEC_FOR_EACH (part, &finding->figures)
 			if (part->text == name)
 				return;
-		figure_vec_push(&finding->figures, (struct figure){ "type", PARTS, row, FIGURE_TEXT, .text = name });
+		finding_add_row_text(finding, PARTS, row, "type", name);
 		finding->type = name;
 		finding->is_users_type = !(type->flags & TYPE_FRAMEWORK);
 		node = finding->is_users_type ? NODE_NONE : find_wrapper(snapshot, node);
@@ -263,8 +263,7 @@ static void describe(struct inspection *inspection, struct finding *finding, boo
 				text_count(dead_count(finding)).text);
 	finding_add_text(finding, "owner_type", finding->type);
 	finding_add_integer(finding, "dead_objects", (int64_t)dead_count(finding));
-	finding->next[0] = "heap";
-	finding->next[1] = "--dead";
+	FINDING_SET_NEXT(finding, "heap", "--dead");
 }
 
 /** False if it does not matter. */

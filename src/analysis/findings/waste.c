@@ -107,13 +107,9 @@ static void add_place(struct waste *waste, struct finding *finding, unsigned row
 {
 	const struct waste_place *place = &waste->places.items[row];
 	const char *name = inspection_text(waste->inspection, "%s", place->name);
-	const struct figure figures[] = {
-		{ "holder", "places", row, FIGURE_TEXT, .text = name },
-		{ "bytes", "places", row, FIGURE_INTEGER, .integer = (int64_t)place->bytes },
-		{ "count", "places", row, FIGURE_INTEGER, .integer = (int64_t)place->count },
-	};
-	for (size_t i = 0; i < ARRAY_LENGTH(figures); i++)
-		figure_vec_push(&finding->figures, figures[i]);
+	finding_add_row_text(finding, "places", row, "holder", name);
+	finding_add_row_integer(finding, "places", row, "bytes", (int64_t)place->bytes);
+	finding_add_row_integer(finding, "places", row, "count", (int64_t)place->count);
 	if (waste->places.count > 1 && row < MOST_PLACES_SAID)
 		inspection_add_evidence(waste->inspection, finding, "%s of it in %s (%s: %s).",
 					text_bytes(place->bytes).text, name, things, text_count(place->count).text);

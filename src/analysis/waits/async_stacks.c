@@ -10,25 +10,15 @@
 static const struct frame when_all = { "System.Threading.Tasks.Task.WhenAll", "System.Private.CoreLib", NULL, 0, true };
 static const struct frame when_any = { "System.Threading.Tasks.Task.WhenAny", "System.Private.CoreLib", NULL, 0, true };
 
-static bool passes_wait_on(const struct waiter *waiter)
-{
-	return waiter->kind >= WAITER_ALL && waiter->kind <= WAITER_LIMIT;
-}
-
 uint32_t waiter_cause(const struct wait_graph *graph, uint32_t index)
 {
 	uint32_t cause = graph->waiters[index].next;
 	for (unsigned i = 0; i < MOST_LINKS && cause != WAITER_NONE; i++) {
-		if (!passes_wait_on(&graph->waiters[cause]) || graph->waiters[cause].next == WAITER_NONE)
+		if (!waiter_passes_wait_on(&graph->waiters[cause]) || graph->waiters[cause].next == WAITER_NONE)
 			break;
 		cause = graph->waiters[cause].next;
 	}
 	return cause;
-}
-
-static bool is_call(const struct waiter *waiter)
-{
-	return waiter->frame != MAP_ABSENT;
 }
 
 static uint32_t find_only_awaiter(const struct wait_graph *graph, const struct waiter *waiter)
@@ -36,12 +26,13 @@ static uint32_t find_only_awaiter(const struct wait_graph *graph, const struct w
 	if (waiter->first_in == WAIT_NONE || graph->waits[waiter->first_in].next_in != WAIT_NONE)
 		return WAITER_NONE;
 	uint32_t from = graph->waits[waiter->first_in].from;
-	return is_call(&graph->waiters[from]) || passes_wait_on(&graph->waiters[from]) ? from : WAITER_NONE;
+	return waiter_is_call(&graph->waiters[from]) || waiter_passes_wait_on(&graph->waiters[from]) ? from
+												     : WAITER_NONE;
 }
 
 static const struct frame *frame_of(const struct wait_graph *graph, const struct waiter *waiter)
 {
-	if (is_call(waiter))
+	if (waiter_is_call(waiter))
 		return &graph->calls.items[waiter->frame];
 	return waiter->kind == WAITER_ALL ? &when_all : waiter->kind == WAITER_ANY ? &when_any : NULL;
 }
@@ -128,12 +119,12 @@ static struct async_group describe_stack(const struct stack_search *search, uint
 static bool starts_stack(const struct stack_search *search, uint32_t index)
 {
 	const struct wait_graph *graph = search->stacks->graph;
-	if (!is_call(&graph->waiters[index]))
+	if (!waiter_is_call(&graph->waiters[index]))
 		return false;
 	// In a WhenAll of calls and other tasks, it may be one of the others that never finishes.
 	uint32_t cause = waiter_cause(graph, index);
 	return !bitset_has(search->calls_another, index) ||
-	       (graph->waiters[index].stuck && cause != WAITER_NONE && !is_call(&graph->waiters[cause]));
+	       (graph->waiters[index].stuck && cause != WAITER_NONE && !waiter_is_call(&graph->waiters[cause]));
 }
 
 static int compare_keys(const void *left, const void *right)
@@ -178,7 +169,7 @@ struct error *async_stacks_init(struct async_stacks *stacks, const struct wait_g
 	TRY(BIG_ARRAY_CREATE(&search.calls_another, bitset_words(count)));
 	TRY(BIG_ARRAY_CREATE(&search.path, count));
 	for (uint32_t i = 0; i < count; i++) {
-		if (!is_call(&graph->waiters[i]))
+		if (!waiter_is_call(&graph->waiters[i]))
 			continue;
 		climb(&search, i);
 		stacks->call_count++;

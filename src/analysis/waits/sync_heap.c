@@ -31,12 +31,6 @@ uint32_t sync_follow(const struct sync_heap *heap, uint32_t node, enum sync_fiel
 	return found ? values_follow_field(heap->snapshot, node, found) : NODE_NONE;
 }
 
-static uint64_t read_field(const struct snapshot *snapshot, uint32_t node, const struct field *field)
-{
-	uint64_t value = 0;
-	return field && values_read_field(snapshot, node, field, 0, &value) ? value : 0;
-}
-
 int64_t sync_read(const struct sync_heap *heap, uint32_t node, enum sync_field field)
 {
 	// These fields survive --redact, and asking again for each of a million tasks would be slow.
@@ -45,17 +39,23 @@ int64_t sync_read(const struct sync_heap *heap, uint32_t node, enum sync_field f
 	return found && values_read_safe_field(heap->snapshot, node, found, 0, &value) ? (int64_t)value : 0;
 }
 
+const char *delegate_method_name(const struct snapshot *snapshot, uint32_t delegate)
+{
+	const struct type *type = snapshot_type_of(snapshot, delegate);
+	const char *const fields[] = { KNOWN_DELEGATE_STATIC_CODE, KNOWN_DELEGATE_CODE };
+	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++) {
+		const struct field *field = type_find_field(type, fields[i]);
+		uint64_t code = 0;
+		if (field && values_read_field(snapshot, delegate, field, 0, &code) && code)
+			return snapshot_code_name(snapshot, code);
+	}
+	return NULL;
+}
+
 const char *sync_action_name(const struct sync_heap *heap, uint32_t node)
 {
-	const struct snapshot *snapshot = heap->snapshot;
 	uint32_t action = sync_follow(heap, node, SYNC_ACTION);
-	if (action == NODE_NONE)
-		return NULL;
-	const struct type *type = snapshot_type_of(snapshot, action);
-	uint64_t code = read_field(snapshot, action, type_find_field(type, KNOWN_DELEGATE_STATIC_CODE));
-	if (!code)
-		code = read_field(snapshot, action, type_find_field(type, KNOWN_DELEGATE_CODE));
-	return snapshot_code_name(snapshot, code);
+	return action == NODE_NONE ? NULL : delegate_method_name(heap->snapshot, action);
 }
 
 const char *sync_edge_field(const struct sync_heap *heap, uint32_t node, uint32_t edge)

@@ -15,6 +15,9 @@ struct sync_heap {
 MUST_USE struct error *sync_heap_init(struct sync_heap *heap, const struct snapshot *snapshot);
 void sync_heap_deinit(struct sync_heap *heap);
 
+/** The method that @delegate calls, or NULL. */
+const char *delegate_method_name(const struct snapshot *snapshot, uint32_t delegate);
+
 // All of these accept NODE_NONE, and objects without the field.
 
 static inline enum sync_kind sync_kind_of(const struct sync_heap *heap, uint32_t node)

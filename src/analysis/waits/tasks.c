@@ -175,7 +175,7 @@ static struct error *add_continuation(struct task_search *search, uint32_t task,
 	uint32_t from = wait_graph_waiter_of(graph, node);
 	if (from == WAITER_NONE && sync_kind_of(search->heap, node) == SYNC_TASK_EVENT)
 		TRY(wait_graph_add_waiter(graph, WAITER_LINK, node, &from));
-	if (from == WAITER_NONE || graph->waiters[from].kind < WAITER_ALL || graph->waiters[from].kind > WAITER_LIMIT)
+	if (from == WAITER_NONE || !waiter_passes_wait_on(&graph->waiters[from]))
 		return NULL;
 	return wait_graph_add_wait(graph, from, task);
 }
@@ -293,7 +293,7 @@ static bool can_only_await(const struct task_search *search, uint32_t from, uint
 	if (!*field || known_field_completes_task(field) || sync_kind_of(search->heap, from) == SYNC_COMPLETION_SOURCE)
 		return false;
 	uint32_t holder = wait_graph_waiter_of(search->graph, from);
-	if (holder != WAITER_NONE && search->graph->waiters[holder].frame != MAP_ABSENT)
+	if (holder != WAITER_NONE && waiter_is_call(&search->graph->waiters[holder]))
 		return !search->graph->calls.items[search->graph->waiters[holder].frame].in_framework;
 	return !(snapshot_type_of(search->heap->snapshot, from)->flags & (TYPE_FRAMEWORK | TYPE_DELEGATE));
 }

@@ -18,7 +18,7 @@ static void queue_reader_deinit(struct queue_reader *reader)
 static const char *name_work(const struct wait_graph *graph, uint32_t node)
 {
 	uint32_t waiter = wait_graph_waiter_of(graph, node);
-	if (waiter != WAITER_NONE && graph->waiters[waiter].frame != MAP_ABSENT)
+	if (waiter != WAITER_NONE && waiter_is_call(&graph->waiters[waiter]))
 		return graph->calls.items[graph->waiters[waiter].frame].function;
 	const char *method = sync_action_name(&graph->heap, node);
 	return method ? method : snapshot_type_of(graph->heap.snapshot, node)->name;

@@ -45,6 +45,17 @@ struct waiter {
 	bool in_cycle : 1; // following `next` comes back to it
 };
 
+static inline bool waiter_passes_wait_on(const struct waiter *waiter)
+{
+	return waiter->kind >= WAITER_ALL && waiter->kind <= WAITER_LIMIT;
+}
+
+/** Whether it is an async method, be that suspended or running. */
+static inline bool waiter_is_call(const struct waiter *waiter)
+{
+	return waiter->frame != MAP_ABSENT;
+}
+
 struct wait {
 	uint32_t from, to;
 	uint32_t next_out, next_in;

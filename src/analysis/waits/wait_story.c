@@ -226,7 +226,7 @@ static bool introduce(struct teller *teller, const struct chain *chain, unsigned
 	const struct waiter *waiter = &teller->graph->waiters[chain->steps[i]];
 	const struct waiter *before = &teller->graph->waiters[chain->steps[i - 1]];
 	bool ends = chain->closes && i + 1 == chain->count;
-	if (waiter->kind == WAITER_THREAD && before->kind == WAITER_RUNNING && before->frame == MAP_ABSENT) {
+	if (waiter->kind == WAITER_THREAD && before->kind == WAITER_RUNNING && !waiter_is_call(before)) {
 		if (ends || !(teller->how & TELL_GENERAL))
 			buffer_printf(&teller->text, "runs on %s%s", wait_story_thread(teller->story, chain->steps[i]),
 				      ends ? "" : " and ");
@@ -236,7 +236,7 @@ static bool introduce(struct teller *teller, const struct chain *chain, unsigned
 		bool vague = before->kind == WAITER_RUNNING && teller->how & TELL_GENERAL && !ends;
 		buffer_append_text(&teller->text,
 				   vague ? "a thread" : wait_story_thread(teller->story, chain->steps[i]));
-	} else if (waiter->frame != MAP_ABSENT) {
+	} else if (waiter_is_call(waiter)) {
 		buffer_printf(&teller->text, "the async call %s",
 			      wait_story_place(teller->story, &teller->graph->calls.items[waiter->frame]));
 	} else {
@@ -260,7 +260,7 @@ const char *wait_story_tell(struct wait_story *story, uint32_t waiter, unsigned 
 			continue;
 		if (at < story->graph->thread_count)
 			tell_activity(&teller, at, !i);
-		else if (story->graph->waiters[at].frame != MAP_ABSENT)
+		else if (waiter_is_call(&story->graph->waiters[at]))
 			tell_call(&teller, &story->graph->waiters[at], !i);
 	}
 	if (!chain.closes && chain.count == MOST_STEPS &&
