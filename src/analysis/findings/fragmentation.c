@@ -20,8 +20,8 @@ static const struct {
 } obstacles[OBSTACLE_COUNT] = {
 	[OBSTACLE_LARGE] = { "large", "large objects, which the GC does not move",
 			     "Rent the short-lived large buffers from ArrayPool, or keep the survivors under 85,000 "
-			     "bytes. "
-			     "To close the gaps, set GCSettings.LargeObjectHeapCompactionMode before a full GC." },
+			     "bytes. To close the gaps, set GCSettings.LargeObjectHeapCompactionMode before a full "
+			     "GC." },
 	[OBSTACLE_PINNED] = { "pinned", "pinned objects, which the GC cannot move",
 			      "Unpin them sooner, or allocate them apart from other objects, with "
 			      "GC.AllocateArray(length, pinned: true)." },

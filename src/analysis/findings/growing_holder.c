@@ -39,12 +39,10 @@ static const char *advise(const struct evidence *evidence, const struct hold *ho
 		return advice;
 	if (!holder_is_root(tree, holder) && holder_type_of(tree, holder)->known->mechanism == MECHANISM_STRING_BUILDER)
 		return "A StringBuilder keeps all that is appended to it. Call Clear or start a new one once its text "
-		       "is "
-		       "used, or write to a stream instead.";
+		       "is used, or write to a stream instead.";
 	if (!holder_is_root(tree, holder) && holder_type_of(tree, holder)->known->mechanism == MECHANISM_QUEUE)
 		return "More is put into this queue than is taken out. Check that its consumer still runs and keeps "
-		       "up, "
-		       "and give the queue a small capacity, so that producers have to wait.";
+		       "up, and give the queue a small capacity, so that producers have to wait.";
 	if (holder_is_users(tree, holder) && !is_private_to_library(tree, holder))
 		return ADVICE_FOR_USERS_HOLDER;
 	return "This holder belongs to a library. Look for the call that hands it these objects, and for a missing "

@@ -4,17 +4,15 @@
 static const struct {
 	const char *name, *advice;
 } pools[POOL_KIND_COUNT] = {
-	[POOL_SHARED_ARRAYS] = { "ArrayPool.Shared",
-				 "They will be reused, and full GCs let go of those that stay idle. To keep less, rent "
-				 "smaller arrays, "
-				 "or rent the large ones from an ArrayPool.Create with a low maxArraysPerBucket." },
+	[POOL_SHARED_ARRAYS] = { "ArrayPool.Shared", "They will be reused, and full GCs let go of those that stay "
+						     "idle. To keep less, rent smaller arrays, or rent the large ones "
+						     "from an ArrayPool.Create with a low maxArraysPerBucket." },
 	[POOL_OWN_ARRAYS] = { "A pool from ArrayPool.Create",
 			      "They will be reused, but this pool never shrinks. To keep less, lower its "
 			      "maxArrayLength or maxArraysPerBucket." },
 	[POOL_KESTREL] = { "Kestrel's memory pool",
 			   "They will be reused, but before .NET 10 this pool never shrinks. To keep less, lower "
-			   "Kestrel's "
-			   "MaxConcurrentConnections, or the MaxReadBufferSize of its socket transport." },
+			   "Kestrel's MaxConcurrentConnections, or the MaxReadBufferSize of its socket transport." },
 };
 
 struct idle {

@@ -55,15 +55,13 @@ static const char *advise(const struct site_grower *grower, enum account account
 {
 	if (grower->is_runtimes)
 		return "The runtime takes this memory for itself, as it does for each handle, dynamic method or "
-		       "generic "
-		       "type. Look for what this line makes anew each time.";
+		       "generic type. Look for what this line makes anew each time.";
 	if (account == ACCOUNT_MMAP)
 		return "Unmap each mapping when it is no longer needed: with munmap, or by disposing the object that "
 		       "owns it.";
 	if (has_callee)
 		return "Free what this call returns, or dispose it. The GC does not see native memory, so an object "
-		       "that "
-		       "is left to its finalizer can keep it for long.";
+		       "that is left to its finalizer can keep it for long.";
 	return "Free each block on every path. If the library hands it to its caller, call the library's function that "
 	       "releases it, best from a SafeHandle.";
 }
