@@ -72,7 +72,7 @@ static const struct option_row *find_option(const struct line *line, const char 
 	AUTO(drop_memory) char *name = xstrndup(word, strcspn(word, "="));
 	const struct option_row *row = NULL;
 	for (size_t i = 0; (row = option_at(line, i)); i++)
-		if (name[1] == '-' ? option_is_listed(name + 2, row) : name[1] == row->letter && !name[2])
+		if (name[1] == '-' ? option_is_listed(name + 2, row) : name[1] && name[1] == row->letter && !name[2])
 			break;
 	return row;
 }

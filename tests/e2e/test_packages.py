@@ -207,6 +207,7 @@ def test_completion_offers_every_command_and_option(heapwhy, options):
         assert offered(heapwhy, *command, "-") == options[command]
     for words in ("nothing", ""), ("heap", "--nothing=", "--nothing="), ("heap", "--json="), ("ps", ""), ("--", "x"):
         assert offered(heapwhy, *words) == []
+    assert offered(heapwhy, "why", "-=", "-") == options["why",]
 
 
 def test_the_offered_values_are_those_that_a_command_takes(heapwhy, options, tmp_path):
