@@ -78,7 +78,7 @@ static void add_site(struct sums *sums, const struct activity *activity, const s
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	buffer_append_text(&name, frame->function);
 	if (frame->file)
-		buffer_printf(&name, " (%s:%u)", path_file_name(frame->file), frame->line);
+		buffer_printf(&name, " (%s:%u)", frame_file_name(frame), frame->line);
 	buffer_printf(&name, ": %s",
 		      site->account == ACCOUNT_MANAGED  ? site->type
 		      : site->account == ACCOUNT_MALLOC ? "malloc"
