@@ -1,6 +1,5 @@
 // In place of dotnet-dump.
 #include <errno.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>

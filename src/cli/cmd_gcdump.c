@@ -1,6 +1,5 @@
 // In place of dotnet-gcdump.
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "base/file.h"

@@ -1,6 +1,5 @@
 #include "cli/record_summary.h"
 
-#include "base/clock.h"
 #include "cli/output.h"
 #include "query/fate_text.h"
 

@@ -6,8 +6,8 @@
 
 #include "analysis/allocations.h"
 #include "base/clock.h"
+#include "base/short_text.h"
 #include "process/mappings.h"
-#include "query/text.h"
 
 // Growth is the slope between two moving averages, which look back about this many seconds. Garbage that comes and
 // goes with each GC cancels out, and steady growth reads right from the second tick on.

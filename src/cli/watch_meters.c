@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 
-#include "base/file.h"
 #include "cli/terminal.h"
 #include "formats/recording_writer.h"
 #include "process/descriptors.h"

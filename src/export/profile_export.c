@@ -1,7 +1,6 @@
 #include "export/profile_export.h"
 
 #include "base/file.h"
-#include "query/answer.h"
 
 #define FLUSH_SIZE (256 * KIB)
 

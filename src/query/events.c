@@ -1,7 +1,5 @@
 #include "query/events.h"
 
-#include "base/clock.h"
-
 static const struct column count_columns[] = {
 	{ "provider", "Provider", COLUMN_TEXT }, { "id", "Id", COLUMN_ID },
 	{ "count", "Count", COLUMN_COUNT },      { "payload_bytes", "Payload", COLUMN_BYTES },

@@ -1,7 +1,5 @@
 #include "query/fate_text.h"
 
-#include "query/activity_subject.h"
-
 json_t *json_out_of_memory(const struct fate *fate)
 {
 	if (!fate_is_out_of_memory(fate))

@@ -1,7 +1,6 @@
 #include "query/stack_text.h"
 
 #include "analysis/type_name.h"
-#include "query/call_rows.h"
 
 #define FEWEST_FOLDED 2
 

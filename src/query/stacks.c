@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "query/stack_text.h"
 
 void answer_warn_of_profile(struct answer *answer, const struct profile *profile, enum cost cost)

@@ -1,7 +1,6 @@
 #include "query/text.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 #define NOT_A_CHARACTER UINT32_MAX
 

@@ -6,8 +6,8 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "base/short_text.h"
 #include "cli/terminal.h"
-#include "query/text.h"
 
 #define TIME_TO_END (2 * SECOND)
 #define MOST_OTHERS 3

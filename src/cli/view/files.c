@@ -1,9 +1,7 @@
 #include "cli/view/files.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "cli/activity_input.h"
 #include "cli/view/live.h"

@@ -1,6 +1,5 @@
 #include "cli/view/live.h"
 
-#include <stdatomic.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
