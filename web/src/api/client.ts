@@ -20,6 +20,10 @@ export class Failure extends Error {
   }
 }
 
+export function asFailure(error: unknown): Failure {
+  return error instanceof Failure ? error : new Failure(String(error), null);
+}
+
 interface Refusal {
   error: string;
   hint: string | null;
@@ -97,6 +101,11 @@ export async function ask(key: string, signal: AbortSignal, onProgress: (text: s
     if (status !== AT_WORK) return accept(body, status === NO_SUCH_ANSWER);
     onProgress((body as { progress: string }).progress);
   }
+}
+
+/** For the children of a row, which have no room for progress. */
+export function fetchAnswer<T extends Answer>(route: string, parameters: Parameters, signal: AbortSignal): Promise<T> {
+  return ask(keyOf(route, parameters), signal, () => undefined) as Promise<T>;
 }
 
 export async function post(route: string): Promise<void> {

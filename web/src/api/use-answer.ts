@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Answer, type Parameters, Failure, ask, keyOf } from "./client";
+import { type Answer, type Failure, type Parameters, asFailure, ask, keyOf } from "./client";
 
 /** At most one of the three is set. None is, at the start of a wait. */
 export interface Asked<T> {
@@ -37,7 +37,7 @@ export function useAnswer<T extends Answer>(route: string, parameters: Parameter
     setWaiting(true);
     ask(key, signal, showProgress).then(
       (answer) => settle({ answer: answer as T }),
-      (error: unknown) => settle({ failure: error instanceof Failure ? error : new Failure(String(error), null) }),
+      (error: unknown) => settle({ failure: asFailure(error) }),
     );
     return () => controller.abort();
   }, [key, askedVersion]);

@@ -2,7 +2,7 @@
 import "./live.css";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { Failure, post } from "../api/client";
+import { Failure, asFailure, post } from "../api/client";
 import type { LiveFacts } from "../api/sources";
 import { asSentence } from "../format";
 import { Failed } from "../ui/states";
@@ -18,7 +18,7 @@ function SnapshotButton({ live, onRefusal }: { live: LiveFacts; onRefusal: (fail
     onRefusal(undefined);
     post("snapshot").catch((error: unknown) => {
       setTriedBefore(undefined);
-      onRefusal(error instanceof Failure ? error : new Failure(String(error), null));
+      onRefusal(asFailure(error));
     });
   };
   return (

@@ -38,13 +38,18 @@ function sortRows<Row>(rows: Row[], column: Column<Row> | undefined, isReversed:
 }
 
 /** Up and down go from a row's link to that of the next. */
-export function moveFocus(event: KeyboardEvent): void {
+function moveFocus(event: KeyboardEvent): void {
   const row = event.target instanceof Element ? event.target.closest("tr") : null;
   const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key];
   const target = next?.querySelector<HTMLElement>("a, button, input");
   if (!target) return;
   event.preventDefault();
   target.focus();
+}
+
+/** The page that a parameter of the URL names, kept within a list of `total` rows. */
+export function pageOf(parameter: string | undefined, size: number, total = Infinity): number {
+  return Math.max(Math.min(Math.floor(Number(parameter)) || 1, Math.ceil(total / size)), 1);
 }
 
 /** `page` counts from 1, and is the URL's `parameter`. */
@@ -69,8 +74,7 @@ export function Table<Row>({ label, columns, rows, sortedBy, prefix = "", isPart
   const userColumn = columns.find(({ heading }) => chosen === heading || chosen === `-${heading}`);
   const sortColumn = userColumn ?? columns.find(({ heading }) => heading === sortedBy);
   const isReversed = userColumn !== undefined && chosen !== userColumn.heading;
-  const lastPage = Math.max(Math.ceil(rows.length / ROWS_ON_A_PAGE), 1);
-  const page = Math.min(Math.max(Math.floor(Number(parameters[pageParameter])) || 1, 1), lastPage);
+  const page = pageOf(parameters[pageParameter], ROWS_ON_A_PAGE, rows.length);
   const shown = sortRows(rows, sortColumn, isReversed).slice((page - 1) * ROWS_ON_A_PAGE, page * ROWS_ON_A_PAGE);
   const largest = columns.map(({ hasBar, number }) =>
     hasBar && number ? rows.reduce((most, row) => Math.max(most, Math.abs(number(row))), 0) : 0,

@@ -2,7 +2,7 @@ import "./table.css";
 import "./tree-table.css";
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { Failure } from "../api/client";
+import { asFailure } from "../api/client";
 import { asSentence, formatCount } from "../format";
 import { linkWith, replace, useRoute } from "../route";
 import { Prose } from "./states";
@@ -30,8 +30,7 @@ function Fetching<Row>({ line, update }: { line: Line<Row>; update: Update<Row> 
     first.line.fetch?.(controller.signal).then(
       ({ rows, omitted }) =>
         settle((old) => ({ ...old, fetched: { rows: [...(old.fetched?.rows ?? []), ...rows], omitted } })),
-      (error: unknown) =>
-        settle((old) => ({ ...old, failure: error instanceof Failure ? error : new Failure(String(error), null) })),
+      (error: unknown) => settle((old) => ({ ...old, failure: asFailure(error) })),
     );
     return () => controller.abort();
   }, [first]);

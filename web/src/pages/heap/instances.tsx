@@ -4,7 +4,7 @@ import { useAnswer } from "../../api/use-answer";
 import { useRoute } from "../../route";
 import { Toggle, Toolbar } from "../../ui/controls";
 import { Answered } from "../../ui/states";
-import { type Column, Pager, Table } from "../../ui/table";
+import { type Column, Pager, Table, pageOf } from "../../ui/table";
 import { RETAINED_HELP, bytesColumn } from "./columns";
 import { NoObjects } from "./groups";
 import { BriefTypeName, RootName, ObjectLink } from "./links";
@@ -44,7 +44,7 @@ function columnsFor(set: ObjectSet, rows: Instance[]): Column<Instance>[] {
 
 export function Instances({ set }: { set: ObjectSet }): VNode {
   const { parameters } = useRoute();
-  const page = Math.max(Math.floor(Number(parameters.page)) || 1, 1);
+  const page = pageOf(parameters.page, PAGE_SIZE);
   const asked = useAnswer<ObjectsAnswer>("objects", {
     ...requestOf(set),
     type: "*",

@@ -1,12 +1,11 @@
 import type { VNode } from "preact";
-import { type Answer, type Parameters, keyOf } from "../../api/client";
+import { type Answer, type Parameters, fetchAnswer, keyOf } from "../../api/client";
 import { useAnswer } from "../../api/use-answer";
 import { Answered } from "../../ui/states";
 import type { Column } from "../../ui/table";
 import { type Batch, type Children, SIBLINGS_AT_ONCE } from "../../ui/tree-lines";
 import { TreeTable } from "../../ui/tree-table";
 import { asChange, bytesColumn, countColumn } from "./columns";
-import { fetchAnswer } from "./fetch";
 import { NoObjects } from "./groups";
 import { GroupName, TypeLink } from "./links";
 import { type Nested, nest } from "./nest";

@@ -2,12 +2,12 @@ import "./overview.css";
 import type { VNode } from "preact";
 import { useRef } from "preact/hooks";
 import { useAnswer } from "../../api/use-answer";
+import { usePace } from "../../api/use-pace";
 import { rangeParameters, useSelection } from "../../shell/selection";
 import type { VitalsAnswer } from "./answers";
 import { Counters } from "./counters";
 import { Ledger } from "./ledger";
 import { MemoryTimeline } from "./memory-timeline";
-import { usePace } from "./use-pace";
 import { Verdict } from "./verdict";
 
 const MOST_POINTS = 600;

@@ -2,6 +2,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { plural } from "../../format";
 import { shortTypeName } from "../../ui/name";
+import { fileName } from "../../ui/source-view";
 import type { Finding, Frame, Path } from "./answers";
 
 const LAST_STEPS = 3;
@@ -65,7 +66,7 @@ export function StackTrail({ finding, stack }: { finding: Finding; stack: Frame[
           key={place}
           text={name}
           help={file ? `${name}, ${file}` : name}
-          place={file ? `${file.split(/[/\\]/).at(-1) ?? ""}:${line ?? ""}` : undefined}
+          place={file ? `${fileName(file)}:${line ?? ""}` : undefined}
           isOwn={start + place === own}
         />
       ))}

@@ -3,6 +3,7 @@ import type { VNode } from "preact";
 import { isReport } from "../../api/client";
 import type { Source } from "../../api/sources";
 import { useAnswer } from "../../api/use-answer";
+import { usePace } from "../../api/use-pace";
 import { formatSeconds, plural } from "../../format";
 import { linkWith, useRoute } from "../../route";
 import { rangeParameters, useSelection } from "../../shell/selection";
@@ -11,7 +12,6 @@ import { FindingInFull } from "./finding";
 import { FindingList } from "./finding-list";
 import { olderFile } from "./older-file";
 import { Steady } from "./steady";
-import { usePace } from "./use-pace";
 
 const SECONDS_BETWEEN_VERDICTS = 10;
 const VERDICTS = { leak: "Leak", "no-leak": "No leak", unknown: "No verdict" };

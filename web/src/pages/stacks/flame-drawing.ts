@@ -5,7 +5,7 @@ import { type Selection, select } from "d3-selection";
 import { shortName } from "./frame-name";
 import { type CallNode, pathTo } from "./tree";
 
-export const ROW_HEIGHT = 20;
+const ROW_HEIGHT = 20;
 const CALLERS_SHOWN = 2;
 
 interface Box {

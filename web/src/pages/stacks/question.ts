@@ -2,9 +2,9 @@
 import { type Parameters, isReport } from "../../api/client";
 import type { StackKind } from "../../api/sources";
 import { type Asked, useAnswer } from "../../api/use-answer";
+import { usePace } from "../../api/use-pace";
 import { linkWith } from "../../route";
 import { useSelection } from "../../shell/selection";
-import { usePace } from "../overview/use-pace";
 import type { Frame, Summary } from "./answers";
 import type { Cost } from "./costs";
 

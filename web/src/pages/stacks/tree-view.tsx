@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { ask, isReport, keyOf } from "../../api/client";
+import { fetchAnswer, isReport, keyOf } from "../../api/client";
 import { plural } from "../../format";
 import { useRoute } from "../../route";
 import { matches } from "../../ui/controls";
@@ -28,8 +28,12 @@ export function TreeView({ question, whole, view }: { question: Question; whole:
     if (node.id !== "rest") return [...node.children, ...restOf(node, node.depth > 0 && !isReport)];
     if (!parent) return [];
     return async (_, signal) => {
-      const key = keyOf("stacks", { ...question.parameters, view, zoom: parent.id });
-      const finer = treeOf((await ask(key, signal, () => undefined)) as FlameAnswer).nodes[parent.depth] ?? parent;
+      const answer = await fetchAnswer<FlameAnswer>(
+        "stacks",
+        { ...question.parameters, view, zoom: parent.id },
+        signal,
+      );
+      const finer = treeOf(answer).nodes[parent.depth] ?? parent;
       const known = new Set(parent.children.map(({ id }) => id));
       return { rows: [...finer.children.filter(({ id }) => !known.has(id)), ...restOf(finer, false)], omitted: 0 };
     };

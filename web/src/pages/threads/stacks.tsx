@@ -4,7 +4,7 @@ import { linkWith, useRoute } from "../../route";
 import { Card } from "../../ui/card";
 import { SearchBox, Toggle, Toolbar, matches } from "../../ui/controls";
 import { Empty } from "../../ui/states";
-import { Pager } from "../../ui/table";
+import { Pager, pageOf } from "../../ui/table";
 import type { StackGroup, ThreadsAnswer } from "./answer";
 import { boxesOf } from "./boxes";
 import { Diagram } from "./diagram";
@@ -20,8 +20,7 @@ export function Stacks(props: { answer: ThreadsAnswer; isAsync: boolean; names: 
   const groups = answer.groups.filter(
     (group) => (!thread || group.thread_ids.includes(Number(thread))) && matches(textOf(group), search),
   );
-  const lastPage = Math.max(Math.ceil(groups.length / GROUPS_ON_A_PAGE), 1);
-  const page = Math.min(Math.max(Math.floor(Number(parameters.page)) || 1, 1), lastPage);
+  const page = pageOf(parameters.page, GROUPS_ON_A_PAGE, groups.length);
   const shown = groups.slice((page - 1) * GROUPS_ON_A_PAGE, page * GROUPS_ON_A_PAGE);
   if (!answer.groups.length) return <Empty title={isAsync ? "No async method is suspended." : "It has no threads."} />;
   return (

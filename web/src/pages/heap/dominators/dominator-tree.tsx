@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
+import { fetchAnswer } from "../../../api/client";
 import type { Column } from "../../../ui/table";
 import type { Children } from "../../../ui/tree-lines";
 import { TreeTable } from "../../../ui/tree-table";
 import { RETAINED_HELP, bytesColumn, countColumn } from "../columns";
-import { fetchAnswer } from "../fetch";
 import { RootName, ObjectLink, TypeLink } from "../links";
 import { nest } from "../nest";
 import { type ObjectSet, homeOf, requestOf } from "../set";

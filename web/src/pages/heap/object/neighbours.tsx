@@ -1,13 +1,12 @@
 // An object's fields and its referrers, as trees that lead on from object to object.
 import type { VNode } from "preact";
-import type { Parameters } from "../../../api/client";
+import { type Parameters, fetchAnswer } from "../../../api/client";
 import { useRoute } from "../../../route";
 import { Card } from "../../../ui/card";
 import { Toggle } from "../../../ui/controls";
 import type { Column } from "../../../ui/table";
 import { type Batch, type Children, SIBLINGS_AT_ONCE } from "../../../ui/tree-lines";
 import { TreeTable } from "../../../ui/tree-table";
-import { fetchAnswer } from "../fetch";
 import { BriefTypeName, GroupName, ObjectLink } from "../links";
 import type { Field, ObjectAnswer, Referrer } from "./answer";
 import { Value } from "./value";

@@ -3,6 +3,7 @@ import type { VNode } from "preact";
 import { formatCount, plural } from "../../../format";
 import { linkTo } from "../../../route";
 import { Card } from "../../../ui/card";
+import { fileName } from "../../../ui/source-view";
 import { Prose } from "../../../ui/states";
 import { BriefTypeName, GroupName, ObjectLink } from "../links";
 import type { ObjectAnswer, ObjectStep } from "./answer";
@@ -56,7 +57,7 @@ export function AllocationStack({ object }: { object: ObjectAnswer }): VNode {
               </a>{" "}
               {frame.file && (
                 <span class="muted name" title={frame.file}>
-                  {frame.file.replace(/.*[/\\]/, "")}:{frame.line}
+                  {fileName(frame.file)}:{frame.line}
                 </span>
               )}
             </li>

@@ -1,8 +1,8 @@
 // Places a graph of paths in layers, from the roots down. Labels have layers of their own, so nothing overlaps.
 import type { Graph, GraphNode } from "./merge";
 
-export const NODE_HEIGHT = 44;
-export const LINE_HEIGHT = 18;
+const NODE_HEIGHT = 44;
+const LINE_HEIGHT = 18;
 const LAYER_GAP = 13;
 const SIDE_GAP = 16;
 const [NARROWEST, WIDEST] = [190, 400];
