@@ -1,10 +1,7 @@
 // The verdict on a series of heaps, which holder gets the blame, and what is said of it.
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "analysis/diagnosis.h"
 #include "analysis/forecast.h"
-#include "query/render.h"
+#include "answers.h"
 #include "query/why.h"
 #include "synthetic.h"
 
@@ -95,11 +92,7 @@ static void assert_says(heap_builder *build, unsigned count, const char *wanted,
 	AUTO(examination_deinit) struct examination result = examine(build, count, INTERVAL);
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	query_why(&(struct why_question){ .history = &result.history, .diagnosis = &result.diagnosis }, &answer);
-	struct render_target target = { .fd = memfd_create("answer", 0), .name = "the answer" };
-	assert_ok(render_answer(&answer, &target));
-	char text[4 * KIB] = "";
-	assert_true(pread(target.fd, text, sizeof(text) - 1, 0) > 0);
-	close(target.fd);
+	AUTO(drop_memory) char *text = rendered(&answer, ANSWER_TEXT);
 	if (!strstr(text, wanted) || strstr(text, unwanted))
 		fail_msg("wanted \"%s\" and no \"%s\" in:\n%s", wanted, unwanted, text);
 }

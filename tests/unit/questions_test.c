@@ -1,33 +1,19 @@
 // The questions on small heaps, whose whole answers can be written down.
-#include <sys/mman.h>
-
-#include "base/file.h"
+#include "answers.h"
 #include "query/diff.h"
 #include "query/dominators.h"
 #include "query/heap.h"
 #include "query/object.h"
 #include "query/objects.h"
 #include "query/refs.h"
-#include "query/render.h"
 #include "synthetic.h"
 
-/** Deinitialises @answer. The caller frees the result. */
-static char *rendered(struct answer *answer, enum answer_format format)
-{
-	AUTO(drop_fd) int fd = memfd_create("answer", 0);
-	assert_ok(render_answer(answer, &(struct render_target){ fd, "answer", format, false }));
-	answer_deinit(answer);
-	size_t size = (size_t)lseek(fd, 0, SEEK_END);
-	char *text = xcalloc(size + 1, 1);
-	assert_int_equal(file_read_at(fd, text, size, 0), size);
-	return text;
-}
-
+/** Deinitialises @answer. */
 static void assert_answer_has(struct answer *answer, enum answer_format format, const char *expected)
 {
 	AUTO(drop_memory) char *text = rendered(answer, format);
-	if (!strstr(text, expected))
-		fail_msg("\n%s\nlacks\n%s", text, expected);
+	answer_deinit(answer);
+	assert_text_has(text, expected);
 }
 
 /**
@@ -133,7 +119,7 @@ static void refs_measure_more_rows_than_one_search_takes(void **state)
 	}
 	synthetic_root(heap, ROOT_STATIC, "static Chain.First", 0);
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
-	struct answer answer = { 0 };
+	AUTO(answer_deinit) struct answer answer = { 0 };
 	assert_ok(query_refs(SUBJECT(snapshot), NULL, &(struct refs_question){ 0 }, &answer));
 	AUTO(drop_memory) char *text = rendered(&answer, ANSWER_JSON);
 	json_t *json = json_loads(text, 0, NULL), *row = NULL;
@@ -156,9 +142,10 @@ static void objects_come_by_retained_size(void **state)
 		synthetic_root(heap, ROOT_HANDLE, "strong handle",
 			       synthetic_new_bytes(heap, 24 + 8 * random_below(&random, 90)));
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
-	struct answer answer = { 0 };
+	AUTO(answer_deinit) struct answer answer = { 0 };
 	assert_ok(query_objects(SUBJECT(snapshot), &(struct objects_question){ .type = "*" }, &answer));
 	AUTO(drop_memory) char *all = rendered(&answer, ANSWER_CSV);
+	answer_deinit(&answer);
 	assert_ok(query_objects(SUBJECT(snapshot), &(struct objects_question){ .type = "*", .top = 33 }, &answer));
 	AUTO(drop_memory) char *some = rendered(&answer, ANSWER_CSV);
 	assert_memory_equal(all, some, strlen(some));

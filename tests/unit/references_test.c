@@ -1,14 +1,11 @@
 // The parallel steps and searches behind `refs`, against plain ones, and the trees that a memo keeps.
-#include <sys/mman.h>
-
 #include "analysis/members.h"
 #include "analysis/reach.h"
 #include "analysis/reference_costs.h"
 #include "analysis/references.h"
+#include "answers.h"
 #include "base/big_array.h"
-#include "base/file.h"
 #include "query/refs.h"
-#include "query/render.h"
 #include "synthetic.h"
 
 // More than one task of a loop over the nodes.
@@ -255,12 +252,7 @@ static char *changes_of(const struct snapshot *snapshot, const struct snapshot *
 			     before = { .snapshot = baseline, .source = "older" };
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	assert_ok(query_refs(&now, baseline ? &before : NULL, question, &answer));
-	AUTO(drop_fd) int fd = memfd_create("answer", 0);
-	assert_ok(render_answer(&answer, &(struct render_target){ fd, "answer", ANSWER_CSV, false }));
-	size_t size = (size_t)lseek(fd, 0, SEEK_END);
-	char *text = xcalloc(size + 1, 1);
-	assert_int_equal(file_read_at(fd, text, size, 0), size);
-	return text;
+	return rendered(&answer, ANSWER_CSV);
 }
 
 static char *tree_of(const struct snapshot *snapshot, const struct refs_question *question)

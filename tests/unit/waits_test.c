@@ -1,8 +1,6 @@
 // The wait graph on made-up snapshots: what real programs cannot be made to do on demand.
-#include <stdio.h>
-
 #include "analysis/waits/async_stacks.h"
-#include "query/render.h"
+#include "answers.h"
 #include "query/waits/threads.h"
 #include "synthetic.h"
 
@@ -104,21 +102,12 @@ static char *ask(const struct snapshot *snapshot, bool async)
 	const struct subject subject = { .snapshot = snapshot, .source = "shop.heapwhy" };
 	assert_ok((async ? query_async_calls : query_threads)(&subject, &(struct threads_question){ .top = 20 },
 							      &answer));
-	FILE *file = tmpfile();
-	assert_ok(render_answer(&answer, &(struct render_target){ fileno(file), "the file", ANSWER_TEXT, false }));
+	AUTO(drop_memory) char *body = rendered(&answer, ANSWER_TEXT);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	buffer_append_text(&text, body);
 	VEC_FOR_EACH (warning, &answer.warnings)
-		dprintf(fileno(file), "warning: %s\n", *warning);
-	size_t size = (size_t)lseek(fileno(file), 0, SEEK_END);
-	char *text = xcalloc(size + 1, 1);
-	assert_int_equal(pread(fileno(file), text, size, 0), size);
-	fclose(file);
-	return text;
-}
-
-static void assert_says(const char *text, const char *part)
-{
-	if (!strstr(text, part))
-		fail_msg("no '%s' in:\n%s", part, text);
+		buffer_printf(&text, "warning: %s\n", *warning);
+	return xstrdup(buffer_text(&text));
 }
 
 static void several_candidates_are_a_guess(void **state)
@@ -134,10 +123,10 @@ static void several_candidates_are_a_guess(void **state)
 	add_thread(&world, ENTER, "Shop.Lost");
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, false);
-	assert_says(text, "Thread 102 waits at what is probably the lock static Shop.First");
-	assert_says(text, "Thread 103 waits at a lock that could not be identified");
-	assert_says(text, "only the likeliest of several for 1 thread");
-	assert_says(text, "unknown for 1 thread, so a deadlock could be missed");
+	assert_text_has(text, "Thread 102 waits at what is probably the lock static Shop.First");
+	assert_text_has(text, "Thread 103 waits at a lock that could not be identified");
+	assert_text_has(text, "only the likeliest of several for 1 thread");
+	assert_text_has(text, "unknown for 1 thread, so a deadlock could be missed");
 }
 
 static void other_waiters_rule_candidates_out(void **state)
@@ -154,7 +143,7 @@ static void other_waiters_rule_candidates_out(void **state)
 	refer(&world, first, false);
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, false);
-	assert_says(text, "Thread 102 waits at the lock static Shop.Second");
+	assert_text_has(text, "Thread 102 waits at the lock static Shop.Second");
 	assert_null(strstr(text, "warning"));
 }
 
@@ -174,8 +163,8 @@ static void a_long_ring_is_one_deadlock(void **state)
 	for (uint32_t i = 0; i < count; i++)
 		assert_true(graph.waiters[i].stuck && graph.waiters[i].in_cycle);
 	AUTO(drop_memory) char *text = ask(snapshot, false);
-	assert_says(text, "Deadlock: thread 101 waits at the lock static Shop.Fork");
-	assert_says(text, "(and so on)");
+	assert_text_has(text, "Deadlock: thread 101 waits at the lock static Shop.Fork");
+	assert_text_has(text, "(and so on)");
 }
 
 static void hostile_names_stay_text(void **state)
@@ -188,8 +177,8 @@ static void hostile_names_stay_text(void **state)
 	refer(&world, new_lock(&world, "static \x1b]0;%n\nDeadlock:", 1, 1), false);
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, false);
-	assert_says(text, "the lock static \\x1b]0;%n\\x0aDeadlock:");
-	assert_says(text, "sleeps in Shop.\\x1b[2J%s%n\\xff");
+	assert_text_has(text, "the lock static \\x1b]0;%n\\x0aDeadlock:");
+	assert_text_has(text, "sleeps in Shop.\\x1b[2J%s%n\\xff");
 	assert_null(strchr(text, '\x1b'));
 }
 
@@ -223,7 +212,7 @@ static void a_subclass_of_a_completion_source_can_complete(void **state)
 	keep(&world, new_call(&world, task));
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, true);
-	assert_says(text, "None is known to be stuck");
+	assert_text_has(text, "None is known to be stuck");
 }
 
 static void garbage_never_resumes(void **state)
@@ -233,8 +222,8 @@ static void garbage_never_resumes(void **state)
 	new_call(&world, synthetic_new(world.heap, world.object));
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, true);
-	assert_says(text, "1 call of Shop.Job.Run will never resume");
-	assert_says(text, "no root reaches either");
+	assert_text_has(text, "1 call of Shop.Job.Run will never resume");
+	assert_text_has(text, "no root reaches either");
 }
 
 #define DEEP 300000
@@ -249,9 +238,9 @@ static void a_deep_chain_is_one_stack(void **state)
 	keep(&world, awaited);
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, true);
-	assert_says(text, "300,000 unfinished async calls in 1 stack. None");
-	assert_says(text, "Shop.Job.Run  (300,000 times)");
-	assert_says(text, "must complete (static Shop.Reply)");
+	assert_text_has(text, "300,000 unfinished async calls in 1 stack. None");
+	assert_text_has(text, "Shop.Job.Run  (300,000 times)");
+	assert_text_has(text, "must complete (static Shop.Reply)");
 }
 
 static void a_deep_cycle_is_one_stack(void **state)
@@ -314,7 +303,7 @@ static void an_unknown_layout_is_a_warning(void **state)
 	add_thread(&world, SLEEP, "Shop.Own");
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(drop_memory) char *text = ask(snapshot, false);
-	assert_says(text, "warning: System.Threading.Lock has no field _owningThreadId");
+	assert_text_has(text, "warning: System.Threading.Lock has no field _owningThreadId");
 }
 
 int main(void)
