@@ -1,12 +1,10 @@
 import type { Locator, Page } from "playwright/test";
 import { drive } from "./driver";
-import { expect, follow, graphOf, openTab, photograph, rowsOf } from "./tools";
+import { expect, follow, graphOf, openTab, photograph, regionOf, rowsOf, treeOf } from "./tools";
 
 const choose = (page: Page, list: string, name: string): Promise<void> =>
   follow(page.getByRole("navigation", { name: list }), name);
-const treeOf = (page: Page, name: string): Locator => page.getByRole("treegrid", { name }).locator("tbody tr");
 const totalsOf = (page: Page): Locator => page.getByRole("list", { name: "Totals" });
-const regionOf = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
 
 await drive({
   async twoCores(page) {

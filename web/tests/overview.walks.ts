@@ -1,8 +1,7 @@
 import type { Locator, Page } from "playwright/test";
 import { drive } from "./driver";
-import { expect, openTab, photograph, rowsOf } from "./tools";
+import { expect, openTab, photograph, regionOf, rowsOf } from "./tools";
 
-const region = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
 const chart = (page: Page, name: string): Locator => page.getByRole("figure", { name, exact: true });
 const flags = (page: Page): Locator => chart(page, "Memory").getByRole("link", { name: /^Snapshot/ });
 const rangeChip = (page: Page): Locator => page.getByTitle("Show the whole recording");
@@ -36,7 +35,7 @@ async function dragOver(page: Page, first: number, last: number): Promise<void> 
 
 await drive({
   async scenarioA(page, { line }) {
-    const verdict = region(page, "Verdict");
+    const verdict = regionOf(page, "Verdict");
     await expect(verdict.getByRole("heading", { level: 1 })).toContainText(
       `the XmlSerializer constructor called by Billing.Inbox.Parse (Program.cs:${line})`,
     );
@@ -58,11 +57,11 @@ await drive({
 
     await dragOver(page, 2, 3);
     await expect(flags(page)).toHaveText(["2", "3"]);
-    await expect(region(page, "Where the memory is")).toContainText(/at snapshot 3.*Since snapshot 2/);
+    await expect(regionOf(page, "Where the memory is")).toContainText(/at snapshot 3.*Since snapshot 2/);
     await expect(verdict).toContainText(/From 2 snapshots over .*, in this time range/);
     await photograph(page, "overview-narrowed");
     await openTab(page, "SQL");
-    await expect(region(page, "Query")).toContainText(/WHERE seconds BETWEEN [\d.]+ AND [\d.]+/);
+    await expect(regionOf(page, "Query")).toContainText(/WHERE seconds BETWEEN [\d.]+ AND [\d.]+/);
     await page.goBack();
     await flags(page).first().click();
     await expect(page.getByLabel("Snapshot", { exact: true })).toHaveValue("1:2");
@@ -83,7 +82,7 @@ await drive({
   },
 
   async scenarioAFixed(page) {
-    await expect(region(page, "Verdict")).toContainText(/^No leak(No|Nothing) .* in these \d/);
+    await expect(regionOf(page, "Verdict")).toContainText(/^No leak(No|Nothing) .* in these \d/);
     await photograph(page, "overview-fixed");
     const last = await valueAfter(page, "End", "Assemblies", "Loaded");
     expect(last).toBeGreaterThan(10);
@@ -101,7 +100,7 @@ await drive({
   },
 
   async twoFilesAreCompared(page) {
-    const verdict = region(page, "Verdict");
+    const verdict = regionOf(page, "Verdict");
     await expect(verdict).toContainText(/Suspect.*Workforce.*since before/);
     await expect(rowsOf(page, "Ledger").first()).toContainText(/GC heap: live.*\+[\d.]+ MiB/);
     await photograph(page, "overview-two-files");
@@ -111,7 +110,7 @@ await drive({
 
   /** The test has the process killed once it sees the second snapshot. */
   async liveUntilTheKill(page, { file, holder }) {
-    const live = region(page, "Live");
+    const live = regionOf(page, "Live");
     await expect(live).toContainText(`Recording to ${file}`);
     await expect(legend(page, "Memory", /^Limit/)).toHaveText("256.0 MiB");
     const time = chart(page, "Memory").getByText(/^at /);
@@ -121,16 +120,16 @@ await drive({
     await live.getByRole("button", { name: "Take a snapshot" }).click();
     await expect(live.getByRole("button")).toHaveText("Taking a snapshot…");
     await expect(flags(page)).toHaveText(["1"]);
-    await expect(region(page, "Verdict")).toContainText(holder);
+    await expect(regionOf(page, "Verdict")).toContainText(holder);
     await expect(page.locator("img")).toHaveCount(0);
-    await expect(region(page, "Container")).toContainText("of 256.0 MiB");
+    await expect(regionOf(page, "Container")).toContainText("of 256.0 MiB");
     await photograph(page, "live");
     await live.getByRole("button", { name: "Take a snapshot" }).click();
 
     await expect(live).toContainText(/The process was OOM-killed.*kept in/);
     await expect(live.getByRole("button")).toHaveCount(0);
     await expect(chart(page, "Memory").getByText("OOM-killed", { exact: true })).toBeVisible();
-    await expect(region(page, "Verdict").getByRole("article")).toContainText(/Killed.*was OOM-killed/);
+    await expect(regionOf(page, "Verdict").getByRole("article")).toContainText(/Killed.*was OOM-killed/);
     await photograph(page, "live-killed");
     await openTab(page, "Heap");
     await expect(page.getByText("System.Byte[]").first()).toBeVisible();

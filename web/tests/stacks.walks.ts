@@ -1,10 +1,9 @@
 import type { Locator, Page } from "playwright/test";
 import { drive } from "./driver";
-import { expect, openTab, photograph, rowsOf } from "./tools";
+import { expect, openTab, photograph, rowsOf, treeOf } from "./tools";
 
 const choose = (page: Page, group: string, name: string | RegExp): Promise<void> =>
   page.getByRole("navigation", { name: group, exact: true }).getByRole("link", { name }).click();
-const treeRows = (page: Page, name: string): Locator => page.getByRole("treegrid", { name }).locator("tbody tr");
 const flame = (page: Page): Locator => page.getByRole("application", { name: "Flame graph" });
 const box = (page: Page, name: string): Locator =>
   flame(page)
@@ -76,11 +75,11 @@ await drive({
     await expect(functions.first()).toContainText("System.Threading.");
 
     await choose(page, "View", "Top-down");
-    const open = treeRows(page, "Top-down").filter({ hasText: "WebApi.HighCpu" });
+    const open = treeOf(page, "Top-down").filter({ hasText: "WebApi.HighCpu" });
     await expect(open).toContainText(["HighCpu.Handle", prime]);
     await photograph(page, "cpu-top-down");
     await choose(page, "View", "Hot path");
-    const steps = treeRows(page, "Hot path");
+    const steps = treeOf(page, "Hot path");
     await expect(steps).toContainText([/\d+ frames of the framework/, "WebApi.HighCpu.Handle", prime]);
     await expect(steps).toHaveCount(3);
     await expect(sourceLine(page)).toContainText("candidate % divisor");
@@ -120,7 +119,7 @@ await drive({
     await expect(flame(page).locator("g").nth(1)).toHaveAttribute("name", "filled_alloc");
     await photograph(page, "allocations-reversed");
     await choose(page, "View", "Bottom-up");
-    const callers = treeRows(page, "Bottom-up");
+    const callers = treeOf(page, "Bottom-up");
     await callers.filter({ hasText: "codec_decode" }).press("ArrowRight");
     await expect(callers).toContainText(["filled_alloc", "codec_decode", "Media.Player.Play", "Media.Player.Preview"]);
     await photograph(page, "allocations-bottom-up");
@@ -165,7 +164,7 @@ await drive({
       await expect(page.locator("main img, main script")).toHaveCount(0);
     }
 
-    const rows = treeRows(page, "Top-down");
+    const rows = treeOf(page, "Top-down");
     await rows.filter({ hasText: "Shop.Tree.Walk" }).press("ArrowRight");
     await rows.filter({ hasText: "1 smaller function" }).press("ArrowRight");
     await expect(rows.last()).toContainText("Thread.Sleep");

@@ -10,6 +10,14 @@ export function rowsOf(page: Page, table: string): Locator {
   return page.getByRole("table", { name: table }).locator("tbody tr");
 }
 
+export function treeOf(page: Page, name: string): Locator {
+  return page.getByRole("treegrid", { name }).locator("tbody tr");
+}
+
+export function regionOf(page: Page, name: string): Locator {
+  return page.getByRole("region", { name, exact: true });
+}
+
 /** Saves a picture of the page if HEAPWHY_SCREENSHOTS names a folder. */
 export async function photograph(page: Page, name: string): Promise<void> {
   const folder = process.env.HEAPWHY_SCREENSHOTS;
