@@ -18,7 +18,8 @@ isolation: Any = importlib.import_module("isolation")
 MOST_BYTES_AN_OBJECT = 48
 CAP_MIB = 256
 FIRST = ["heap"]
-LATER = [["heap", "--by", "namespace"], ["dominators"], ["paths", "--type", "System.String"]]
+PATHS = ["paths", "--type", "System.String"]
+LATER = [["heap", "--by", "namespace"], ["dominators"], PATHS]
 SAMPLED = [FIRST, *LATER[1:], ["why"]]
 
 FEW_BYTES = Goal(
@@ -49,6 +50,7 @@ ROWS = [
         )
         for q in LATER
     ),
+    Row("the same once more", "s", f"{name_of(PATHS)}.again", f"{name_of(PATHS)}.uncached"),
     Row(f"`heap` in a cgroup of {CAP_MIB} MiB", "s", "capped.seconds", "heap.uncached", SAME),
 ]
 
@@ -73,6 +75,8 @@ class Asker:
         if later.output != plain.output:
             raise BenchError(f"the cache changed the answer to `{name_of(question)}`")
         samples.add(name_of(question), uncached=plain.seconds, later=later.seconds)
+        if question is PATHS:
+            samples.add(name_of(question), again=self.ask(question, "on").seconds)
 
     def ask_capped(self, samples: Samples) -> None:
         with contextlib.suppress(SkipTest), contextlib.closing(isolation.MemoryGroup()) as group:
