@@ -9,6 +9,8 @@
 #include "formats/heap_walk.h"
 #include "process/cgroup.h"
 
+#define OTHER_MODES \
+	"Where a DAC can read the heap, `heapwhy snapshot` without --mode events takes no memory in the target."
 #define DEFAULT_TIMEOUT (600 * SECOND)
 // The walk is over when the session has started, so silence after that means that its end was lost.
 #define LONGEST_SILENCE (2 * SECOND)
@@ -99,7 +101,7 @@ static struct error *choose_buffer(const struct process *process, uint32_t *ret)
 		return NULL;
 	return error_hint(error_create(ERROR_NOMEM, "process %d is too close to its memory limit to buffer a heap walk",
 				       process->pid),
-			  "Leave out --mode events: the other modes take no memory in the target.");
+			  "Raise the limit. " OTHER_MODES);
 }
 
 static struct error *check_options(const struct capture_options *options)
@@ -137,7 +139,7 @@ struct error *capture_events_through(struct ipc *ipc, struct process *process, c
 	TRY(scratch_file_create(&file));
 	AUTO(drop_memory)
 	char *hint = xasprintf("The target has to buffer the whole walk, about 50 bytes an object, and could be given "
-			       "%u MiB. `heapwhy snapshot` without --mode events takes no memory in it.",
+			       "%u MiB. " OTHER_MODES,
 			       buffer_mb);
 	struct heap_walk_input input = { .fd = file, .name = "the runtime's events", .loss_hint = hint };
 	struct runtime runtime = { 0 };

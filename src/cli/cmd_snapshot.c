@@ -71,10 +71,10 @@ const struct command snapshot_command = {
 	.name = "snapshot",
 	.usage = "[SOURCE] [-o FILE]",
 	.summary = "Store one heap snapshot of a process or a core",
-	.details =
-		"The process stands still while its heap is copied. No GC is forced, and nothing is loaded into it.\n"
-		"Only an app without a DAC, single-file or Native AOT, lists its own heap in a GC instead.\n"
-		"The file holds field values and the start of every string, unless you give --redact.\n",
+	.details = "The process stands still while its heap is copied. No GC is forced. Nothing is loaded into it,\n"
+		   "unless Yama asks for its consent to ptrace.\n"
+		   "Only an app without a DAC, single-file or Native AOT, lists its own heap in a GC instead.\n"
+		   "The file holds field values and the start of every string, unless you give --redact.\n",
 	.options = OPTIONS_ANSWER OPTIONS_CAPTURE,
 	.most_operands = 1,
 	.via = { .content = VIA_SNAPSHOT, .extension = ".heapwhy" },

@@ -56,11 +56,13 @@ static void describe_all(struct answer *answer)
 	answer_line(answer, STYLE_PLAIN, "heapwhy tells why a .NET process uses the memory it does.");
 	add_heading(answer, "Usage: heapwhy COMMAND [SOURCE] [OPTIONS]");
 	list_commands(answer, commands);
-	add_lines(answer, "\n"
-			  "SOURCE is a pid, a process name, a container id, a core file or a recording.\n"
-			  "FILE:N is snapshot N of a recording. Left out, it is the only .NET process.\n"
-			  "\n"
-			  "Start with `heapwhy why PID`. `heapwhy COMMAND --help` lists a command's options.\n");
+	add_lines(
+		answer,
+		"\n"
+		"SOURCE is a pid, a process name, a container id, a core file, a recording, a .nettrace or a .gcdump.\n"
+		"FILE:N is snapshot N of a recording. Left out, it is the only .NET process.\n"
+		"\n"
+		"Start with `heapwhy why PID`. `heapwhy COMMAND --help` lists a command's options.\n");
 }
 
 static void describe_command(struct answer *answer, const struct command *command)

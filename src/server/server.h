@@ -1,4 +1,4 @@
-// HTTP: the page at /, and the backend's answers at /api/ROUTE. docs/web.md has the protocol.
+// HTTP: the page at /, and the backend's answers at /api/ROUTE. docs/reference/web.md has the protocol.
 #pragma once
 
 #include "server/listener.h"

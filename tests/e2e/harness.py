@@ -38,7 +38,8 @@ def fetch(*what):
 def target_dll(name):
     """tests/targets/NAME, built if it has changed."""
     dll = f"build/targets/{name}/{name}.dll"
-    subprocess.run(["make", "--silent", "-C", REPO, dll], check=True)
+    # Two builds at once would change the files under a target that has started.
+    subprocess.run(["flock", REPO / "tests/targets" / name, "make", "--silent", "-C", REPO, dll], check=True)
     return REPO / dll
 
 

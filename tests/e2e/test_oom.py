@@ -140,7 +140,8 @@ class TestTheKill:
         kill, leak = answer["findings"][:2]
         assert (answer["verdict"], kill["explained_by"], leak["class"]) == ("leak", leak["kind"], "leak")
         assert kill["path"]["root"] == leak["path"]["root"] == LOAVES
-        assert "At this rate" not in heapwhy.run("why", file).stdout
+        text = heapwhy.run("why", file).stdout
+        assert "At this rate" not in text and f"Why: {LOAVES} held about " in text
 
     def test_a_neighbours_kill_and_a_plain_one_are_none(self, heapwhy, container, start, file):
         group = container(256)

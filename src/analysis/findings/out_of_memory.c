@@ -105,14 +105,15 @@ static void copy_place(struct finding *finding, const struct finding *culprit)
 
 static void blame_finding(struct inspection *inspection, struct finding *finding, const struct finding *culprit)
 {
-	struct short_text size = text_bytes(size_of(culprit));
+	const char *size = inspection_text(inspection, "%s%s", culprit->sample_interval ? "about " : "",
+					   text_bytes(size_of(culprit)).text);
 	if (!culprit->holders.count)
-		inspection_add_evidence(inspection, finding, "Why: %s. That took %s.", culprit->title, size.text);
+		inspection_add_evidence(inspection, finding, "Why: %s. That took %s.", culprit->title, size);
 	else if (culprit->stack == STACK_NONE || culprit->stack_heading || !culprit->objects)
-		inspection_add_evidence(inspection, finding, "Why: %s held %s.", culprit->name, size.text);
+		inspection_add_evidence(inspection, finding, "Why: %s held %s.", culprit->name, size);
 	else
 		inspection_add_evidence(inspection, finding, "Why: %s held %s of %s, %sallocated by %s.", culprit->name,
-					size.text, culprit->objects, culprit->stack_is_guessed ? "probably " : "",
+					size, culprit->objects, culprit->stack_is_guessed ? "probably " : "",
 					line_of(inspection, culprit->stack));
 	finding_add_text(finding, "explained_by", culprit->kind);
 	copy_place(finding, culprit);

@@ -1,5 +1,5 @@
 // --via: runs a command on another machine as if it ran here. Its files, output and exit code come back, and signals,
-// keys and input go there. docs/remote.md has the steps.
+// keys and input go there. docs/architecture.md has the steps.
 #pragma once
 
 #include "cli/command.h"

@@ -20,5 +20,5 @@ MUST_USE struct error *live_ask_snapshot(struct live *live);
 /** Ends the recording, if that is still to do, and gives what made it fail. The process runs on. */
 MUST_USE struct error *live_finish(struct live *live);
 
-/** On any thread: how the recording goes, as docs/routes.md has it. */
+/** On any thread: how the recording goes, as docs/reference/web.md has it. */
 json_t *live_describe(const struct live *live);

@@ -1,4 +1,4 @@
-// What the overview reads of the routes `why`, `memory` and `timeline`. docs/commands.md has all their keys.
+// What the overview reads of the routes `why`, `memory` and `timeline`. docs/reference/commands.md has all their keys.
 import type { Answer } from "../../api/client";
 import type { TimelineAnswer } from "../../api/timeline";
 
