@@ -207,9 +207,8 @@ static bool make_room(const struct array_cache *cache, uint64_t needed)
 static bool write_array(int fd, const uint8_t *array, uint64_t size, uint64_t position, uint64_t *checksum)
 {
 	for (uint64_t offset = 0; offset < size; offset += PIECE) {
-		size_t length = MIN(size - offset, PIECE);
 		*checksum += checksum_of_piece(array, size, offset);
-		if (pwrite(fd, array + offset, length, (off_t)(position + offset)) != (ssize_t)length)
+		if (!file_write_at(fd, array + offset, MIN(size - offset, PIECE), position + offset))
 			return false;
 	}
 	return true;
@@ -236,12 +235,11 @@ void array_cache_store(const struct array_cache *cache, const struct array_set *
 				 contents.arrays[i].offset + BIG_ARRAY_MARGIN, &contents.arrays[i].checksum))
 			return;
 	contents.checksum = checksum_of_contents(&contents);
-	if (pwrite(fd, &contents, sizeof(contents), 0) != sizeof(contents))
+	if (!file_write_at(fd, &contents, sizeof(contents), 0))
 		return;
 	AUTO(drop_memory) char *name = file_name_of(cache, set);
-	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", fd);
 	unlinkat(cache->folder, name, 0);
-	linkat(AT_FDCWD, handle, cache->folder, name, AT_SYMLINK_FOLLOW);
+	file_give_name(fd, cache->folder, name);
 }
 
 static void *store_pending(void *context)

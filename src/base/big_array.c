@@ -59,8 +59,7 @@ static struct error *map_scratch_file(struct header *header, void **ret)
 	if (*ret == MAP_FAILED)
 		return error_hint(error_os(errno, "mapping %" PRIu64 " MiB", size / MIB + 1),
 				  "Raise the address space limit (ulimit -v).");
-	header->file = fd;
-	fd = -1;
+	header->file = take_fd(&fd);
 	return NULL;
 }
 

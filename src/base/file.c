@@ -1,17 +1,11 @@
 #include "base/file.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <libgen.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/vec.h"
 
 #define COPY_STEP (256 * KIB)
 
@@ -51,6 +45,18 @@ size_t file_read_at(int fd, void *data, size_t size, uint64_t offset)
 	return done;
 }
 
+bool file_write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put = pwrite(fd, (const uint8_t *)data + done, size - done, (off_t)(offset + done));
+		if (put >= 0)
+			done += (size_t)put;
+		else if (errno != EINTR)
+			return false;
+	}
+	return true;
+}
+
 struct error *file_write_all(int fd, const void *data, size_t size, const char *name)
 {
 	for (size_t done = 0; done < size;) {
@@ -84,31 +90,6 @@ struct error *folder_create(const char *path, mode_t mode)
 			return error_os(errno, "making the folder %s", part);
 	}
 	return NULL;
-}
-
-char *file_name_harmless(const char *stem)
-{
-	char *safe = xstrndup(stem, 100);
-	for (char *at = safe; *at; at++)
-		if (!isalnum((unsigned char)*at) && (at == safe || !strchr(".-", *at)))
-			*at = '_';
-	return safe;
-}
-
-char *file_name_for_now(const char *stem, const char *extension)
-{
-	AUTO(drop_memory) char *safe = file_name_harmless(stem);
-	char when[32];
-	struct tm parts;
-	time_t now = time(NULL);
-	strftime(when, sizeof(when), "%Y%m%d-%H%M%S", localtime_r(&now, &parts));
-	char *name = xasprintf("%s-%s%s", safe, when, extension);
-	struct stat existing;
-	for (unsigned copy = 2; lstat(name, &existing) == 0; copy++) {
-		free(name);
-		name = xasprintf("%s-%s-%u%s", safe, when, copy, extension);
-	}
-	return name;
 }
 
 int64_t file_modified_at(const struct stat *status)
@@ -171,8 +152,7 @@ static bool is_on_disk(const char *folder)
 	return statfs(folder, &file_system) == 0 && !file_system_is_memory(&file_system);
 }
 
-/** Sets *@path only if the file had to be given a name. */
-static int open_unnamed(const char *folder, char **path)
+int file_create_unnamed(const char *folder, char **path)
 {
 	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	if (fd >= 0 || (errno != EOPNOTSUPP && errno != EISDIR))
@@ -184,12 +164,18 @@ static int open_unnamed(const char *folder, char **path)
 	return fd;
 }
 
+bool file_give_name(int fd, int folder, const char *name)
+{
+	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", fd);
+	return linkat(AT_FDCWD, handle, folder, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
 struct error *scratch_file_create(int *ret)
 {
 	const char *folders[] = { getenv("TMPDIR"), "/var/tmp", "/tmp", "." };
 	for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
 		AUTO(drop_memory) char *path = NULL;
-		*ret = folders[i] && is_on_disk(folders[i]) ? open_unnamed(folders[i], &path) : -1;
+		*ret = folders[i] && is_on_disk(folders[i]) ? file_create_unnamed(folders[i], &path) : -1;
 		if (path)
 			unlink(path);
 		if (*ret >= 0)
@@ -197,147 +183,4 @@ struct error *scratch_file_create(int *ret)
 	}
 	return error_hint(error_not_found("found no writable folder on a disk for a temporary file"),
 			  "Set TMPDIR to one. A tmpfs will not do, since its files count as memory.");
-}
-
-struct diversion {
-	const char *path;
-	int fd, notices;
-};
-DEFINE_VEC(diversion_vec, struct diversion);
-static struct diversion_vec diversions;
-
-void output_file_divert(const char *path, int fd, int notices)
-{
-	diversion_vec_push(&diversions, (struct diversion){ path, fd, notices });
-}
-
-static const struct diversion *find_diversion(const char *path)
-{
-	VEC_FOR_EACH (diversion, &diversions)
-		if (strcmp(diversion->path, path) == 0)
-			return diversion;
-	return NULL;
-}
-
-bool output_file_is_diverted(const char *path)
-{
-	return find_diversion(path);
-}
-
-static struct error *open_diverted(struct output_file *output, const struct diversion *diversion)
-{
-	*output = (struct output_file){ .fd = fcntl(diversion->fd, F_DUPFD_CLOEXEC, 0),
-					.is_stream = true,
-					.is_diverted = true,
-					.path = xstrdup(diversion->path) };
-	return output->fd < 0 ? error_os(errno, "creating %s", output->path) : NULL;
-}
-
-struct error *output_file_init(struct output_file *output, const char *path)
-{
-	const struct diversion *diversion = find_diversion(path);
-	if (diversion)
-		return open_diverted(output, diversion);
-	*output = OUTPUT_FILE_NONE;
-	struct stat existing;
-	bool is_stdout = strcmp(path, "-") == 0;
-	output->is_stream = is_stdout || (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode));
-	// A symbolic link keeps pointing at the new file.
-	bool is_link = !output->is_stream && lstat(path, &existing) == 0 && S_ISLNK(existing.st_mode);
-	output->path = is_link ? realpath(path, NULL) : NULL;
-	if (!output->path)
-		output->path = xstrdup(path);
-
-	AUTO(drop_memory) char *folder = xstrdup(output->path);
-	if (is_stdout)
-		output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-	else if (output->is_stream)
-		output->fd = open(path, O_WRONLY | O_CLOEXEC);
-	else
-		output->fd = open_unnamed(dirname(folder), &output->temporary_path);
-	if (output->fd < 0)
-		return error_hint(error_os(errno, "creating %s", path), "Name a file in a writable folder with -o.");
-	return NULL;
-}
-
-static bool link_unnamed(const struct output_file *output, const char *name)
-{
-	AUTO(drop_memory) char *handle = xasprintf("/proc/self/fd/%d", output->fd);
-	return linkat(AT_FDCWD, handle, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
-}
-
-/** linkat() cannot replace a file, so an unnamed one takes a name of its own first and is renamed from there. */
-static struct error *give_temporary_name(struct output_file *output)
-{
-	AUTO(drop_memory) char *folder = xstrdup(output->path);
-	AUTO(drop_memory) char *name = xasprintf("%s/.heapwhy-%d-%" PRIx64, dirname(folder), getpid(), clock_wall());
-	if (!link_unnamed(output, name))
-		return error_os(errno, "writing %s", output->path);
-	output->temporary_path = TAKE(name);
-	return NULL;
-}
-
-static int take_name(const struct output_file *output)
-{
-	if (output->is_new) {
-		int result = renameat2(AT_FDCWD, output->temporary_path, AT_FDCWD, output->path, RENAME_NOREPLACE);
-		// Not every file system knows the flag.
-		if (result == 0 || errno == EEXIST)
-			return result;
-	}
-	return rename(output->temporary_path, output->path);
-}
-
-struct error *output_file_publish(struct output_file *output)
-{
-	const struct diversion *diversion = output->is_diverted ? find_diversion(output->path) : NULL;
-	if (diversion)
-		return file_write_all(diversion->notices, &(uint8_t){ diversion - diversions.items }, 1, output->path);
-	if (output->is_stream)
-		return NULL;
-	if (fdatasync(output->fd) < 0)
-		return error_os(errno, "writing %s", output->path);
-	if (!output->temporary_path && link_unnamed(output, output->path))
-		return NULL;
-	if (!output->temporary_path)
-		TRY(give_temporary_name(output));
-	if (take_name(output) < 0)
-		return error_hint(error_os(errno, "writing %s", output->path), "Choose another name with -o.");
-	free(TAKE(output->temporary_path));
-	return NULL;
-}
-
-void output_file_deinit(struct output_file *output)
-{
-	if (output->temporary_path)
-		unlink(output->temporary_path);
-	drop_fd(&output->fd);
-	free(output->temporary_path);
-	free(output->path);
-	*output = OUTPUT_FILE_NONE;
-}
-
-bool output_file_is_standard_output(const struct output_file *output)
-{
-	struct stat ours, standard;
-	return output->is_stream && fstat(output->fd, &ours) == 0 && fstat(STDOUT_FILENO, &standard) == 0 &&
-	       ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino &&
-	       (!S_ISCHR(ours.st_mode) || strcmp(output->path, "-") == 0);
-}
-
-static bool forgoes_cache;
-
-void cache_folder_forgo(void)
-{
-	forgoes_cache = true;
-}
-
-char *cache_folder(void)
-{
-	if (forgoes_cache)
-		return NULL;
-	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-	if (cache && *cache == '/')
-		return xasprintf("%s/heapwhy", cache);
-	return home && *home == '/' ? xasprintf("%s/.cache/heapwhy", home) : NULL;
 }

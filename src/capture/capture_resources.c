@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/file_name.h"
 #include "clr/runtime.h"
 #include "symbols/native.h"
 

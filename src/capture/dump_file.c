@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "capture/diagnostics.h"
 #include "clr/runtime.h"
 #include "process/cgroup.h"

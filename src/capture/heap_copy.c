@@ -139,12 +139,8 @@ static size_t gather(const struct transfer *transfer, uint64_t position, uint64_
 
 static struct error *write_to_file(const struct heap_copy *copy, const uint8_t *data, uint64_t position, uint64_t size)
 {
-	for (uint64_t done = 0; done < size;) {
-		ssize_t put = pwrite(copy->file, data + done, size - done, (off_t)(position + done));
-		if (put < 0)
-			return error_os(errno, "copying the heap to a temporary file");
-		done += (uint64_t)put;
-	}
+	if (!file_write_at(copy->file, data, size, position))
+		return error_os(errno, "copying the heap to a temporary file");
 	return NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "base/short_text.h"
 #include "capture/aot_names.h"
 #include "capture/brink.h"

@@ -1,6 +1,7 @@
 #include "capture/trace_recorder.h"
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "capture/method_log.h"
 #include "eventpipe/nettrace_fields.h"
 #include "formats/trace_profile.h"

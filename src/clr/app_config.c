@@ -1,6 +1,7 @@
 #include "clr/app_config.h"
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "process/bundle.h"
 #include "process/file_root.h"
 

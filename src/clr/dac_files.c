@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "clr/cpu.h"
 
 #define DAC_FILE "libmscordaccore.so"

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "base/file_name.h"
 #include "base/reader.h"
 #include "process/elf_image.h"
 

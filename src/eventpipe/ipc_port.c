@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/file_name.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "eventpipe/ipc_channel.h"
@@ -58,12 +59,11 @@ static int bind_to_path(int fd, const char *path)
 	if (length >= sizeof(address.sun_path)) {
 		// A runtime in a container may know the same place by a shorter path.
 		AUTO(drop_memory) char *copy = xstrdup(path);
-		const char *slash = strrchr(path, '/');
 		folder = open(dirname(copy), O_PATH | O_DIRECTORY | O_CLOEXEC);
 		if (folder < 0)
 			return -1;
 		length = (size_t)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", folder,
-					  slash ? slash + 1 : path);
+					  path_file_name(path));
 	}
 	errno = ENAMETOOLONG;
 	return length < sizeof(address.sun_path) ? bind(fd, (struct sockaddr *)&address, sizeof(address)) : -1;

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/file_name.h"
 #include "base/vec.h"
 #include "process/bundle.h"
 #include "process/mappings.h"

@@ -3,19 +3,9 @@
 #include <fnmatch.h>
 #include <sys/mman.h>
 
+#include "base/file_name.h"
+
 #define DELETED_SUFFIX " (deleted)"
-
-const char *path_file_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
-char *path_folder(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return xstrndup(path, slash ? (size_t)(slash - path) : 0);
-}
 
 static const char *keep_path(struct mappings *mappings, const char *path, bool *is_deleted)
 {

@@ -1,6 +1,7 @@
 // What is mapped where in a process.
 #pragma once
 
+#include "base/file_name.h"
 #include "base/string_pool.h"
 
 struct mapping {
@@ -38,9 +39,3 @@ const struct mapping *mappings_at(const struct mappings *mappings, uint64_t addr
 const struct mapping *mappings_find_file(const struct mappings *mappings, const char *pattern);
 
 void mappings_deinit(struct mappings *mappings);
-
-/** The part of @path after its last slash. */
-const char *path_file_name(const char *path);
-
-/** The part before it, to free(). */
-char *path_folder(const char *path);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_name.h"
 #include "base/reader.h"
 #include "process/file_root.h"
 #include "process/ptrace_rights.h"

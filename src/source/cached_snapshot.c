@@ -3,6 +3,7 @@
 #include "base/array_cache.h"
 #include "base/big_array.h"
 #include "base/file.h"
+#include "base/file_name.h"
 #include "base/hash.h"
 #include "model/graph_builder.h"
 #include "process/cgroup.h"

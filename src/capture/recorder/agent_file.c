@@ -8,7 +8,9 @@
 
 #include "agent/protocol.h"
 #include "base/file.h"
+#include "base/file_name.h"
 #include "base/hash.h"
+#include "base/output_file.h"
 #include "capture/diagnostics.h"
 #include "process/file_root.h"
 #include "process/file_user.h"

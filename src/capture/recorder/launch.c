@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_name.h"
 #include "capture/recorder/agent_file.h"
 #include "capture/targets.h"
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/file_name.h"
 #include "base/short_text.h"
 #include "capture/recorder/mapping_ledger.h"
 #include "capture/recorder/range_map.h"

@@ -1,6 +1,7 @@
 #include "capture/recorder/site_names.h"
 
 #include "base/clock.h"
+#include "base/file_name.h"
 #include "capture/aot_names.h"
 #include "clr/code_names.h"
 #include "clr/runtime.h"
