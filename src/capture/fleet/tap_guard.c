@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/packet.h"
 #include "process/descriptors.h"
 #include "process/process.h"
 
@@ -17,33 +18,15 @@
 
 DEFINE_VEC(pollfd_vec, struct pollfd);
 
-/** A message of one byte and one descriptor. */
-struct envelope {
-	char byte;
-	struct iovec part;
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-	struct msghdr message;
-};
-
-static void envelope_init(struct envelope *envelope)
-{
-	*envelope = (struct envelope){ .part = { &envelope->byte, 1 } };
-	envelope->message = (struct msghdr){ .msg_iov = &envelope->part,
-					     .msg_iovlen = 1,
-					     .msg_control = envelope->control,
-					     .msg_controllen = sizeof(envelope->control) };
-}
-
 /** False once heapwhy has closed the channel. */
 static bool receive(int channel, struct pollfd_vec *waits)
 {
-	struct envelope envelope;
-	envelope_init(&envelope);
-	if (recvmsg(channel, &envelope.message, 0) <= 0)
+	char byte;
+	int socket = -1;
+	if (packet_receive(channel, &byte, 1, &socket) <= 0)
 		return false;
-	const struct cmsghdr *header = CMSG_FIRSTHDR(&envelope.message);
-	if (header)
-		memcpy(&pollfd_vec_push(waits, (struct pollfd){ 0 })->fd, CMSG_DATA(header), sizeof(int));
+	if (socket >= 0)
+		pollfd_vec_push(waits, (struct pollfd){ .fd = socket });
 	return true;
 }
 
@@ -102,12 +85,5 @@ void tap_guard_deinit(struct tap_guard *guard)
 
 bool tap_guard_add(const struct tap_guard *guard, int socket)
 {
-	struct envelope envelope;
-	envelope_init(&envelope);
-	struct cmsghdr *header = (struct cmsghdr *)envelope.control;
-	*header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(int)),
-				    .cmsg_level = SOL_SOCKET,
-				    .cmsg_type = SCM_RIGHTS };
-	memcpy(CMSG_DATA(header), &socket, sizeof(socket));
-	return sendmsg(guard->channel, &envelope.message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+	return packet_send(guard->channel, "", 1, socket, MSG_DONTWAIT);
 }
