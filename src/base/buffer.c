@@ -19,10 +19,7 @@ void buffer_append_varint(struct buffer *buffer, uint64_t value)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	buffer_append_text(buffer, text);
 }
 

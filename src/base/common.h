@@ -80,3 +80,13 @@ NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
 NEVER_NULL PRINTF_LIKE(1) char *xasprintf(const char *format, ...);
 NEVER_NULL char *xvasprintf(const char *format, va_list arguments);
+
+/** In a PRINTF_LIKE function: the text of its @format and arguments, to free(). */
+#define FORMATTED(format)                                     \
+	({                                                    \
+		va_list arguments_;                           \
+		va_start(arguments_, format);                 \
+		char *text_ = xvasprintf(format, arguments_); \
+		va_end(arguments_);                           \
+		text_;                                        \
+	})

@@ -2,15 +2,6 @@
 
 #include <errno.h>
 
-#define FORMATTED(format)                                     \
-	({                                                    \
-		va_list arguments_;                           \
-		va_start(arguments_, format);                 \
-		char *text_ = xvasprintf(format, arguments_); \
-		va_end(arguments_);                           \
-		text_;                                        \
-	})
-
 struct error *error_create(enum error_kind kind, const char *format, ...)
 {
 	struct error *error = xcalloc(1, sizeof(*error));

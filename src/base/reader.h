@@ -38,6 +38,20 @@ static inline void reader_seek(struct reader *r, uint64_t pos)
 		r->pos = pos;
 }
 
+/** The next @size bytes as a reader of their own, which has failed if they are not there. */
+static inline struct reader reader_part(struct reader *r, size_t size)
+{
+	const uint8_t *bytes = reader_bytes(r, size);
+	return r->failed ? (struct reader){ .failed = true } : reader_over(bytes, size);
+}
+
+/** The same for those from @offset on. */
+static inline struct reader reader_slice(struct reader whole, uint64_t offset, size_t size)
+{
+	reader_seek(&whole, offset);
+	return reader_part(&whole, size);
+}
+
 static inline void reader_copy(struct reader *r, void *destination, size_t count)
 {
 	const uint8_t *bytes = reader_bytes(r, count);

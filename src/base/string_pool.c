@@ -27,10 +27,7 @@ const char *string_pool_add(struct string_pool *pool, const char *text)
 
 const char *string_pool_format(struct string_pool *pool, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	return string_pool_add(pool, text);
 }
 

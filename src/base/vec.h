@@ -52,6 +52,11 @@ DEFINE_VEC(u64_vec, uint64_t);
 /** Strings that something else owns, usually a string_pool. */
 DEFINE_VEC(text_vec, const char *);
 
+static inline int compare_u32(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
 /** Orders uint64_t values, or structs that begin with one. */
 static inline int compare_leading_u64(const void *a, const void *b)
 {

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/embed.h"
 #include "base/file.h"
 #include "base/file_name.h"
 #include "clr/cpu.h"
@@ -14,12 +15,7 @@
 #define MUSL_NAME "libc.musl-" // then the processor
 #define MOST_FILE_SIZE (256 * MIB)
 
-__asm__(".pushsection .rodata\n"
-	"dac_host_start: .incbin \"" DAC_HOST_FILE "\"\n"
-	"dac_host_end:\n"
-	".popsection\n");
-extern const uint8_t dac_host_start[] __attribute__((visibility("hidden")));
-extern const uint8_t dac_host_end[] __attribute__((visibility("hidden")));
+EMBED_FILE(embedded_host, DAC_HOST_FILE);
 
 static struct error *copy_to_memory(const void *data, size_t size, int *ret)
 {
@@ -283,7 +279,7 @@ struct error *dac_files_init(struct dac_files *files, const struct dac_search *s
 	TRY(find_all(files, search, &dac));
 	// A copy, so that what runs is what was checked, whoever may read the original.
 	TRY(copy_to_memory(dac.data, dac.size, &files->dac));
-	return copy_to_memory(dac_host_start, (uintptr_t)dac_host_end - (uintptr_t)dac_host_start, &files->host);
+	return copy_to_memory(embedded_host().data, embedded_host().size, &files->host);
 }
 
 void dac_files_deinit(struct dac_files *files)

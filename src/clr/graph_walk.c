@@ -340,17 +340,12 @@ static void collect_code_pointers(const struct walk *walk)
 	u64_vec_sort(&walk->result->code_pointers, compare_leading_u64);
 }
 
-static int compare_nodes(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 static void collect_unsuppressed(const struct walk *walk)
 {
 	for (const struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++)
 		VEC_FOR_EACH (node, &worker->unsuppressed)
 			u32_vec_push(&walk->result->unsuppressed, *node);
-	u32_vec_sort(&walk->result->unsuppressed, compare_nodes);
+	u32_vec_sort(&walk->result->unsuppressed, compare_u32);
 }
 
 static void walk_deinit(struct walk *walk)

@@ -28,11 +28,6 @@ bool method_table_is_plausible(struct memory *memory, uint64_t address)
 	return looks_like_pointer(class) && memory_pointer(memory, class + CLASS_METHOD_TABLE_AT) == address;
 }
 
-static int compare_u32(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 static bool add_references(struct method_table *table, uint64_t start, uint64_t size, uint64_t limit)
 {
 	if (start > limit || size > limit - start ||

@@ -69,10 +69,7 @@ struct session_options counter_reader_request(struct counter_reader *reader)
 
 void counter_reader_warn(struct counter_reader *reader, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	VEC_FOR_EACH (warning, &reader->warnings)
 		if (strcmp(*warning, text) == 0)
 			return;

@@ -87,7 +87,7 @@ static struct error *frame_object(const struct nettrace *trace, struct reader *r
 	size_t name_size;
 	TRY(read_size(trace, r, LONGEST_TYPE_NAME, &name_size));
 	uint64_t name_offset = trace->summary.bytes + r->pos;
-	frame->kind = kind_of_object(read_part(r, name_size));
+	frame->kind = kind_of_object(reader_part(r, name_size));
 	TRY(expect_tag(trace, r, TAG_END, "a block's type does not end"));
 	if (r->failed)
 		return NULL;
@@ -119,12 +119,12 @@ static void frame_v6(struct reader *r, struct frame *frame)
 
 static struct error *frame_start(const struct nettrace *trace, struct reader *r, struct frame *frame)
 {
-	struct reader magic = read_part(r, strlen(NETTRACE_MAGIC));
+	struct reader magic = reader_part(r, strlen(NETTRACE_MAGIC));
 	if (!r->failed && !equals(magic, NETTRACE_MAGIC))
 		return error_corrupt("%s is not a nettrace", trace->name);
 	uint32_t serializer_size = reader_u32(r);
 	if (serializer_size) {
-		struct reader serializer = read_part(r, strlen(SERIALIZER_MAGIC));
+		struct reader serializer = reader_part(r, strlen(SERIALIZER_MAGIC));
 		if (!r->failed && (serializer_size != serializer.size || !equals(serializer, SERIALIZER_MAGIC)))
 			return nettrace_damage(trace, magic.size, "the name of its format is wrong");
 		return frame_object(trace, r, frame);

@@ -200,7 +200,7 @@ struct error *read_metadata_block(struct nettrace *trace, const struct block_rea
 		size_t position = r.pos;
 		bool is_sound;
 		if (is_v6) {
-			is_sound = metadata_read_v6(trace, read_part(&r, reader_u16(&r)));
+			is_sound = metadata_read_v6(trace, reader_part(&r, reader_u16(&r)));
 		} else {
 			unsigned flags;
 			const uint8_t *record = read_event(&r, is_compressed, false, &header, &flags);

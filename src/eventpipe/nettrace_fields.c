@@ -142,7 +142,7 @@ static size_t unit_size(enum nettrace_type type)
 /** The text ends at any NUL, since arrays of a fixed size are padded with them. */
 static void read_units(struct reader *r, enum nettrace_type type, size_t count, struct buffer *text)
 {
-	struct reader units = read_part(r, count * unit_size(type));
+	struct reader units = reader_part(r, count * unit_size(type));
 	size_t length = 0;
 	while (type == NETTRACE_UTF8_UNIT ? reader_u8(&units) : reader_u16(&units))
 		length++;
@@ -205,7 +205,7 @@ static void read_distant_array(struct decoder *decoder, struct reader *r, const 
 	if (field->type == NETTRACE_RELATIVE_ARRAY)
 		place += (size_t)(r->data + r->pos - payload.data);
 	reader_seek(&payload, place);
-	struct reader elements = read_part(&payload, size);
+	struct reader elements = reader_part(&payload, size);
 	const struct nettrace_field *element = field + 1;
 	if (unit_size(element->type))
 		read_leaf(decoder, &elements, element, size / unit_size(element->type));

@@ -81,7 +81,7 @@ static bool read_field(struct field_parser *parser, struct reader *r, unsigned d
 		return !r->failed;
 	}
 	// Version 5 counts the size as part of the field.
-	struct reader field = read_part(r, parser->layout == LAYOUT_V6 ? reader_u16(r) : reader_u32(r) - 4);
+	struct reader field = reader_part(r, parser->layout == LAYOUT_V6 ? reader_u16(r) : reader_u32(r) - 4);
 	const char *name = read_name(parser->trace, &field);
 	return read_type(parser, &field, name, depth);
 }
@@ -129,7 +129,7 @@ static void read_tags(struct nettrace *trace, struct nettrace_kind *kind, struct
 	while (reader_left(r)) {
 		size_t size = reader_u32(r);
 		unsigned tag = reader_u8(r);
-		struct reader body = read_part(r, size);
+		struct reader body = reader_part(r, size);
 		if (tag == TAG_OPCODE)
 			kind->opcode = reader_u8(&body);
 		else if (tag == TAG_FIELDS)
@@ -196,7 +196,7 @@ bool metadata_read_v6(struct nettrace *trace, struct reader row)
 	kind->id = (uint32_t)reader_varint(&row);
 	kind->name = read_name(trace, &row);
 	set_fields(trace, kind, &row, LAYOUT_V6);
-	read_options(kind, read_part(&row, reader_u16(&row)));
+	read_options(kind, reader_part(&row, reader_u16(&row)));
 	if (row.failed)
 		return false;
 	announce(trace, id, kind);

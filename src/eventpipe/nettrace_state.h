@@ -93,13 +93,6 @@ static inline struct reader read_counted_bytes(struct reader *r)
 	return reader_over(bytes ? bytes : (const uint8_t *)"", size);
 }
 
-/** The next @size bytes as a reader of their own, which has failed if they are not there. */
-static inline struct reader read_part(struct reader *r, size_t size)
-{
-	const uint8_t *bytes = reader_bytes(r, size);
-	return (struct reader){ .data = bytes, .size = r->failed ? 0 : size, .failed = r->failed };
-}
-
 static inline int64_t read_signed_varint(struct reader *r)
 {
 	uint64_t value = reader_varint(r);

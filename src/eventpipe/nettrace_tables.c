@@ -39,7 +39,7 @@ void read_stack_block(struct nettrace *trace, struct reader *r)
 	const size_t pointer_size = trace->summary.pointer_size;
 	uint32_t id = reader_u32(r);
 	for (size_t left = reader_checked_count(r, reader_u32(r), sizeof(uint32_t)); left && !r->failed; left--) {
-		struct reader addresses = read_part(r, reader_u32(r));
+		struct reader addresses = reader_part(r, reader_u32(r));
 		struct stored_stack stack = {
 			.start = trace->frames.count,
 			.depth = (uint32_t)(addresses.size / pointer_size),
@@ -115,7 +115,7 @@ static bool read_thread(struct nettrace *trace, struct reader row)
 void read_thread_block(struct nettrace *trace, struct reader *r)
 {
 	while (reader_left(r))
-		if (!read_thread(trace, read_part(r, reader_u16(r))))
+		if (!read_thread(trace, reader_part(r, reader_u16(r))))
 			r->failed = true;
 }
 

@@ -23,10 +23,7 @@ struct scan {
 
 static PRINTF_LIKE(2) void note_loss(struct scan *scan, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	if (scan->index->losses.strings.count < MOST_LOSSES_NAMED)
 		string_pool_add(&scan->index->losses, text);
 	else

@@ -81,10 +81,7 @@ uint32_t activity_add_named_frame(struct activity *activity, uint32_t caller, co
 
 void activity_warn(struct activity *activity, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	VEC_FOR_EACH (warning, &activity->stacks->warnings)
 		if (strcmp(*warning, text) == 0)
 			return;

@@ -32,10 +32,7 @@ void profile_destroy(struct profile *profile)
 
 void profile_warn(struct profile *profile, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	text_vec_push(&profile->warnings, string_pool_add(&profile->strings, text));
 }
 

@@ -43,10 +43,7 @@ void snapshot_destroy(struct snapshot *snapshot)
 
 void snapshot_warn(struct snapshot *snapshot, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	text_vec_push(&snapshot->warnings, string_pool_add(&snapshot->strings, text));
 }
 

@@ -53,17 +53,12 @@ static void read_name(const struct process *process, struct thread_clock *clock)
 	memcpy(clock->name, name, sizeof(name));
 }
 
-static int compare_ids(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 void thread_clocks_read(struct thread_clocks *clocks)
 {
 	const struct process *process = clocks->process;
 	AUTO(u32_vec_deinit) struct u32_vec ids = { 0 };
 	proc_list_ids(process->folder, "task", &ids);
-	u32_vec_sort(&ids, compare_ids);
+	u32_vec_sort(&ids, compare_u32);
 	AUTO(thread_clock_vec_deinit) struct thread_clock_vec earlier = clocks->threads;
 	clocks->threads = (struct thread_clock_vec){ 0 };
 	size_t next = 0;

@@ -52,7 +52,7 @@ static bool read_store(struct reader r, int32_t *ret)
 static bool read_state_before(struct reader il, uint32_t yield_offset, int32_t *ret)
 {
 	for (uint32_t size = MIN(yield_offset, LONGEST_STORE); size >= SHORTEST_STORE; size--)
-		if (read_store(metadata_slice(il, yield_offset - size, size), ret))
+		if (read_store(reader_slice(il, yield_offset - size, size), ret))
 			return true;
 	return false;
 }

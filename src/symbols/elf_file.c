@@ -8,10 +8,7 @@
 
 void elf_complain(struct elf_client *client, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *sentence = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *sentence = FORMATTED(format);
 	client->put_problem(client, sentence);
 }
 

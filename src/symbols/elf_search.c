@@ -56,10 +56,7 @@ static bool is_over(const struct search *search)
 
 PRINTF_LIKE(2) static void try_target(struct search *search, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *path = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *path = FORMATTED(format);
 	if (!is_over(search) && try_file(search, search->client->open_in_target(search->client, path), path, true))
 		search->found.is_of_system = strstr(path, SYSTEM_FOLDER "/") == path;
 }

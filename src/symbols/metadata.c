@@ -198,7 +198,7 @@ struct error *metadata_init(struct metadata *metadata, struct reader bytes)
 	for (unsigned left = reader_u16(&r); left; left--) {
 		size_t header_at = r.pos;
 		uint32_t offset = reader_u32(&r);
-		struct reader stream = metadata_slice(bytes, offset, reader_u32(&r));
+		struct reader stream = reader_slice(bytes, offset, reader_u32(&r));
 		const char *name = reader_c_string(&r);
 		reader_seek(&r, align_up(r.pos, 4));
 		if (r.failed || stream.failed)
@@ -258,14 +258,14 @@ struct reader metadata_blob(const struct metadata *metadata, uint32_t index)
 		return reader_over("", 0);
 	reader_seek(&r, index);
 	uint32_t size = metadata_read_unsigned(&r);
-	return metadata_slice(r, r.pos, size);
+	return reader_slice(r, r.pos, size);
 }
 
 const uint8_t *metadata_guid(const struct metadata *metadata, uint32_t index)
 {
 	if (!index)
 		return NULL;
-	return metadata_slice(metadata->guids, (uint64_t)(index - 1) * METADATA_GUID_SIZE, METADATA_GUID_SIZE).data;
+	return reader_slice(metadata->guids, (uint64_t)(index - 1) * METADATA_GUID_SIZE, METADATA_GUID_SIZE).data;
 }
 
 uint32_t metadata_read_unsigned(struct reader *r)

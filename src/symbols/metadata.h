@@ -92,11 +92,3 @@ const uint8_t *metadata_guid(const struct metadata *metadata, uint32_t index);
 /** The compressed integers of II.23.2. */
 uint32_t metadata_read_unsigned(struct reader *r);
 int32_t metadata_read_signed(struct reader *r);
-
-/** @size bytes of @whole from @offset on, or a reader that has failed. */
-static inline struct reader metadata_slice(struct reader whole, uint64_t offset, size_t size)
-{
-	reader_seek(&whole, offset);
-	const uint8_t *bytes = reader_bytes(&whole, size);
-	return whole.failed ? (struct reader){ .failed = true } : reader_over(bytes, size);
-}

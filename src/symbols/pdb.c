@@ -22,7 +22,7 @@ static const uint8_t async_stepping_kind[METADATA_GUID_SIZE] = { 0xc5, 0x2a, 0xf
 
 struct error *pdb_init(struct pdb *pdb, struct reader bytes)
 {
-	const uint8_t *start = metadata_slice(bytes, 0, strlen(WINDOWS_PDB_SIGNATURE)).data;
+	const uint8_t *start = reader_slice(bytes, 0, strlen(WINDOWS_PDB_SIGNATURE)).data;
 	if (start && memcmp(start, WINDOWS_PDB_SIGNATURE, strlen(WINDOWS_PDB_SIGNATURE)) == 0)
 		return error_unsupported("it is a Windows PDB");
 	pdb->bytes = bytes;

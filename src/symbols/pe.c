@@ -37,7 +37,7 @@ struct reader pe_bytes_from(const struct pe_file *pe, uint32_t rva)
 		uint32_t size = reader_u32(&r);
 		uint64_t offset = reader_u32(&r);
 		if (rva >= start && rva - start < size)
-			return metadata_slice(pe->bytes, offset + (rva - start), size - (rva - start));
+			return reader_slice(pe->bytes, offset + (rva - start), size - (rva - start));
 	}
 	return (struct reader){ .failed = true };
 }
@@ -48,7 +48,7 @@ static struct reader follow_directory(const struct pe_file *pe, struct reader ta
 	reader_seek(&table, offset);
 	uint32_t rva = reader_u32(&table);
 	uint32_t size = reader_u32(&table);
-	return size ? metadata_slice(pe_bytes_from(pe, rva), 0, size) : (struct reader){ .failed = table.failed };
+	return size ? reader_slice(pe_bytes_from(pe, rva), 0, size) : (struct reader){ .failed = table.failed };
 }
 
 static void read_code_view(struct pe_file *pe, struct reader *data)
@@ -70,7 +70,7 @@ static struct error *read_debug_directory(struct pe_file *pe, struct reader r)
 		uint32_t type = reader_u32(&r);
 		uint32_t size = reader_u32(&r);
 		reader_u32(&r);
-		struct reader data = metadata_slice(pe->bytes, reader_u32(&r), size);
+		struct reader data = reader_slice(pe->bytes, reader_u32(&r), size);
 		// ReadyToRun puts an entry for its native code before the compiler's own.
 		if (type == DEBUG_CODE_VIEW && !is_portable) {
 			read_code_view(pe, &data);
@@ -102,8 +102,8 @@ struct error *pe_init(struct pe_file *pe, struct reader bytes)
 	reader_bytes(&r, 12);
 	size_t header_size = reader_u16(&r);
 	reader_u16(&r);
-	struct reader header = metadata_slice(r, r.pos, header_size);
-	pe->sections = metadata_slice(r, r.pos + header_size, section_count * SECTION_SIZE);
+	struct reader header = reader_slice(r, r.pos, header_size);
+	pe->sections = reader_slice(r, r.pos + header_size, section_count * SECTION_SIZE);
 
 	size_t directories = reader_u16(&header) == MAGIC_PE32_PLUS ? DIRECTORIES_AT_PE32_PLUS : DIRECTORIES_AT_PE32;
 	struct reader debug = follow_directory(pe, header, directories + 8 * DIRECTORY_DEBUG);
@@ -144,10 +144,10 @@ struct reader pe_method_il(const struct pe_file *pe, const struct metadata *meta
 	struct reader r = pe_bytes_from(pe, metadata_cell(metadata, TABLE_METHOD_DEF, method, METHOD_RVA));
 	unsigned first = reader_u8(&r);
 	if ((first & IL_FORMAT_MASK) == IL_FORMAT_TINY)
-		return metadata_slice(r, 1, first >> 2);
+		return reader_slice(r, 1, first >> 2);
 	size_t header_words = reader_u8(&r) >> 4;
 	reader_u16(&r); // the stack's depth
 	uint32_t size = reader_u32(&r);
 	r.failed |= (first & IL_FORMAT_MASK) != IL_FORMAT_FAT;
-	return metadata_slice(r, header_words * 4, size);
+	return reader_slice(r, header_words * 4, size);
 }

@@ -61,7 +61,7 @@ static struct reader find_table(const struct pe_file *pe, uint32_t type)
 {
 	uint32_t size = 0;
 	struct reader r = find_section(pe, type, &size);
-	return metadata_slice(r, 0, size);
+	return reader_slice(r, 0, size);
 }
 
 struct ready_to_run ready_to_run_of(const struct pe_file *assembly)

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 
 #include "agent/protocol.h"
+#include "base/embed.h"
 #include "base/file.h"
 #include "base/file_name.h"
 #include "base/hash.h"
@@ -17,21 +18,11 @@
 
 #define READABLE_BY_ALL 0555
 
-__asm__(".pushsection .rodata\n"
-	"agent_start: .incbin \"" AGENT_FILE "\"\n"
-	"agent_end:\n"
-	".popsection\n");
-extern const uint8_t agent_start[] __attribute__((visibility("hidden")));
-extern const uint8_t agent_end[] __attribute__((visibility("hidden")));
-
-static size_t agent_size(void)
-{
-	return (uintptr_t)agent_end - (uintptr_t)agent_start;
-}
+EMBED_FILE(embedded_agent, AGENT_FILE);
 
 static struct error *fill(int fd, const char *name)
 {
-	TRY(file_write_all(fd, agent_start, agent_size(), name));
+	TRY(file_write_all(fd, embedded_agent().data, embedded_agent().size, name));
 	return fchmod(fd, READABLE_BY_ALL) < 0 ? error_os(errno, "writing %s", name) : NULL;
 }
 
@@ -55,10 +46,11 @@ struct error *agent_file_store(const char *folder, char **path)
 		return error_unsupported("%s has a space, colon, semicolon or equals sign, which LD_PRELOAD or .NET "
 					 "would take for the end of the path",
 					 absolute);
-	*path = xasprintf("%s/libheapwhy-%016" PRIx64 ".so", absolute, hash_bytes(agent_start, agent_size()));
+	*path = xasprintf("%s/libheapwhy-%016" PRIx64 ".so", absolute,
+			  hash_bytes(embedded_agent().data, embedded_agent().size));
 	AUTO(buffer_deinit) struct buffer stored = { 0 };
-	if (!error_discard(file_read_all(*path, &stored)) && stored.size == agent_size() &&
-	    memcmp(stored.data, agent_start, stored.size) == 0)
+	if (!error_discard(file_read_all(*path, &stored)) && stored.size == embedded_agent().size &&
+	    memcmp(stored.data, embedded_agent().data, stored.size) == 0)
 		return NULL;
 	AUTO(output_file_deinit) struct output_file output = OUTPUT_FILE_NONE;
 	TRY(output_file_init(&output, *path));
