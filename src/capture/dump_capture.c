@@ -7,31 +7,16 @@
 /** Passes the blocks of a core on as those of the live process. A recording stores its identity before any block. */
 struct relabelling {
 	struct block_sink sink;
-	struct block_sink *next;
 	const struct process *process;
 };
 
 static struct error *relabel(struct block_sink *sink, struct snapshot *snapshot, const struct graph_extent *extent)
 {
-	struct relabelling *relabelling = CONTAINER_OF(sink, struct relabelling, sink);
-	const struct process *process = relabelling->process;
+	const struct process *process = CONTAINER_OF(sink, struct relabelling, sink)->process;
 	snapshot->process.pid = (uint32_t)process->pid;
 	snapshot->process.started_at = process->started_at;
 	snapshot->process.name = string_pool_add(&snapshot->strings, process->name);
-	return relabelling->next->begin(relabelling->next, snapshot, extent);
-}
-
-static struct error *pass_block(struct block_sink *sink, unsigned worker, const struct block *block)
-{
-	struct block_sink *next = CONTAINER_OF(sink, struct relabelling, sink)->next;
-	return next->put(next, worker, block);
-}
-
-static void pass_cancel(struct block_sink *sink)
-{
-	struct block_sink *next = CONTAINER_OF(sink, struct relabelling, sink)->next;
-	if (next->cancel)
-		next->cancel(next);
+	return sink->next->begin(sink->next, snapshot, extent);
 }
 
 static struct error *write_core(const struct process *process, struct core_file **ret, int64_t *pause)
@@ -59,7 +44,8 @@ struct error *capture_dump(struct process *process, const struct capture_options
 	AUTO(drop_core_file) struct core_file *core = NULL;
 	int64_t pause = 0;
 	TRY(write_core(process, &core, &pause));
-	struct relabelling relabelling = { { sink->parts, relabel, pass_block, pass_cancel }, sink, process };
+	struct relabelling relabelling = { block_sink_in_front_of(sink), process };
+	relabelling.sink.begin = relabel;
 	TRY(capture_core(core, "the core", options, &relabelling.sink, ret));
 	struct snapshot *snapshot = *ret;
 	snapshot->mode = SNAPSHOT_DUMP;

@@ -53,4 +53,9 @@ struct block_sink {
 
 	/** A producer's task calls this if it fails instead of putting its block, so that no other waits for it. */
 	void (*cancel)(struct block_sink *sink);
+
+	struct block_sink *next; // the one that it passes everything on to, or NULL
 };
+
+/** It wants what @next does. The caller replaces begin() or put() by its own, which ends by calling that of @next. */
+struct block_sink block_sink_in_front_of(struct block_sink *next);

@@ -46,13 +46,7 @@ static struct error *begin(struct block_sink *sink, struct snapshot *snapshot, c
 	VEC_FOR_EACH (type, &snapshot->types)
 		redaction->types[redaction->type_count++] = plan_type(&snapshot->types, type);
 	snapshot->redacted = true;
-	return redaction->next->begin(redaction->next, snapshot, extent);
-}
-
-static void cancel(struct block_sink *sink)
-{
-	struct block_sink *next = redaction_of(sink)->next;
-	next->cancel(next);
+	return sink->next->begin(sink->next, snapshot, extent);
 }
 
 static bool copy_safe_runs(const struct redaction *redaction, const struct block *block, uint8_t *to)
@@ -80,17 +74,20 @@ static struct error *put(struct block_sink *sink, unsigned worker, const struct 
 		uint8_t *values = buffer_reserve(&redaction->values[worker], block->values_size);
 		blanked.values = memset(values, 0, block->values_size);
 		if (!copy_safe_runs(redaction, block, values)) {
-			cancel(sink);
+			sink->cancel(sink);
 			return error_corrupt("the values in block %u of the heap graph do not fit its objects",
 					     block->index);
 		}
 	}
-	return redaction->next->put(redaction->next, worker, &blanked);
+	return sink->next->put(sink->next, worker, &blanked);
 }
 
 struct redaction redaction_make(struct block_sink *next)
 {
-	return (struct redaction){ .sink = { next->parts, begin, put, cancel }, .next = next };
+	struct redaction redaction = { .sink = block_sink_in_front_of(next) };
+	redaction.sink.begin = begin;
+	redaction.sink.put = put;
+	return redaction;
 }
 
 void redaction_deinit(struct redaction *redaction)

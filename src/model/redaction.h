@@ -8,7 +8,6 @@
 struct redaction {
 	struct block_sink sink;
 	// Private:
-	struct block_sink *next;
 	struct redacted_type *types;
 	size_t type_count;
 	struct buffer values[PARALLEL_MAX_WORKERS];

@@ -22,7 +22,7 @@ struct object_tracker {
 	int64_t choked_at; // as the feed said at the last snapshot
 
 	// Of the snapshot under way:
-	struct block_sink sink, *inner;
+	struct block_sink sink;
 	const struct snapshot *snapshot;
 	struct tracked_run_vec objects[PARALLEL_MAX_WORKERS];
 	int64_t asked_at, walked_at;
@@ -118,7 +118,7 @@ static struct error *begin(struct block_sink *sink, struct snapshot *snapshot, c
 	drop_objects(tracker);
 	tracker->snapshot = snapshot;
 	tracker->walked_at = clock_now();
-	return tracker->inner->begin(tracker->inner, snapshot, extent);
+	return sink->next->begin(sink->next, snapshot, extent);
 }
 
 /** Free space must stay out of the runs, since threads fill it without a word from the GC. */
@@ -142,13 +142,7 @@ static struct error *put(struct block_sink *sink, unsigned worker, const struct 
 	struct tracked_run_vec *runs = &tracker->objects[worker];
 	if (!tracker->snapshot->bare && runs->count <= tracker->most_runs)
 		list_objects(tracker->snapshot, block, runs);
-	return tracker->inner->put(tracker->inner, worker, block);
-}
-
-static void cancel(struct block_sink *sink)
-{
-	struct block_sink *inner = CONTAINER_OF(sink, struct object_tracker, sink)->inner;
-	inner->cancel(inner);
+	return sink->next->put(sink->next, worker, block);
 }
 
 struct object_tracker *object_tracker_create(const struct process *process)
@@ -158,7 +152,6 @@ struct object_tracker *object_tracker_create(const struct process *process)
 	*tracker = (struct object_tracker){
 		.process = process,
 		.series = hash_bytes(seed, sizeof(seed)) | 1,
-		.sink = { .begin = begin, .put = put, .cancel = cancel },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	return tracker;
@@ -202,8 +195,10 @@ static struct block_sink *begin_snapshot(struct object_tracker *tracker, struct 
 		start_session(tracker);
 	tracker->was_followed = !error_discard(event_feed_await_start(tracker->feed, PATIENCE));
 	tracker->asked_at = clock_now();
-	tracker->inner = sink;
-	tracker->sink.parts = sink->parts | PART_ADDRESSES;
+	tracker->sink = block_sink_in_front_of(sink);
+	tracker->sink.parts |= PART_ADDRESSES;
+	tracker->sink.begin = begin;
+	tracker->sink.put = put;
 	return &tracker->sink;
 }
 
