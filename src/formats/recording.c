@@ -278,7 +278,8 @@ static struct error *send_group(int fd, const struct chunk_group *group, struct 
 		struct reader r = { 0 };
 		TRY(load_record(&transfer, 0, CHUNK_IDENTITY, 0, &r));
 		TRY(identity_table_read(&r, &snapshot->identity));
-		sink->parts |= PART_ADDRESSES;
+		for (struct block_sink *each = sink; each; each = each->next)
+			each->parts |= PART_ADDRESSES;
 	}
 	if (sink->parts & PART_MEMORY && chunk_group_find(group, CHUNK_MEMORY, 0)) {
 		struct reader r = { 0 };

@@ -8,6 +8,8 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "formats/column.h"
+#include "model/graph_builder.h"
+#include "model/redaction.h"
 
 // Never write these again: every release must read them as they are.
 #define FIXTURE "tests/fixtures/format-1.heapwhy"
@@ -110,6 +112,25 @@ static void tables_may_grow_until_the_commit(void **state)
 		assert_string_equal(loaded->roots.items[i].name, sample->roots.items[i].name);
 		assert_int_equal(loaded->roots.items[i].thread_id, sample->roots.items[i].thread_id);
 	}
+}
+
+static void an_identity_brings_addresses_through_redaction(void **state)
+{
+	(void)state;
+	AUTO(drop_fd) int fd = memory_file_create(NULL, 0);
+	AUTO(drop_recording_writer) struct recording_writer *writer = recording_writer_create(fd, "test");
+	AUTO(drop_snapshot) struct snapshot *sample = recording_sample_create();
+	sample->identity.series = 1;
+	recording_sample_send(sample, recording_writer_sink(writer));
+	assert_ok(recording_writer_commit(writer));
+
+	AUTO(drop_recording) struct recording *recording = NULL;
+	AUTO(drop_snapshot) struct snapshot *loaded = NULL;
+	AUTO(graph_builder_deinit) struct graph_builder builder = graph_builder_make(PART_IDENTITY);
+	AUTO(redaction_deinit) struct redaction redaction = redaction_make(&builder.sink);
+	assert_ok(recording_open(fd, "test", &recording));
+	assert_ok(recording_send(recording, 0, &redaction.sink, &loaded));
+	assert_non_null(loaded->graph.word_offset);
 }
 
 static void joined_files_are_one_recording(void **state)
@@ -260,6 +281,7 @@ int main(void)
 		cmocka_unit_test(a_recording_can_be_sent_to_a_writer),
 		cmocka_unit_test(a_retaken_snapshot_counts_once_and_is_no_loss),
 		cmocka_unit_test(tables_may_grow_until_the_commit),
+		cmocka_unit_test(an_identity_brings_addresses_through_redaction),
 		cmocka_unit_test(joined_files_are_one_recording),
 		cmocka_unit_test(an_empty_heap_is_a_snapshot),
 		cmocka_unit_test(a_snapshot_with_blocks_missing_is_not_committed),
