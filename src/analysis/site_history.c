@@ -5,9 +5,14 @@
 #define LEAST_SPACING (SECOND / 2)
 #define LONGEST_PAUSE (3600 * SECOND) // keeps the sums of a damaged file in range
 
-static const char *const level_names[LEVEL_COUNT] = {
-	SERIES_RESIDENT, SERIES_ANONYMOUS,   SERIES_LIMIT,     SERIES_SOCKETS, SERIES_ASSEMBLIES,
-	SERIES_THREADS,  SERIES_DESCRIPTORS, SERIES_CONTAINER, SERIES_HEAP,    SERIES_HEAP_COMMITTED,
+static const enum series_kind level_readings[LEVEL_COUNT] = {
+	[LEVEL_RESIDENT] = READING_RESIDENT,
+	[LEVEL_ANONYMOUS] = READING_ANONYMOUS,
+	[LEVEL_LIMIT] = READING_LIMIT,
+	[LEVEL_SOCKETS] = READING_SOCKETS,
+	[LEVEL_ASSEMBLIES] = READING_ASSEMBLIES,
+	[LEVEL_THREADS] = READING_THREADS,
+	[LEVEL_DESCRIPTORS] = READING_DESCRIPTORS,
 };
 
 static void thin_out(struct site_history *history)
@@ -94,7 +99,7 @@ static void apply(struct site_history *history, const struct activity *activity,
 	VEC_FOR_EACH (reading, &tick->readings)
 		for (enum level level = 0; level < LEVEL_COUNT; level++)
 			if (reading->value >= 0 && reading->value < (double)INT64_MAX &&
-			    strcmp(activity->series.items[reading->series].name, level_names[level]) == 0)
+			    activity->series.items[reading->series].kind == level_readings[level])
 				latest->levels[level] = (uint64_t)reading->value;
 	if (!history->stored_count && (tick->is_catch_up || history->from))
 		history->start = tick->time;
@@ -138,10 +143,8 @@ static struct error *put(struct tick_sink *sink, const struct activity *activity
 		history->lost += MAX(tick->time - history->last_time, 0);
 	history->last_time = MAX(history->last_time, tick->time);
 	bool has_exited = false;
-	VEC_FOR_EACH (mark, &tick->marks) {
+	VEC_FOR_EACH (mark, &tick->marks)
 		has_exited |= mark->kind == MARK_EXIT;
-		history->last_marks[mark->kind] = *mark;
-	}
 	fate_log_add(&history->fate, activity, tick);
 	// A process that is killed frees nothing first.
 	if (history->is_waiting && (!has_exited || history->fate.marked.kind == FATE_OOM_KILLED))

@@ -23,9 +23,6 @@ enum level {
 	LEVEL_ASSEMBLIES,
 	LEVEL_THREADS,
 	LEVEL_DESCRIPTORS,
-	LEVEL_CONTAINER,
-	LEVEL_HEAP,
-	LEVEL_HEAP_COMMITTED,
 	LEVEL_COUNT,
 };
 
@@ -68,7 +65,6 @@ struct site_history {
 	int64_t start, end;  // of the time that ticks cover
 	struct last_gcs gcs; // from a tick before the latest, so that what they freed is known
 	int64_t lost;        // the time after the start for which the changes of sites are lost to damage
-	struct mark last_marks[MARK_KIND_COUNT]; // by kind; without a text if there was none
 	struct fate_log fate;
 
 	// Private:

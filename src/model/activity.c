@@ -61,6 +61,32 @@ uint32_t activity_add_site(struct activity *activity, enum account account, uint
 	return *id;
 }
 
+static enum series_kind kind_of_series(const char *name)
+{
+	static const char *const names[READING_KIND_COUNT] = {
+		[READING_RESIDENT] = SERIES_RESIDENT,
+		[READING_ANONYMOUS] = SERIES_ANONYMOUS,
+		[READING_CONTAINER] = SERIES_CONTAINER,
+		[READING_LIMIT] = SERIES_LIMIT,
+		[READING_CONTAINER_OTHERS] = SERIES_CONTAINER_OTHERS,
+		[READING_CONTAINER_CACHE] = SERIES_CONTAINER_CACHE,
+		[READING_CONTAINER_TMPFS] = SERIES_CONTAINER_TMPFS,
+		[READING_CONTAINER_KERNEL] = SERIES_CONTAINER_KERNEL,
+		[READING_CONTAINER_SOCKETS] = SERIES_CONTAINER_SOCKETS,
+		[READING_HEAP] = SERIES_HEAP,
+		[READING_HEAP_COMMITTED] = SERIES_HEAP_COMMITTED,
+		[READING_HEAP_LIMIT] = SERIES_HEAP_LIMIT,
+		[READING_THREADS] = SERIES_THREADS,
+		[READING_DESCRIPTORS] = SERIES_DESCRIPTORS,
+		[READING_SOCKETS] = SERIES_SOCKETS,
+		[READING_ASSEMBLIES] = SERIES_ASSEMBLIES,
+	};
+	for (enum series_kind kind = READING_OTHER + 1; kind < READING_KIND_COUNT; kind++)
+		if (strcmp(name, names[kind]) == 0)
+			return kind;
+	return READING_OTHER;
+}
+
 uint32_t activity_add_series(struct activity *activity, const char *name, const char *unit)
 {
 	struct string_pool *strings = &activity->stacks->strings;
@@ -68,9 +94,15 @@ uint32_t activity_add_series(struct activity *activity, const char *name, const 
 	if (*id == MAP_ABSENT) {
 		*id = (uint32_t)activity->series.count;
 		series_vec_push(&activity->series,
-				(struct series){ string_pool_add(strings, name), string_pool_add(strings, unit) });
+				(struct series){ string_pool_add(strings, name), string_pool_add(strings, unit),
+						 kind_of_series(name) });
 	}
 	return *id;
+}
+
+void tick_add_reading(struct tick *tick, struct activity *activity, const char *name, const char *unit, double value)
+{
+	reading_vec_push(&tick->readings, (struct reading){ activity_add_series(activity, name, unit), value });
 }
 
 uint32_t activity_add_named_frame(struct activity *activity, uint32_t caller, const char *name)

@@ -8,7 +8,7 @@
 #include "model/profile.h"
 #include "model/snapshot.h"
 
-/** Files store the numbers of every enum here: add to the end only. */
+/** Files store the numbers of accounts, measures and marks: add to the end only. */
 enum account {
 	ACCOUNT_MANAGED,
 	ACCOUNT_MALLOC,
@@ -84,13 +84,6 @@ struct site_change *site_totals_at(struct site_change_vec *totals, uint32_t site
 /** Adds all of @change but its peak to the totals of its site. */
 void site_totals_add(struct site_change_vec *totals, const struct site_change *change);
 
-/** Something that is read over and over. */
-struct series {
-	const char *name; // a SERIES_ name, or a counter's "System.Runtime/threadpool-queue-length"
-	const char *unit; // "bytes", "" for a plain number, or a counter's own
-};
-DEFINE_VEC(series_vec, struct series);
-
 #define SERIES_RESIDENT "resident"
 #define SERIES_PEAK_RESIDENT "peak_resident"
 #define SERIES_ANONYMOUS "anonymous" // resident and in no file, plus swapped out
@@ -114,6 +107,36 @@ DEFINE_VEC(series_vec, struct series);
 #define SERIES_DESCRIPTORS "descriptors"
 #define SERIES_SOCKETS "sockets"
 #define SERIES_ASSEMBLIES "assemblies"
+
+/** The series that analyses look for at each tick. Files store only their names. */
+enum series_kind {
+	READING_OTHER,
+	READING_RESIDENT,
+	READING_ANONYMOUS,
+	READING_CONTAINER,
+	READING_LIMIT,
+	READING_CONTAINER_OTHERS,
+	READING_CONTAINER_CACHE,
+	READING_CONTAINER_TMPFS,
+	READING_CONTAINER_KERNEL,
+	READING_CONTAINER_SOCKETS,
+	READING_HEAP,
+	READING_HEAP_COMMITTED,
+	READING_HEAP_LIMIT,
+	READING_THREADS,
+	READING_DESCRIPTORS,
+	READING_SOCKETS,
+	READING_ASSEMBLIES,
+	READING_KIND_COUNT,
+};
+
+/** Something that is read over and over. */
+struct series {
+	const char *name; // a SERIES_ name, or a counter's "System.Runtime/threadpool-queue-length"
+	const char *unit; // "bytes", "" for a plain number, or a counter's own
+	enum series_kind kind;
+};
+DEFINE_VEC(series_vec, struct series);
 
 struct reading {
 	uint32_t series;
@@ -190,6 +213,9 @@ static inline void drop_activity(struct activity **activity)
 /** These return the index of an equal one if there is one. Strings are copied. */
 uint32_t activity_add_site(struct activity *activity, enum account account, uint32_t stack, const char *type);
 uint32_t activity_add_series(struct activity *activity, const char *name, const char *unit);
+
+/** Adds its series to @activity too, if that is new. */
+void tick_add_reading(struct tick *tick, struct activity *activity, const char *name, const char *unit, double value);
 
 /** The stack of @caller, which may be STACK_NONE, with one more frame that has only a name. */
 uint32_t activity_add_named_frame(struct activity *activity, uint32_t caller, const char *name);

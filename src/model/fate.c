@@ -13,45 +13,27 @@
 // A recorder that is short of memory itself is late with its last ticks.
 #define TICKS_MISSED 2
 
-struct wanted_series {
-	const char *name;
-	uint64_t *value;
-};
-
-/** From 1, and past @count if it is not wanted. */
-static uint8_t use_of(const char *name, const struct wanted_series *wanted, size_t count)
-{
-	size_t index = 0;
-	while (index < count && strcmp(name, wanted[index].name) != 0)
-		index++;
-	return (uint8_t)(index + 1);
-}
-
 static void take_readings(struct fate_log *log, const struct activity *activity, const struct tick *tick)
 {
 	struct fate_readings *last = &log->marked.last;
-	const struct wanted_series wanted[] = {
-		{ SERIES_RESIDENT, &last->resident },
-		{ SERIES_ANONYMOUS, &last->anonymous },
-		{ SERIES_CONTAINER, &last->container },
-		{ SERIES_LIMIT, &last->limit },
-		{ SERIES_HEAP, &last->heap },
-		{ SERIES_HEAP_COMMITTED, &last->heap_committed },
-		{ SERIES_HEAP_LIMIT, &last->heap_limit },
-		{ SERIES_CONTAINER_OTHERS, &last->others },
-		{ SERIES_CONTAINER_CACHE, &last->cache },
-		{ SERIES_CONTAINER_TMPFS, &last->tmpfs },
-		{ SERIES_CONTAINER_KERNEL, &last->kernel },
-		{ SERIES_CONTAINER_SOCKETS, &last->sockets },
+	uint64_t *const places[READING_KIND_COUNT] = {
+		[READING_RESIDENT] = &last->resident,
+		[READING_ANONYMOUS] = &last->anonymous,
+		[READING_CONTAINER] = &last->container,
+		[READING_LIMIT] = &last->limit,
+		[READING_HEAP] = &last->heap,
+		[READING_HEAP_COMMITTED] = &last->heap_committed,
+		[READING_HEAP_LIMIT] = &last->heap_limit,
+		[READING_CONTAINER_OTHERS] = &last->others,
+		[READING_CONTAINER_CACHE] = &last->cache,
+		[READING_CONTAINER_TMPFS] = &last->tmpfs,
+		[READING_CONTAINER_KERNEL] = &last->kernel,
+		[READING_CONTAINER_SOCKETS] = &last->sockets,
 	};
 	VEC_FOR_EACH (reading, &tick->readings) {
-		uint8_t unremembered = 0;
-		uint8_t *use =
-			reading->series < FATE_REMEMBERED_SERIES ? &log->use_of_series[reading->series] : &unremembered;
-		if (!*use)
-			*use = use_of(activity->series.items[reading->series].name, wanted, ARRAY_LENGTH(wanted));
-		if (*use <= ARRAY_LENGTH(wanted) && reading->value >= 0 && reading->value < 0x1p57)
-			*wanted[*use - 1].value = (uint64_t)reading->value;
+		uint64_t *place = places[activity->series.items[reading->series].kind];
+		if (place && reading->value >= 0 && reading->value < (double)MEMORY_MAP_MOST_BYTES)
+			*place = (uint64_t)reading->value;
 	}
 }
 

@@ -40,7 +40,6 @@ static inline bool fate_is_out_of_memory(const struct fate *fate)
 /** The runtime aborts on an exception that nobody catches. In a container's first process, abort() ends in a fault. */
 bool fate_is_crash(const struct fate *fate);
 
-#define FATE_REMEMBERED_SERIES 128
 #define FATE_LAST_TICKS 10
 
 /** A zeroed log is ready. It starts afresh with each new activity. */
@@ -51,7 +50,6 @@ struct fate_log {
 	uint64_t rise;                         // of the container, in the last tick
 	int64_t outside_heap[FATE_LAST_TICKS]; // resident bytes, in the last ticks that have them
 	size_t tick_count;
-	uint8_t use_of_series[FATE_REMEMBERED_SERIES]; // from 1, or 0 until its name has been looked at
 	bool has_end;
 };
 

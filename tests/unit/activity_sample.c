@@ -116,8 +116,7 @@ static void add_readings(struct activity_sample *sample, struct tick *tick)
 {
 	struct activity *activity = sample->activity;
 	uint32_t number = sample->ticks;
-	reading_vec_push(&tick->readings, (struct reading){ activity_add_series(activity, SERIES_RESIDENT, "bytes"),
-							    (double)(MIB * (10 + number % 5)) });
+	tick_add_reading(tick, activity, SERIES_RESIDENT, "bytes", (double)(MIB * (10 + number % 5)));
 	if (number == 1) {
 		activity->process.runtime = "8.0.15";
 		activity_warn(activity, "a warning of the recorder's");
@@ -125,8 +124,7 @@ static void add_readings(struct activity_sample *sample, struct tick *tick)
 	}
 	if (number < 2)
 		return;
-	reading_vec_push(&tick->readings,
-			 (struct reading){ activity_add_series(activity, "Shop/load", "%"), number * 0.25 - 1 });
+	tick_add_reading(tick, activity, "Shop/load", "%", number * 0.25 - 1);
 	mark_vec_push(&tick->marks,
 		      (struct mark){ number % 3 == 2 ? MARK_BACKGROUND_GC : MARK_GC, tick->time - SECOND / 2,
 				     (1 + number * 7 % 11) * MILLISECOND, number % 3, "small allocation" });

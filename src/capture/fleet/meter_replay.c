@@ -25,12 +25,9 @@ static void add_readings(const struct meter *meter, const struct meter_reading *
 	for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
 		bool is_of_container = starts_with(sizes[i].name, SERIES_CONTAINER);
 		if (is_of_container ? reading->used : sizes[i].value)
-			reading_vec_push(&tick->readings,
-					 (struct reading){ activity_add_series(activity, sizes[i].name, "bytes"),
-							   (double)sizes[i].value });
+			tick_add_reading(tick, activity, sizes[i].name, "bytes", (double)sizes[i].value);
 	}
-	reading_vec_push(&tick->readings, (struct reading){ activity_add_series(activity, SERIES_THREADS, ""),
-							    (double)reading->threads });
+	tick_add_reading(tick, activity, SERIES_THREADS, "", (double)reading->threads);
 }
 
 struct error *meter_replay(const struct meter *meter, struct tick_sink *sink)

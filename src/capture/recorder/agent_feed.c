@@ -374,12 +374,6 @@ void agent_feed_hurry(struct agent_feed *feed)
 	mapping_tracker_hurry(feed->tracker);
 }
 
-static void add_reading(struct agent_feed *feed, struct tick *tick, const char *name, uint64_t value)
-{
-	reading_vec_push(&tick->readings,
-			 (struct reading){ activity_add_series(feed->activity, name, ""), (double)value });
-}
-
 void agent_feed_report(struct agent_feed *feed, struct tick *tick, bool is_last)
 {
 	resolve(feed);
@@ -393,7 +387,9 @@ void agent_feed_report(struct agent_feed *feed, struct tick *tick, bool is_last)
 		activity_warn(feed->activity, "%" PRIu64 " of the %" PRIu64 " stacks that were checked lacked a frame",
 			      feed->report.faulty_stacks, feed->report.checked_stacks);
 	if (feed->report.checked_stacks) {
-		add_reading(feed, tick, "heapwhy/stacks-checked", feed->report.checked_stacks);
-		add_reading(feed, tick, "heapwhy/stacks-lacking-a-frame", feed->report.faulty_stacks);
+		tick_add_reading(tick, feed->activity, "heapwhy/stacks-checked", "",
+				 (double)feed->report.checked_stacks);
+		tick_add_reading(tick, feed->activity, "heapwhy/stacks-lacking-a-frame", "",
+				 (double)feed->report.faulty_stacks);
 	}
 }

@@ -263,10 +263,7 @@ struct error *recorder_finish(struct recorder *recorder, int exit_code)
 		recorded_mark_end(&end, recorded->began, &tick.marks);
 		// One that dies of a signal has had no last tick.
 		if (end.exit_code > 128 && end.resident)
-			reading_vec_push(
-				&tick.readings,
-				(struct reading){ activity_add_series(recorded->activity, SERIES_RESIDENT, "bytes"),
-						  (double)end.resident });
+			tick_add_reading(&tick, recorded->activity, SERIES_RESIDENT, "bytes", (double)end.resident);
 	}
 	mark_vec_push(&tick.marks, (struct mark){ MARK_END, tick.time, 0, 0, "" });
 	return recorder->sink->put(recorder->sink, recorded->activity, &tick);

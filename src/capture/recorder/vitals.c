@@ -139,11 +139,6 @@ void vitals_stop(struct vitals *vitals)
 	event_feed_stop(vitals->feed);
 }
 
-static void add_reading(struct vitals *vitals, struct tick *tick, const char *name, const char *unit, double value)
-{
-	reading_vec_push(&tick->readings, (struct reading){ activity_add_series(vitals->activity, name, unit), value });
-}
-
 /** False if the process is gone. */
 static bool read_status(struct vitals *vitals, struct tick *tick, struct buffer *text)
 {
@@ -153,10 +148,12 @@ static bool read_status(struct vitals *vitals, struct tick *tick, struct buffer 
 	if (!keyed_text(status, "VmRSS:"))
 		return false;
 	uint64_t anonymous = keyed_number(status, "RssAnon:") + keyed_number(status, "VmSwap:");
-	add_reading(vitals, tick, SERIES_RESIDENT, "bytes", (double)(keyed_number(status, "VmRSS:") * KIB));
-	add_reading(vitals, tick, SERIES_PEAK_RESIDENT, "bytes", (double)(keyed_number(status, "VmHWM:") * KIB));
-	add_reading(vitals, tick, SERIES_ANONYMOUS, "bytes", (double)(anonymous * KIB));
-	add_reading(vitals, tick, SERIES_THREADS, "", (double)keyed_number(status, "Threads:"));
+	tick_add_reading(tick, vitals->activity, SERIES_RESIDENT, "bytes",
+			 (double)(keyed_number(status, "VmRSS:") * KIB));
+	tick_add_reading(tick, vitals->activity, SERIES_PEAK_RESIDENT, "bytes",
+			 (double)(keyed_number(status, "VmHWM:") * KIB));
+	tick_add_reading(tick, vitals->activity, SERIES_ANONYMOUS, "bytes", (double)(anonymous * KIB));
+	tick_add_reading(tick, vitals->activity, SERIES_THREADS, "", (double)keyed_number(status, "Threads:"));
 	return true;
 }
 
@@ -185,8 +182,8 @@ static void read_descriptors(struct vitals *vitals, struct tick *tick)
 	}
 	if (!vitals->descriptors)
 		return;
-	add_reading(vitals, tick, SERIES_DESCRIPTORS, "", (double)vitals->descriptors);
-	add_reading(vitals, tick, SERIES_SOCKETS, "", (double)vitals->sockets);
+	tick_add_reading(tick, vitals->activity, SERIES_DESCRIPTORS, "", (double)vitals->descriptors);
+	tick_add_reading(tick, vitals->activity, SERIES_SOCKETS, "", (double)vitals->sockets);
 }
 
 static void read_container(struct vitals *vitals, struct tick *tick, const char *status)
@@ -205,12 +202,14 @@ static void read_container(struct vitals *vitals, struct tick *tick, const char 
 	if (process_has_exited(vitals->process))
 		return;
 	if (container.used > container.idle_cache)
-		add_reading(vitals, tick, SERIES_CONTAINER, "bytes", (double)(container.used - container.idle_cache));
+		tick_add_reading(tick, vitals->activity, SERIES_CONTAINER, "bytes",
+				 (double)(container.used - container.idle_cache));
 	if (limit)
-		add_reading(vitals, tick, SERIES_LIMIT, "bytes", (double)limit);
+		tick_add_reading(tick, vitals->activity, SERIES_LIMIT, "bytes", (double)limit);
 	for (enum charge charge = 0; charge < CHARGE_COUNT && container.used; charge++)
 		if (charges[charge])
-			add_reading(vitals, tick, charges[charge], "bytes", (double)container.charges[charge]);
+			tick_add_reading(tick, vitals->activity, charges[charge], "bytes",
+					 (double)container.charges[charge]);
 }
 
 static void warn_of_gaps(struct vitals *vitals, const struct event_feed_state *state)
@@ -237,7 +236,8 @@ static void read_runtime(struct vitals *vitals, struct tick *tick, int64_t clock
 	for (size_t id = 0; id < vitals->latest.count; id++) {
 		const struct latest_value *latest = &vitals->latest.items[id];
 		if (clock_now() - latest->arrived_at < COUNTER_LIFE)
-			add_reading(vitals, tick, vitals->names.strings.items[id], latest->unit, latest->value);
+			tick_add_reading(tick, vitals->activity, vitals->names.strings.items[id], latest->unit,
+					 latest->value);
 	}
 	VEC_FOR_EACH (gc, &vitals->events.gcs.finished) {
 		struct mark *mark = mark_vec_push(&tick->marks, *gc);
@@ -260,7 +260,7 @@ void vitals_read(struct vitals *vitals, struct tick *tick)
 		read_descriptors(vitals, tick);
 	}
 	if (vitals->heap_limit)
-		add_reading(vitals, tick, SERIES_HEAP_LIMIT, "bytes", (double)vitals->heap_limit);
+		tick_add_reading(tick, vitals->activity, SERIES_HEAP_LIMIT, "bytes", (double)vitals->heap_limit);
 	if (!vitals->feed)
 		return;
 	struct event_feed_state state = event_feed_state(vitals->feed);
