@@ -1,9 +1,7 @@
 // The answer to "why": a verdict and findings, from the snapshots of one process, given one at a time.
 #pragma once
 
-#include "analysis/findings/inspectors.h"
-#include "analysis/ledger.h"
-#include "analysis/origin_stacks.h"
+#include "analysis/history.h"
 
 #define DIAGNOSIS_PARTS (PART_ALL & ~PART_IDENTITY)
 
@@ -15,47 +13,6 @@ enum verdict {
 
 /** "unknown", "leak" or "no-leak". */
 const char *verdict_name(enum verdict verdict);
-
-/** The totals of one snapshot. */
-struct moment {
-	int64_t taken_at, pause; // the pause is that of all its stops
-	uint32_t stop_count;
-	uint32_t thread_count; // of those that have roots
-	uint64_t live_bytes, dead_bytes, resident_bytes, limit_bytes;
-	enum snapshot_mode mode;
-	bool is_unsound; // many of its references lead nowhere
-	unsigned has;    // which of the needs of inspectors it met
-
-	// Zero without a memory map.
-	uint64_t rows[LEDGER_ROW_COUNT];
-	uint64_t container_used, charges[CHARGE_COUNT];
-	struct gc_limit gc_limit;
-	uint64_t machine_total, machine_available, descriptors, descriptor_limit;
-
-	uint64_t notes[INSPECTOR_COUNT + 1][INSPECTOR_NOTES];
-};
-
-/** A number at each snapshot. */
-struct count_series {
-	unsigned count;
-	uint64_t counts[TREND_MOST_SAMPLES];
-};
-DEFINE_VEC(count_series_vec, struct count_series);
-
-/** What is kept of the snapshots so far. A zeroed history is empty and ready. */
-struct history {
-	struct holder_tree tree;
-	struct sample samples[TREND_MOST_SAMPLES];
-	struct moment moments[TREND_MOST_SAMPLES];
-	unsigned count;
-	struct process_identity process; // of the last snapshot
-	bool mixes_processes, is_out_of_order;
-	bool some_have_fields, some_lack_fields;
-	struct origin_baseline baseline;
-	struct string_pool counted_names; // see counting.h
-	struct count_series_vec counted;  // by the id of the name
-	struct string_pool strings;
-};
 
 /** What a recorder saw. Zeroed, there was none. */
 struct activity_summary {
@@ -124,9 +81,6 @@ enum snapshot_place {
 MUST_USE struct error *history_add(struct history *history, const struct snapshot *snapshot, enum snapshot_place place,
 				   const struct diagnosis_options *options, struct diagnosis *diagnosis);
 
-/** The time from the first snapshot to the last, or 0 if it is not known. */
-int64_t history_window(const struct history *history);
-
 /** With no leak: the largest growth that has not levelled off either, or NULL. */
 static inline const struct finding *diagnosis_undecided(const struct diagnosis *diagnosis)
 {
@@ -138,5 +92,4 @@ static inline const struct finding *diagnosis_undecided(const struct diagnosis *
 /** Makes the profile for the findings' stacks, if there is none yet. */
 NEVER_NULL struct profile *diagnosis_stacks(struct diagnosis *diagnosis);
 
-void history_deinit(struct history *history);
 void diagnosis_deinit(struct diagnosis *diagnosis);
