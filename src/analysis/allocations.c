@@ -229,34 +229,3 @@ struct error *allocations_keep_type(struct allocations *allocations, const char 
 	}
 	return error ? no_type_matches(allocations->activity, pattern, error) : NULL;
 }
-
-const struct frame *stack_own_frame(const struct profile *profile, uint32_t stack)
-{
-	for (uint32_t at = stack; at != STACK_NONE; at = profile->stacks.items[at].caller)
-		if (!profile_innermost(profile, at)->place.in_framework)
-			return &profile_innermost(profile, at)->place;
-	return &profile_innermost(profile, stack)->place;
-}
-
-uint32_t stack_copier_copy(struct stack_copier *copier, uint32_t stack)
-{
-	struct u32_vec *pending = &copier->pending;
-	for (; stack != STACK_NONE && map_get(&copier->copies, stack) == MAP_ABSENT;
-	     stack = copier->from->stacks.items[stack].caller)
-		u32_vec_push(pending, stack);
-	uint32_t copy = stack == STACK_NONE ? STACK_NONE : map_get(&copier->copies, stack);
-	while (pending->count) {
-		stack = pending->items[--pending->count];
-		const struct profile_frame *frame = profile_innermost(copier->from, stack);
-		copy = profile_add_stack(copier->to, copy,
-					 profile_add_frame(copier->to, &frame->place, frame->parameters));
-		map_put(&copier->copies, stack, copy);
-	}
-	return copy;
-}
-
-void stack_copier_deinit(struct stack_copier *copier)
-{
-	map_deinit(&copier->copies);
-	u32_vec_deinit(&copier->pending);
-}

@@ -71,17 +71,3 @@ double sampling_variance(double bytes, double count, uint64_t interval);
 
 /** sampling_error() of an estimate that has @variance. NAN if either is 0. */
 double estimate_error(double estimate, double variance);
-
-/** Of the frames of @stack, the innermost that is not the framework's, or else the innermost. */
-const struct frame *stack_own_frame(const struct profile *profile, uint32_t stack);
-
-/** Copies stacks from one profile to another. The caller sets the first two. */
-struct stack_copier {
-	const struct profile *from;
-	struct profile *to;
-	struct map copies;
-	struct u32_vec pending;
-};
-
-uint32_t stack_copier_copy(struct stack_copier *copier, uint32_t stack);
-void stack_copier_deinit(struct stack_copier *copier);

@@ -1,6 +1,5 @@
 #include "analysis/diagnosis.h"
 
-#include "analysis/allocations.h"
 #include "analysis/ceiling.h"
 #include "analysis/findings/inspection.h"
 #include "analysis/inquiry.h"

@@ -1,8 +1,8 @@
 #include "analysis/growth.h"
 
 #include "analysis/connections.h"
+#include "analysis/holder_names.h"
 #include "analysis/keepers.h"
-#include "analysis/paths.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
 

@@ -1,6 +1,5 @@
 #include "analysis/own_code.h"
 
-#include "analysis/site_growth.h"
 #include "model/known_waits.h"
 
 /** Such as <untracked>, [heap], or a library for the memory of its own image. */

@@ -1,6 +1,7 @@
 // Paths from roots to objects, merged and folded as in holders.h, in a form to show.
 #pragma once
 
+#include "analysis/holder_names.h"
 #include "analysis/path_index.h"
 
 enum step_kind {
@@ -29,18 +30,6 @@ struct path {
 /** The path to @holder, with the detours that objects took when they were last assigned. Count and bytes are 0. */
 struct path path_to_holder(const struct holder_tree *tree, uint32_t holder);
 void path_deinit(struct path *path);
-
-/** Appends what the user would call @holder: "Shop.Cache._orders" or "static Shop.Customers". */
-void holder_append_name(const struct holder_tree *tree, uint32_t holder, struct buffer *text);
-
-/** Appends what the user would call @field of the objects of @owner, which is no root. */
-void holder_append_field(const struct holder_tree *tree, uint32_t owner, const char *field, struct buffer *text);
-
-/** The nearest holder at or above @holder that the user's field or root leads to, or HOLDER_NONE. */
-uint32_t holder_find_users_field(const struct holder_tree *tree, uint32_t holder);
-
-/** Whether the name of @holder starts with a field, variable or root in the user's code. */
-bool holder_is_users(const struct holder_tree *tree, uint32_t holder);
 
 /** The stack among the snapshot's origins that allocated most of the objects of @holder, or STACK_NONE. */
 uint32_t holder_find_stack(const struct assigned_heap *heap, uint32_t holder);

@@ -3,7 +3,8 @@
 #include "analysis/groups.h"
 #include "analysis/merged_dominators.h"
 #include "analysis/path_index.h"
-#include "analysis/references.h"
+#include "analysis/reference_links.h"
+#include "analysis/referrers.h"
 #include "analysis/survival.h"
 #include "base/big_array.h"
 

@@ -2,7 +2,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/members.h"
-#include "analysis/references.h"
+#include "analysis/referrers.h"
 #include "base/big_array.h"
 
 struct costly_type {

@@ -8,6 +8,7 @@
 
 #include "analysis/reference_links.h"
 #include "analysis/reference_steps.h"
+#include "analysis/referrers.h"
 
 #define BRANCH_FIELDS 3
 #define WALK_MAX_DEPTH 32
@@ -43,16 +44,6 @@ struct walk_level {
 	uint64_t referenced;
 	uint64_t *members; // a bitset; kept only by an incoming walk
 };
-
-/** The references backwards, as sparse rows by node. Read-only once built. */
-struct referrers {
-	struct memo_entry *loan;
-	uint32_t *start, *nodes;
-};
-
-/** @referrers may be deinitialised whether or not this succeeds. */
-MUST_USE struct error *referrers_init(struct referrers *referrers, const struct snapshot *snapshot);
-void referrers_deinit(struct referrers *referrers);
 
 struct reference_walk {
 	const struct snapshot *snapshot;

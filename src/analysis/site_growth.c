@@ -47,12 +47,6 @@ static void survey_deinit(struct survey *survey)
 	map_deinit(&survey->cause_ids);
 }
 
-bool frame_is_in_library(const struct frame *frame)
-{
-	const char *suffix = strstr(frame->assembly, ".so");
-	return suffix && (!suffix[strlen(".so")] || suffix[strlen(".so")] == '.');
-}
-
 static bool is_in(const struct frame *frame, const char *library)
 {
 	return starts_with(frame->assembly, library);

@@ -25,6 +25,3 @@ void site_growers_find(const struct site_history *history, const struct activity
 
 /** What the runtime has taken from malloc for itself. */
 struct trend site_growth_of_runtime(const struct site_history *history, const struct activity *activity);
-
-/** Whether @frame is in a shared library, as opposed to an assembly or a program. */
-bool frame_is_in_library(const struct frame *frame);

@@ -10,8 +10,6 @@
 
 #include "model/snapshot.h"
 
-#define EDGE_NONE UINT32_MAX
-
 struct spanning_tree {
 	struct memo_entry *loan;
 	uint32_t live_count;

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "analysis/allocations.h"
-
 // Sorting is put off until this many more than the wanted GCs have gathered.
 #define SPARE_GCS 1024
 

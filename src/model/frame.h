@@ -22,3 +22,10 @@ static inline const char *frame_file_name(const struct frame *frame)
 			name = at + 1;
 	return name;
 }
+
+/** Whether @frame is in a shared library, as opposed to an assembly or a program. */
+static inline bool frame_is_in_library(const struct frame *frame)
+{
+	const char *suffix = strstr(frame->assembly, ".so");
+	return suffix && (!suffix[strlen(".so")] || suffix[strlen(".so")] == '.');
+}

@@ -5,6 +5,7 @@
 #include "base/vec.h"
 
 #define NODE_NONE UINT32_MAX
+#define EDGE_NONE UINT32_MAX
 /** The most nodes, and the most edges. */
 #define GRAPH_MAX_COUNT (UINT32_MAX - 16)
 

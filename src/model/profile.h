@@ -139,3 +139,17 @@ void profile_clip(struct profile *profile, int64_t from, int64_t to);
 
 /** The @cost of each stack, over all threads and times, in a big array that the caller owns. */
 MUST_USE struct error *profile_sum_by_stack(const struct profile *profile, enum cost cost, uint64_t **ret);
+
+/** Of the frames of @stack, the innermost that is not the framework's, or else the innermost. */
+const struct frame *stack_own_frame(const struct profile *profile, uint32_t stack);
+
+/** Copies stacks from one profile to another. The caller sets the first two. */
+struct stack_copier {
+	const struct profile *from;
+	struct profile *to;
+	struct map copies;
+	struct u32_vec pending;
+};
+
+uint32_t stack_copier_copy(struct stack_copier *copier, uint32_t stack);
+void stack_copier_deinit(struct stack_copier *copier);
