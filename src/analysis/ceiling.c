@@ -30,12 +30,6 @@ static int64_t read_number(const struct snapshot *snapshot, uint32_t node, const
 	return field && values_read_field(snapshot, node, field, 0, &value) ? (int64_t)value : 0;
 }
 
-static uint32_t follow(const struct snapshot *snapshot, uint32_t node, const char *name)
-{
-	const struct field *field = node == NODE_NONE ? NULL : type_find_field(snapshot_type_of(snapshot, node), name);
-	return field ? values_follow_field(snapshot, node, field) : NODE_NONE;
-}
-
 /** From its last use until it expires, or INFINITY. The second spellings are those of .NET 6. */
 static double seconds_to_live(const struct snapshot *snapshot, uint32_t entry)
 {
@@ -69,7 +63,9 @@ static struct entries survey_entries(const struct evidence *evidence, uint32_t h
 		entries.size += (double)MAX(read_number(snapshot, node, "_size _size.value"), 0);
 		if (entries.count == 1)
 			entries.size_limit = (double)read_number(
-				snapshot, follow(snapshot, follow(snapshot, node, "_cache"), "_options"),
+				snapshot,
+				values_follow_named(snapshot, values_follow_named(snapshot, node, "_cache"),
+						    "_options"),
 				"_sizeLimit _sizeLimit.value");
 	}
 	return entries;
@@ -118,8 +114,9 @@ static struct ceiling ceiling_of_queue(const struct evidence *evidence, uint32_t
 		node++;
 	node = node < snapshot->graph.node_count ? node : NODE_NONE;
 	int64_t capacity = read_number(snapshot, node, "_bufferedCapacity _boundedCapacity");
-	int64_t count = read_number(snapshot, follow(snapshot, node, "_items"), "_size")
-				?: read_number(snapshot, follow(snapshot, node, "_occupiedNodes"), "m_currentCount");
+	int64_t count = read_number(snapshot, values_follow_named(snapshot, node, "_items"), "_size")
+				?: read_number(snapshot, values_follow_named(snapshot, node, "_occupiedNodes"),
+					       "m_currentCount");
 	// What grows in a full queue is not the number of its items.
 	if (count <= 0 || capacity <= count)
 		return (struct ceiling){ INFINITY, NULL };

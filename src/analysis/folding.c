@@ -41,7 +41,7 @@ static bool path_has(const struct finding *finding, const char *type_prefix)
 {
 	if (finding->holders.count)
 		VEC_FOR_EACH (step, &finding->holders.items[0].path.steps)
-			if (strncmp(step->type, type_prefix, strlen(type_prefix)) == 0)
+			if (starts_with(step->type, type_prefix))
 				return true;
 	return false;
 }
@@ -142,7 +142,7 @@ static enum relation follows_sockets(const struct pair *pair)
 {
 	const struct finding *cause = pair->cause, *effect = pair->effect;
 	const char *contexts = "static System.Net.Sockets.SocketAsyncEngine.";
-	if (!effect->holders.count || strncmp(effect->holders.items[0].path.root, contexts, strlen(contexts)) != 0)
+	if (!effect->holders.count || !starts_with(effect->holders.items[0].path.root, contexts))
 		return UNRELATED;
 	if (finding_is(cause, "sockets") && is_plain_holder(pair))
 		return PART;

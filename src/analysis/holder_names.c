@@ -6,7 +6,7 @@
 
 static bool is_collectible_static(const struct holder_tree *tree, uint32_t holder)
 {
-	return strncmp(holder_field_of(tree, holder), "static ", strlen("static ")) == 0;
+	return starts_with(holder_field_of(tree, holder), "static ");
 }
 
 uint32_t holder_find_users_field(const struct holder_tree *tree, uint32_t holder)

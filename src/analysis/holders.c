@@ -4,6 +4,7 @@
 #include "base/big_array.h"
 #include "base/hash.h"
 #include "base/prefetch.h"
+#include "model/known_waits.h"
 
 #define FIELD_INNER UINT32_MAX // in a link: whichever field leads to a collection's insides
 #define LONGEST_LOOP 256
@@ -194,11 +195,7 @@ static struct error *take_step(struct holder_tree *tree, uint32_t from, uint32_t
 
 static bool is_users_async_call(const struct type *type, const struct known_type *known)
 {
-	if (known->role != KNOWN_ASYNC_CALL)
-		return false;
-	const char *machine = known_last_type_argument(type->name);
-	return strncmp(machine, "System.", strlen("System.")) != 0 &&
-	       strncmp(machine, "Microsoft.", strlen("Microsoft.")) != 0;
+	return known->role == KNOWN_ASYNC_CALL && !known_name_is_frameworks(known_last_type_argument(type->name));
 }
 
 static enum type_rank rank_of(const struct type *type, const struct known_type *known)

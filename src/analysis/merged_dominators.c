@@ -28,17 +28,13 @@ static void merging_deinit(struct merging *merging)
 	map_deinit(&merging->steps);
 }
 
-static uint32_t name_id(const struct merging *merging, const char *name)
-{
-	return string_pool_id(&merging->merged->names, name, strlen(name));
-}
-
 static void name_roots(struct merging *merging, const struct dominator_tree *tree)
 {
 	const struct root_vec *roots = &merging->snapshot->roots;
 	VEC_FOR_EACH (root, roots)
 		if (bitset_has(tree->leading_roots, (size_t)(root - roots->items)))
-			map_put(&merging->root_of_node, root->node, name_id(merging, root->name));
+			map_put(&merging->root_of_node, root->node,
+				string_pool_id(&merging->merged->names, root->name, SIZE_MAX));
 }
 
 static uint32_t add_row(struct merged_row_vec *rows, uint32_t parent, const char *name, const char *root)
@@ -180,9 +176,7 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 	struct merged_dominators *merged = value;
 	AUTO(merging_deinit) struct merging merging = { .snapshot = snapshot, .merged = merged };
 	merging.deeper = string_pool_add(&merged->names, DEEPER);
-	merging.name_of_type = xcalloc(snapshot->types.count, sizeof(*merging.name_of_type));
-	VEC_FOR_EACH (type, &snapshot->types)
-		merging.name_of_type[type - snapshot->types.items] = name_id(&merging, type->name);
+	merging.name_of_type = snapshot_name_types(snapshot, &merged->names);
 	merged_row_vec_push(&merged->rows, (struct merged_row){ 0 });
 	merged_share_vec_push(&merged->shares, (struct merged_share){ 0 });
 

@@ -13,7 +13,7 @@ static bool is_emitted(const struct frame *frame)
 {
 	static const char *const prefixes[] = { "dynamicClass.", "Microsoft.Xml.Serialization.GeneratedAssembly." };
 	for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++)
-		if (strncmp(frame->function, prefixes[i], strlen(prefixes[i])) == 0)
+		if (starts_with(frame->function, prefixes[i]))
 			return true;
 	return false;
 }

@@ -4,19 +4,11 @@
 #include "base/big_array.h"
 #include "base/budget_guard.h"
 
-static uint32_t *name_types(const struct snapshot *snapshot, struct string_pool *names)
-{
-	uint32_t *name_of_type = xcalloc(snapshot->types.count, sizeof(*name_of_type));
-	VEC_FOR_EACH (type, &snapshot->types)
-		name_of_type[type - snapshot->types.items] = string_pool_id(names, type->name, strlen(type->name));
-	return name_of_type;
-}
-
 struct error *reference_walk_init(struct reference_walk *walk, const struct snapshot *snapshot,
 				  struct string_pool *names, bool incoming)
 {
 	*walk = (struct reference_walk){ .snapshot = snapshot, .names = names, .incoming = incoming };
-	walk->name_of_type = name_types(snapshot, names);
+	walk->name_of_type = snapshot_name_types(snapshot, names);
 	walk->branch_of_name = xcalloc(names->strings.count, sizeof(*walk->branch_of_name));
 	for (unsigned worker = 0; worker < parallel_workers(); worker++)
 		walk->tally_of_name[worker] = xcalloc(names->strings.count, sizeof(uint32_t));

@@ -4,7 +4,7 @@
 
 bool frame_is_generated(const struct frame *frame)
 {
-	return strncmp(frame->function, "DynamicClass.", strlen("DynamicClass.")) == 0;
+	return starts_with(frame->function, "DynamicClass.");
 }
 
 static bool is_own(const struct frame *frame)
@@ -43,7 +43,7 @@ bool stack_has_function(const struct profile *profile, uint32_t stack, const cha
 {
 	for (; stack != STACK_NONE; stack = profile->stacks.items[stack].caller)
 		for (const char *const *prefix = prefixes; *prefix; prefix++)
-			if (strncmp(profile_innermost(profile, stack)->place.function, *prefix, strlen(*prefix)) == 0)
+			if (starts_with(profile_innermost(profile, stack)->place.function, *prefix))
 				return true;
 	return false;
 }

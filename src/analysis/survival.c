@@ -43,10 +43,7 @@ static struct error *roll_init(struct roll *roll, const struct snapshot *snapsho
 	for (size_t i = 0; i < runs->count; i++)
 		roll->runs[i] = &runs->items[i];
 	qsort(roll->runs, runs->count, sizeof(void *), compare_serials);
-	roll->name_of_type = xcalloc(snapshot->types.count + 1, sizeof(uint32_t));
-	VEC_FOR_EACH (type, &snapshot->types)
-		roll->name_of_type[type - snapshot->types.items] =
-			string_pool_id(names, type->name, strlen(type->name));
+	roll->name_of_type = snapshot_name_types(snapshot, names);
 	return NULL;
 }
 

@@ -39,7 +39,7 @@ void type_name_append_readable(struct buffer *text, const char *name, const char
 	else
 		buffer_append_text(text, name);
 	if (field && *field && strcmp(field, "[]") != 0) {
-		bool is_label = *field == '[' || *field == '(' || strncmp(field, "static ", strlen("static ")) == 0;
+		bool is_label = *field == '[' || *field == '(' || starts_with(field, "static ");
 		buffer_printf(text, "%s%s", is_label ? " " : ".", field);
 	}
 }

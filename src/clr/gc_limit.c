@@ -22,7 +22,7 @@ static const char *find_variable(struct settings *settings, const char *prefix, 
 	AUTO(drop_memory) char *key = xasprintf("%sGC%s=", prefix, name);
 	const char *all = buffer_text(&settings->environment);
 	for (const char *at = all; at < all + settings->environment.size; at += strlen(at) + 1)
-		if (strncmp(at, key, strlen(key)) == 0)
+		if (starts_with(at, key))
 			return at + strlen(key);
 	return NULL;
 }

@@ -189,6 +189,11 @@ static bool is_wanted(enum chunk_kind kind, unsigned parts)
 	       (kind == CHUNK_ADDRESSES && parts & PART_ADDRESSES) || (kind == CHUNK_VALUES && parts & PART_VALUES);
 }
 
+static struct error *senseless_block(enum chunk_kind kind, uint32_t index)
+{
+	return error_corrupt("its %s make no sense in block %u", chunk_kind_name(kind), index);
+}
+
 /** The values come last, so that they can stay where they were unpacked. */
 static struct error *load_block(struct transfer *transfer, unsigned worker, struct block *block)
 {
@@ -209,7 +214,7 @@ static struct error *load_block(struct transfer *transfer, unsigned worker, stru
 			block->values_size = r.size;
 		}
 		if (r.failed)
-			return error_corrupt("its %s make no sense in block %u", chunk_kind_name(kind), block->index);
+			return senseless_block(kind, block->index);
 	}
 	return NULL;
 }
@@ -352,7 +357,7 @@ static struct error *load_column_of_block(void *context, unsigned worker, size_t
 	size_t count = (size_t)(load->starts[index + 1] - load->starts[index]);
 	const uint32_t *numbers = column_read(&r, count, &load->transfer.spaces[worker].word_offset);
 	if (r.failed)
-		return error_corrupt("its %s make no sense in block %zu", chunk_kind_name(load->kind), index);
+		return senseless_block(load->kind, (uint32_t)index);
 	if (count)
 		memcpy(load->column + load->starts[index], numbers, count * sizeof(*numbers));
 	return NULL;

@@ -4,6 +4,7 @@
 #include "model/values.h"
 
 #define STATE "_state"
+#define HANDLE_CLOSED 1 // a bit of a SafeHandle's state
 #define CONTEXT_UNLOADING 1
 
 static const char *const type_names[] = {
@@ -41,30 +42,24 @@ static bool read_field(const struct snapshot *snapshot, uint32_t node, const cha
 	return field && values_read_field(snapshot, node, field, 0, ret);
 }
 
-static uint32_t follow_field(const struct snapshot *snapshot, uint32_t node, const char *name)
-{
-	const struct field *field = node == NODE_NONE ? NULL : type_find_field(snapshot_type_of(snapshot, node), name);
-	return field ? values_follow_field(snapshot, node, field) : NODE_NONE;
-}
-
 bool known_resource_is_open(const struct snapshot *snapshot, uint32_t node, enum resource_kind kind)
 {
 	if (kind == RESOURCE_RESPONSE)
-		return follow_field(snapshot, node, "_connection") != NODE_NONE;
-	node = kind == RESOURCE_SOCKET ? follow_field(snapshot, node, KNOWN_SOCKET_HANDLE) : node;
+		return values_follow_named(snapshot, node, "_connection") != NODE_NONE;
+	node = kind == RESOURCE_SOCKET ? values_follow_named(snapshot, node, "_handle") : node;
 	uint64_t state = 0, owns = 0;
 	if (node == NODE_NONE || !read_field(snapshot, node, STATE, &state))
 		return false;
 	if (kind == RESOURCE_LOAD_CONTEXT)
 		return state == CONTEXT_UNLOADING;
-	return !(state & KNOWN_HANDLE_CLOSED) && (!read_field(snapshot, node, "_ownsHandle", &owns) || owns);
+	return !(state & HANDLE_CLOSED) && (!read_field(snapshot, node, "_ownsHandle", &owns) || owns);
 }
 
 uint32_t known_request_of_open(const struct snapshot *snapshot, uint32_t message)
 {
-	uint32_t body = follow_field(snapshot, follow_field(snapshot, message, "_content"), "_stream");
+	uint32_t body = values_follow_named(snapshot, values_follow_named(snapshot, message, "_content"), "_stream");
 	return known_resource_is_open(snapshot, body, RESOURCE_RESPONSE)
-		       ? follow_field(snapshot, message, "_requestMessage")
+		       ? values_follow_named(snapshot, message, "_requestMessage")
 		       : NODE_NONE;
 }
 

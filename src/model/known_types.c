@@ -144,7 +144,7 @@ static bool equal_without_arguments(const char *name, const char *bare)
 
 static const struct known_type *find_row(const char *name)
 {
-	if (!starts_with(name, "System.") && !starts_with(name, "Microsoft."))
+	if (!known_name_is_frameworks(name))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_LENGTH(table); i++)
 		if (equal_without_arguments(name, table[i].name))

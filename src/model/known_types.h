@@ -73,10 +73,6 @@ bool known_field_is_safe(const struct type_vec *types, const struct type *type, 
 #define KNOWN_DELEGATE_TARGET "_target"
 
 #define KNOWN_SOCKET "System.Net.Sockets.Socket"
-#define KNOWN_SOCKET_HANDLE "_handle"
-/** The state of a SafeHandle, and its bit that says that the descriptor is closed. */
-#define KNOWN_HANDLE_STATE "_state"
-#define KNOWN_HANDLE_CLOSED 1
 
 enum known_disposal {
 	DISPOSAL_NONE,   // it has no finalizer, or the framework lets that run by design, as for a WeakReference

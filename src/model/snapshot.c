@@ -65,6 +65,14 @@ struct error *snapshot_check_roots(const struct snapshot *snapshot)
 	return NULL;
 }
 
+uint32_t *snapshot_name_types(const struct snapshot *snapshot, struct string_pool *names)
+{
+	uint32_t *ids = xcalloc(snapshot->types.count, sizeof(*ids));
+	for (size_t i = 0; i < snapshot->types.count; i++)
+		ids[i] = string_pool_id(names, snapshot->types.items[i].name, SIZE_MAX);
+	return ids;
+}
+
 const char *snapshot_slot_label(const struct snapshot *snapshot, uint32_t slot)
 {
 	if (slot < SLOT_FIRST_LABEL)

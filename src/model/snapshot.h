@@ -135,6 +135,9 @@ static inline bool snapshot_is_unsound(const struct snapshot *snapshot)
 	return snapshot->dangling_references > snapshot->object_count / objects_per_dangling;
 }
 
+/** By type: the id of its name in @names, to free(). Types of one name share it. */
+NEVER_NULL uint32_t *snapshot_name_types(const struct snapshot *snapshot, struct string_pool *names);
+
 /** The label that @slot stands for, or NULL if it is a place in the object. */
 const char *snapshot_slot_label(const struct snapshot *snapshot, uint32_t slot);
 

@@ -106,3 +106,9 @@ uint32_t values_follow_field(const struct snapshot *snapshot, uint32_t node, con
 			return graph->edge_target[edge];
 	return NODE_NONE;
 }
+
+uint32_t values_follow_named(const struct snapshot *snapshot, uint32_t node, const char *name)
+{
+	const struct field *field = node == NODE_NONE ? NULL : type_find_field(snapshot_type_of(snapshot, node), name);
+	return field ? values_follow_field(snapshot, node, field) : NODE_NONE;
+}

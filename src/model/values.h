@@ -73,3 +73,6 @@ static inline uint64_t values_string_hash(const struct snapshot *snapshot, const
 
 /** The object that a reference field of @node points to, or NODE_NONE. Needs PART_SLOTS instead. */
 uint32_t values_follow_field(const struct snapshot *snapshot, uint32_t node, const struct field *field);
+
+/** The same by its name. @node may lack that field, or be NODE_NONE. */
+uint32_t values_follow_named(const struct snapshot *snapshot, uint32_t node, const char *name);

@@ -76,9 +76,7 @@ static size_t read_through_cache(struct image *image, uint64_t address, void *da
 static size_t read_rest(struct image *image, uint64_t address, void *data, size_t size)
 {
 	image->reads_of_rest++;
-	size_t below = count_at_or_below(image->extents.items, image->extents.count, sizeof(struct extent), address);
-	if (below < image->extents.count)
-		size = MIN(size, image->extents.items[below].address - address);
+	size = MIN(size, image_next_own(image, address) - address);
 	if (size < MEMORY_PAGE)
 		return read_through_cache(image, address, data, size);
 	return image->rest->read(image->rest, address, data, size);

@@ -6,6 +6,7 @@
 
 #include "base/big_array.h"
 #include "base/parallel.h"
+#include "base/short_text.h"
 #include "capture/capture.h"
 #include "capture/targets.h"
 #include "formats/gcdump_file.h"
@@ -139,7 +140,7 @@ struct error *source_open(const char *argument, const struct capture_options *op
 	size_t count = stored_count(source);
 	if (count && source->chosen > count)
 		return error_hint(error_not_found("%s has %zu snapshot%s, not %zu", source->file, count,
-						  count == 1 ? "" : "s", source->chosen),
+						  text_plural(count), source->chosen),
 				  "Leave out the number for the last one.");
 	*ret = TAKE(source);
 	return NULL;

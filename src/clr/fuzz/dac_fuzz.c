@@ -121,7 +121,6 @@ static void await_host(void)
 	if (host_socket >= 0)
 		pthread_join(host, NULL);
 	drop_fd(&host_socket);
-	host_socket = -1;
 }
 
 static struct error *start_host(const struct dac_files *files, int socket, int log, pid_t *ret)
@@ -146,7 +145,7 @@ FUZZ_REPLACE(dac_files_init, need_no_files);
 static int open_assembly(const struct target_files *files, const char *path)
 {
 	(void)files;
-	return strncmp(path, "/app/", strlen("/app/")) == 0 ? open(ASSEMBLY, O_RDONLY | O_CLOEXEC) : -1;
+	return starts_with(path, "/app/") ? open(ASSEMBLY, O_RDONLY | O_CLOEXEC) : -1;
 }
 FUZZ_REPLACE(target_files_open, open_assembly);
 
