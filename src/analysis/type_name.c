@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "model/known_waits.h"
+
 #define SUGGESTIONS 3
 #define LONGEST_COMPARED 200
 
@@ -90,19 +92,10 @@ static bool is_unqualified_name(const char *pattern, const char *name)
 	}
 }
 
-/** A bracket at the start of a name, as in "<>c" and "<Main>d__0", is the compiler's and opens no arguments. */
 static char *without_arguments(const char *name)
 {
 	struct buffer text = { 0 };
-	size_t depth = 0;
-	for (const char *c = name; *c; c++) {
-		if (*c == '<' && (depth || (c > name && c[-1] != '+' && c[-1] != '.')))
-			depth++;
-		else if (depth)
-			depth -= *c == '>';
-		else
-			buffer_append_u8(&text, (uint8_t)*c);
-	}
+	known_append_bare_name(&text, name);
 	return buffer_take_text(&text);
 }
 

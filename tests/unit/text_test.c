@@ -132,6 +132,7 @@ static const char *const type_names[] = {
 	"Line",                                                                    // k
 	"Shop.Line",                                                               // l
 	"System.String",                                                           // m
+	"Program+<<Main>$>d__0",                                                   // n
 };
 
 static struct snapshot *heap_of_names(void)
@@ -157,6 +158,7 @@ static void patterns_match_types(void **state)
 		{ "Dictionary+Entry[]", "g" },
 		{ "Entry[]", "g" },
 		{ "<>c__DisplayClass0_0", "h" },
+		{ "<<Main>$>d__0", "n" },
 		{ "System.Byte*[]", "i" },
 		{ "Byte[]", "j" },
 		{ "*Order", "acd" },
