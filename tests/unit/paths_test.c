@@ -1,4 +1,5 @@
 // How paths are chosen, merged and folded.
+#include "analysis/heap_profile.h"
 #include "analysis/type_name.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
@@ -264,6 +265,25 @@ static void variables_of_async_methods_have_their_source_names(void **state)
 	}
 }
 
+static void a_profile_counts_the_objects_that_a_sample_stands_for(void **state)
+{
+	(void)state;
+	struct synthetic *heap = synthetic_create();
+	uint32_t type = synthetic_class(heap, "App.Sampled", "Next"), node = synthetic_new(heap, type);
+	synthetic_root(heap, ROOT_STATIC, "static App.First", node);
+	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
+	snapshot->estimated = true;
+	snapshot->types.items[type].flags |= TYPE_BARE;
+	snapshot->types.items[type].weight = 1000;
+	snapshot->types.items[type].component_size = 8;
+	snapshot->graph.length[node] = 3;
+
+	AUTO(drop_profile) struct profile *profile = NULL;
+	assert_ok(heap_profile_create(snapshot, &profile));
+	assert_int_equal(profile_sum(profile, COST_LIVE_COUNT, 0, profile->samples.count), 1000);
+	assert_int_equal(profile_sum(profile, COST_LIVE_BYTES, 0, profile->samples.count), 24000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -276,6 +296,7 @@ int main(void)
 		cmocka_unit_test(a_baseline_leaves_only_growth),
 		cmocka_unit_test(objects_that_change_paths_have_not_grown),
 		cmocka_unit_test(every_live_object_is_on_one_path),
+		cmocka_unit_test(a_profile_counts_the_objects_that_a_sample_stands_for),
 		cmocka_unit_test(variables_of_async_methods_have_their_source_names),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
