@@ -77,8 +77,7 @@ static struct finding *find_owner(const struct joining *joining, const struct fi
 	return NULL;
 }
 
-/** Large arrays can fill a container without a GC. But were they garbage, a late snapshot would have found them dead.
- */
+/** Large arrays can fill a container without a GC. But a late snapshot would have found garbage dead. */
 static bool is_shown_alive(const struct joining *joining, const struct finding *holder, const struct trend *trend)
 {
 	int64_t time = joining->first->taken_at - joining->evidence.activity->started_at, growth = trend_growth(trend);

@@ -12,6 +12,5 @@ const struct profile *allocation_profile(struct allocations *allocations, enum a
 /** Resident or live bytes where those are known, and else allocated ones. */
 enum cost allocation_default_cost(const struct activity *activity, enum account account);
 
-/** Of the estimated @cost of a profile's @sample. For a count, it takes the allocations of a site to be of like size.
- */
+/** Of the estimated @cost of @sample. For a count, it takes the allocations of a site to be of like size. */
 double allocation_variance(const struct profile *profile, size_t sample, enum cost cost, uint64_t interval);

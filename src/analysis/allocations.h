@@ -53,8 +53,7 @@ static inline int64_t *allocations_of(struct allocations *allocations, uint32_t 
 MUST_USE struct error *allocations_use_origins(struct allocations *allocations, const struct snapshot *snapshot,
 					       bool estimates_untracked);
 
-/** Sets the values of all other managed sites to zero. @pattern is as for type_pattern_match(); no match is an error.
- */
+/** Zeroes the values of all other managed sites. @pattern is as for type_pattern_match(); no match is an error. */
 MUST_USE struct error *allocations_keep_type(struct allocations *allocations, const char *pattern);
 
 /** A value in units of COUNT_ONE, rounded. What a recorder did not see allocated may make it negative, which is 0. */

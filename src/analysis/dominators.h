@@ -17,7 +17,8 @@ struct dominator_tree {
 	uint32_t *end;          // the first position that it does not retain: its next sibling, if it has one
 	uint64_t *bytes_before; // the sizes at all lower positions; it has one more item
 
-	// A bitset by root: the most telling one that points at an object, unless a root of an earlier turn reaches it.
+	// A bitset by root. Of those that point at an object it has the most telling, unless a root of an earlier turn
+	// (root_turns.h) reaches that object.
 	uint64_t *leading_roots;
 };
 

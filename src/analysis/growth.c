@@ -304,8 +304,7 @@ static bool may_be_chance(const struct blame *blame, uint32_t holder, const stru
 	return tree->holders[holder].depth > DEEP_IN_FRAMEWORK && !trend_rises_evenly(trend);
 }
 
-/** Collections that fill up to their limits, each in its own time, may add up to steady growth in a holder above them.
- */
+/** Collections that fill up to their limits, each in its own time, may add up to steady growth above them. */
 static bool is_sum_of_others(const struct blame *blame, uint32_t holder, const struct trend *trend)
 {
 	if (trend_growth(trend) >= TREND_LARGE_GROWTH || trend_rises_evenly(trend))

@@ -29,7 +29,7 @@ struct merged_dominators {
 	struct string_pool names;
 	struct merged_row_vec rows;
 	struct merged_share_vec shares; // by row, of all live objects
-	uint32_t *row_of;               // by node; 0 for a dead one
+	uint32_t *row_of;               // by node; 0 for a dead one. NULL unless it will count
 };
 
 /** @will_count allows merged_dominators_count(). @merged may be deinitialised whether or not this succeeds. */

@@ -318,8 +318,7 @@ static struct error *recall_branches(struct reference_walk *walk, const struct w
 	return NULL;
 }
 
-/** Follows @nodes, which refer to the level below @depth, back down the walk, and sums what they come to at its start.
- */
+/** Follows @nodes, which refer to the level below @depth, back down the walk, and sums what they reach at its start. */
 static struct error *bytes_at_start(struct reference_walk *walk, const uint32_t *nodes, uint32_t count, unsigned depth,
 				    uint64_t *ret)
 {

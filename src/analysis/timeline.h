@@ -82,8 +82,7 @@ struct site_timeline {
 	struct u32_vec chosen;
 	int64_t held;
 	bool has_chosen, has_others;
-	bool has_seen_all; // each group's `most` has been compared with what it holds, unless the present tick changed
-			   // that
+	bool has_seen_all; // each group's `most` is up to date, but for the changes of the present tick
 };
 
 struct site_timeline site_timeline_make(struct timeline *timeline, enum account account, enum site_grouping by);

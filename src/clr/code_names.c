@@ -70,8 +70,7 @@ struct error *code_names_find_methods(struct code_names *names, const struct u64
 		TRY(methods_name_with_other_lines(&names->heap, &questions, frames, other_lines));
 		if (retries == MOST_RETRIES || are_all_named(frames, questions.count))
 			return NULL;
-		// The DAC keeps the pages that it has read, and meanwhile the runtime may move a table of methods that
-		// grows.
+		// The DAC keeps the pages that it has read, while the runtime may move a growing table of methods.
 		TRY(code_names_refresh(names, false));
 	}
 }

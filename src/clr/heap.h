@@ -59,7 +59,7 @@ static inline bool heap_object_at(const struct heap *heap, uint64_t address, str
 
 // The steps, in order, each in the file of its name.
 
-/** Turns the DAC to the present. */
+/** Leaves the DAC looking at `present`. */
 MUST_USE struct error *modules_read(struct heap *heap);
 
 /** Adds just the heap's unlisted modules. Listing all would take long in a process that keeps making them. */
@@ -68,7 +68,7 @@ MUST_USE struct error *modules_read_unlisted(struct heap *heap);
 /** Fills the snapshot's types with those that have instances, and their base classes. */
 MUST_USE struct error *types_read(struct heap *heap);
 
-/** Makes roots of statics, and labels of those of collectible types. Turns the DAC from the present to the image. */
+/** Makes roots of statics, and labels of those of collectible types. Leaves the DAC looking at the image. */
 MUST_USE struct error *statics_read(struct heap *heap);
 
 /** Handles and the finalization queue. */

@@ -6,7 +6,7 @@
 static uint32_t method_index(struct stack_walk *walk, struct dac_question method)
 {
 	if (!method.subject)
-		return STACK_NONE;
+		return METHOD_NONE;
 	uint32_t *index = map_entry(&walk->method_indices, method.subject << 2 | (method.detail & 3));
 	if (*index == MAP_ABSENT) {
 		*index = (uint32_t)walk->questions.count;
@@ -54,7 +54,7 @@ static void take_frames(void *context, size_t index, struct reader *answer, bool
 		bool is_runtimes = frame.method.detail == DAC_METHOD_BY_FRAME;
 		uint32_t method = method_of_frame(walk, thread, frame.method);
 		uint32_t number = (uint32_t)thread->frames.count;
-		if (method != STACK_NONE)
+		if (method != METHOD_NONE)
 			walked_frame_vec_push(&thread->frames,
 					      (struct walked_frame){ frame.place, method, number, is_runtimes });
 	}
@@ -111,7 +111,7 @@ static void scan_conservatively(struct stack_walk *walk, struct walked_thread *t
 			continue;
 		const struct walked_frame *frame = walked_frame_at(thread, place);
 		add_word(walk, thread, &held, word,
-			 (struct walked_reference){ .place = place, .method = frame ? frame->method : STACK_NONE });
+			 (struct walked_reference){ .place = place, .method = frame ? frame->method : METHOD_NONE });
 	}
 
 	AUTO(u64_vec_deinit) struct u64_vec registers = { 0 };

@@ -6,7 +6,7 @@
 
 #include "clr/heap.h"
 
-#define STACK_NONE UINT32_MAX
+#define METHOD_NONE UINT32_MAX
 
 struct walked_frame {
 	uint64_t place;  // see struct dac_frame
@@ -20,7 +20,7 @@ struct walked_reference {
 	uint64_t place; // its frame's, or for a conservative one its own; 0 in a register
 	uint64_t address;
 	uint32_t node;
-	uint32_t method; // or STACK_NONE
+	uint32_t method; // or METHOD_NONE
 	bool conservative;
 };
 DEFINE_VEC(walked_reference_vec, struct walked_reference);

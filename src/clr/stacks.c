@@ -4,7 +4,7 @@
 static void add_root(struct snapshot *snapshot, const struct stack_walk *walk, const struct walked_thread *thread,
 		     const struct walked_reference *reference)
 {
-	const struct frame *method = reference->method == STACK_NONE ? NULL : &walk->methods[reference->method];
+	const struct frame *method = reference->method == METHOD_NONE ? NULL : &walk->methods[reference->method];
 	const char *doubt = reference->conservative ? " (conservative)" : "";
 	struct root root = {
 		.name = method && method->function

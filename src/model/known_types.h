@@ -98,8 +98,7 @@ const char *known_last_type_argument(const char *type_name);
  */
 bool known_describe_call(const char *type_name, struct buffer *text);
 
-/** The length of "Shop.Worker" if @type_name is a class that the compiler made for the variables of its lambdas; else
- * 0. */
+/** The length of "Shop.Worker" if @type_name is the compiler's class for the variables of its lambdas; else 0. */
 size_t known_closure_owner_length(const char *type_name);
 
 /** Appends "local orders in Shop.Worker.Run" if @field of such a type is one of the method's variables. */

@@ -29,8 +29,7 @@ bool source_is_live(const struct source *source);
 /** Whether @path is the very file that it reads. */
 bool source_is_file_at(const struct source *source, const char *path);
 
-/** How many snapshots it stands for: all of a recording's, which may be 0, or 1 for FILE:N, a core or a live process.
- */
+/** All of a recording's, which may be 0; or 1 for FILE:N, a core or a live process. */
 size_t source_snapshot_count(const struct source *source);
 
 #define SOURCE_LAST SIZE_MAX
