@@ -3,6 +3,7 @@
 #include "analysis/root_turns.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
+#include "base/prefetch.h"
 
 // In edges.
 #define PREFETCH_FAR 8

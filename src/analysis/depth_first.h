@@ -3,7 +3,6 @@
 // The search gives each live object a *number*, in order of arrival. Number 0 is a start that refers to all roots.
 #pragma once
 
-#include "base/prefetch.h"
 #include "model/snapshot.h"
 
 /** A reference to an object that the search had already reached. */

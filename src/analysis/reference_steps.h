@@ -6,7 +6,6 @@
 
 #include "base/bitset.h"
 #include "base/parallel.h"
-#include "model/snapshot.h"
 
 /** What a worker has come to. */
 struct scout {

@@ -12,6 +12,7 @@
 #include "analysis/depth_first.h"
 #include "base/big_array.h"
 #include "base/bitset.h"
+#include "base/prefetch.h"
 
 #define PREFETCH_DISTANCE 128
 

@@ -1,7 +1,6 @@
 #include "clr/dac_files.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 

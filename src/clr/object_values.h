@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/hash.h"
-#include "clr/object_index.h"
 #include "model/values.h"
 
 #define STRING_CHARACTERS_AT 12

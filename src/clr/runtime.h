@@ -1,7 +1,6 @@
 // Which .NET runtime a process has loaded.
 #pragma once
 
-#include "base/error.h"
 #include "process/memory.h"
 #include "process/process.h"
 

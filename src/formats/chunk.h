@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
 
 #define CHUNK_MARKER "\x89HWY\r\n\x1a\n"
 #define CHUNK_MARKER_SIZE 8

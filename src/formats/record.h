@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/error.h"
 #include "base/reader.h"
 #include "formats/chunk.h"
 

@@ -145,5 +145,4 @@ struct memory_map {
 	struct text_vec warnings; // whatever makes this map incomplete, or is the reason that there is none
 };
 
-void container_memory_deinit(struct container_memory *container);
 void memory_map_deinit(struct memory_map *map);

@@ -1,6 +1,7 @@
 #include "model/redaction.h"
 
 #include "model/known_types.h"
+#include "model/values.h"
 
 /** Bytes within an object's values. */
 struct safe_run {

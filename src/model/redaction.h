@@ -3,7 +3,6 @@
 
 #include "base/parallel.h"
 #include "model/block.h"
-#include "model/values.h"
 
 struct redaction {
 	struct block_sink sink;
