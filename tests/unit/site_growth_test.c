@@ -40,8 +40,7 @@ static uint32_t site_in(struct recording *recording, enum account account, const
 	struct profile *stacks = recording->activity->stacks;
 	const struct frame frames[] = {
 		{ "App.Main", "App", "/src/App.cs", 7, false },
-		{ function, library, NULL, 0,
-		  strncmp(library, "libcoreclr", 10) == 0 || strncmp(library, "libclr", 6) == 0 },
+		{ function, library, NULL, 0, starts_with(library, "libcoreclr") || starts_with(library, "libclr") },
 	};
 	uint32_t stack = STACK_NONE;
 	for (size_t i = 0; i < ARRAY_LENGTH(frames); i++)
@@ -60,8 +59,7 @@ static void change(struct recording *recording, uint32_t site, int64_t bytes)
 
 static void read_series(struct recording *recording, const char *name, int64_t value)
 {
-	reading_vec_push(&recording->tick.readings,
-			 (struct reading){ activity_add_series(recording->activity, name, ""), (double)value });
+	tick_add_reading(&recording->tick, recording->activity, name, "", (double)value);
 }
 
 static void end_second(struct recording *recording, int64_t resident_change)

@@ -55,7 +55,7 @@ struct snapshot *synthetic_snapshot(struct synthetic *heap)
 
 static uint32_t add_type(struct synthetic *heap, const char *name, struct type type)
 {
-	bool framework = strncmp(name, "System.", 7) == 0 || strncmp(name, "Microsoft.", 10) == 0;
+	bool framework = starts_with(name, "System.") || starts_with(name, "Microsoft.");
 	type.name = string_pool_add(&heap->snapshot->strings, name);
 	type.assembly = string_pool_add(&heap->snapshot->strings, framework ? "System.Private.CoreLib" : "App");
 	type.flags = framework ? TYPE_FRAMEWORK : 0;
@@ -116,7 +116,7 @@ uint32_t synthetic_new_string(struct synthetic *heap, const char *text)
 	size_t length = strlen(text);
 	uint32_t node = synthetic_new_array(heap, heap->string_type, (uint32_t)length);
 	uint8_t *values = heap->values.data + heap->nodes.items[node].values_start;
-	uint64_t hash = hash_bytes(text, length);
+	uint64_t hash = length > VALUES_KEPT_ELEMENTS ? hash_bytes(text, length) : 0;
 	memcpy(values, &hash, VALUES_HASH_SIZE);
 	for (size_t i = 0; i < MIN(length, VALUES_KEPT_ELEMENTS); i++)
 		values[VALUES_HASH_SIZE + 2 * i] = (uint8_t)text[i];
