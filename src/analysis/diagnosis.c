@@ -2,6 +2,7 @@
 
 #include "analysis/ceiling.h"
 #include "analysis/findings/inspection.h"
+#include "analysis/holder_names.h"
 #include "analysis/inquiry.h"
 #include "analysis/sample_values.h"
 #include "base/big_array.h"

@@ -58,10 +58,10 @@ static struct error *add_heap(struct history *history, struct assigned_heap *hea
 	return NULL;
 }
 
-static struct error *add_ledger(struct moment *moment, const struct snapshot *snapshot, struct ledger *ledger)
+static void add_ledger(struct moment *moment, const struct assigned_heap *heap, struct ledger *ledger)
 {
-	const struct memory_map *map = &snapshot->memory;
-	TRY(ledger_init(ledger, snapshot));
+	const struct memory_map *map = &heap->snapshot->memory;
+	ledger_init_marked(ledger, heap->snapshot, heap->spanning.live);
 	memcpy(moment->rows, ledger->rows, sizeof(moment->rows));
 	memcpy(moment->charges, map->container.charges, sizeof(moment->charges));
 	moment->container_used = map->container.used;
@@ -71,14 +71,14 @@ static struct error *add_ledger(struct moment *moment, const struct snapshot *sn
 	moment->descriptor_limit = map->resources.descriptor_limit;
 	VEC_FOR_EACH (group, &map->resources.descriptors)
 		moment->descriptors += group->count;
-	return NULL;
 }
 
 struct error *history_take_sample(struct history *history, struct assigned_heap *heap, struct ledger *ledger)
 {
 	TRY(add_heap(history, heap));
-	return heap->snapshot->memory.known ? add_ledger(&history->moments[history->count - 1], heap->snapshot, ledger)
-					    : NULL;
+	if (heap->snapshot->memory.known)
+		add_ledger(&history->moments[history->count - 1], heap, ledger);
+	return NULL;
 }
 
 int64_t history_window(const struct history *history)

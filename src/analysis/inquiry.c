@@ -1,5 +1,7 @@
 #include "analysis/inquiry.h"
 
+#include "analysis/holder_names.h"
+
 #define MOST_STALE_COPIES 4
 #define IN_STEP_WITHIN 16 // two counts are in step if they differ by this part at most
 

@@ -99,12 +99,10 @@ static void add_objects(struct ledger *ledger, const struct snapshot *snapshot, 
 	}
 }
 
-struct error *ledger_init(struct ledger *ledger, const struct snapshot *snapshot)
+void ledger_init_marked(struct ledger *ledger, const struct snapshot *snapshot, const uint64_t *live)
 {
 	const struct memory_map *map = &snapshot->memory;
 	*ledger = (struct ledger){ .arenas = xcalloc(map->arenas.count + 1, sizeof(*ledger->arenas)) };
-	AUTO(drop_big_array) uint64_t *live = NULL;
-	TRY(snapshot_mark_live(snapshot, &live));
 	add_regions(ledger, map);
 	add_objects(ledger, snapshot, live);
 	for (size_t generation = 0; generation < GENERATION_COUNT; generation++)
@@ -115,6 +113,14 @@ struct error *ledger_init(struct ledger *ledger, const struct snapshot *snapshot
 		uint64_t kept = move_bytes(&arena->in_use, &arena->free, map->arenas.items[i].free_resident);
 		move_bytes(&ledger->rows[LEDGER_MALLOC_IN_USE], &ledger->rows[LEDGER_MALLOC_FREE], kept);
 	}
+}
+
+struct error *ledger_init(struct ledger *ledger, const struct snapshot *snapshot)
+{
+	*ledger = (struct ledger){ 0 };
+	AUTO(drop_big_array) uint64_t *live = NULL;
+	TRY(snapshot_mark_live(snapshot, &live));
+	ledger_init_marked(ledger, snapshot, live);
 	return NULL;
 }
 

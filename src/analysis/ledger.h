@@ -49,6 +49,8 @@ struct ledger {
 
 /** @snapshot needs LEDGER_PARTS and a memory map. @ledger may be deinitialised whether or not this succeeds. */
 MUST_USE struct error *ledger_init(struct ledger *ledger, const struct snapshot *snapshot);
+/** The same, where the @live objects are known. */
+void ledger_init_marked(struct ledger *ledger, const struct snapshot *snapshot, const uint64_t *live);
 void ledger_deinit(struct ledger *ledger);
 
 /** The row that a region starts out in. Part of the GC's free space is then objects, and part of an arena is free. */

@@ -123,19 +123,14 @@ static void count_members(struct census *census, const struct snapshot *snapshot
 	}
 }
 
-struct error *path_search_set_baseline_among(struct path_search *search, const struct snapshot *snapshot,
-					     const uint64_t *members)
+struct error *path_search_set_baseline(struct path_search *search, const struct snapshot *snapshot,
+				       const uint64_t *members)
 {
 	AUTO(assigned_heap_deinit) struct assigned_heap heap = { 0 };
 	TRY(assigned_heap_init(&heap, snapshot));
 	TRY(census_take(&search->tree, &heap, NULL, &search->baseline));
 	count_members(&search->baseline, snapshot, heap.spanning.live, heap.holder_of, members);
 	return NULL;
-}
-
-struct error *path_search_set_baseline(struct path_search *search, const struct snapshot *snapshot)
-{
-	return path_search_set_baseline_among(search, snapshot, NULL);
 }
 
 static int compare_ends(const void *left, const void *right)
@@ -208,8 +203,8 @@ static struct error *find_wanted(const struct snapshot *snapshot, const bool *is
 	return NULL;
 }
 
-struct error *path_search_run_among(struct path_search *search, const struct snapshot *snapshot, const bool *is_wanted,
-				    const uint64_t *members)
+struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot, const bool *is_wanted,
+			      const uint64_t *members)
 {
 	AUTO(assigned_heap_deinit) struct assigned_heap heap = { 0 };
 	AUTO(drop_big_array) uint64_t *wanted = NULL;
@@ -233,11 +228,6 @@ struct error *path_search_run_among(struct path_search *search, const struct sna
 	for (uint32_t i = 0; i < MIN(search->stack_count, search->end_count); i++)
 		search->ends[i].stack = holder_find_stack(&heap, search->ends[i].holder);
 	return NULL;
-}
-
-struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot, const bool *is_wanted)
-{
-	return path_search_run_among(search, snapshot, is_wanted, NULL);
 }
 
 /** A census of @side that the caller owns, with its members counted. */

@@ -1,7 +1,6 @@
 // Paths from roots to objects, merged and folded as in holders.h, in a form to show.
 #pragma once
 
-#include "analysis/holder_names.h"
 #include "analysis/path_index.h"
 
 enum step_kind {
@@ -55,18 +54,15 @@ struct path_search {
 	uint64_t *taken; // a bitset of the links that the wanted objects take
 };
 
+// In these two, @members are the objects that count: see members.h. NULL is all.
+
 /** Makes the search one for growth: only paths that hold more than in @snapshot, which is not needed afterwards. */
-MUST_USE struct error *path_search_set_baseline(struct path_search *search, const struct snapshot *snapshot);
+MUST_USE struct error *path_search_set_baseline(struct path_search *search, const struct snapshot *snapshot,
+						const uint64_t *members);
 
 /** @is_wanted is by type of @snapshot. It replaces the ends of an earlier run. */
 MUST_USE struct error *path_search_run(struct path_search *search, const struct snapshot *snapshot,
-				       const bool *is_wanted);
-
-// The same two for some of the objects: see members.h. NULL is all.
-MUST_USE struct error *path_search_set_baseline_among(struct path_search *search, const struct snapshot *snapshot,
-						      const uint64_t *members);
-MUST_USE struct error *path_search_run_among(struct path_search *search, const struct snapshot *snapshot,
-					     const bool *is_wanted, const uint64_t *members);
+				       const bool *is_wanted, const uint64_t *members);
 
 struct path_side {
 	const struct snapshot *snapshot; // of a baseline: NULL for none

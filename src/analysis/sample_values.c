@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/holder_names.h"
 #include "analysis/origin_stacks.h"
 #include "base/bitset.h"
 #include "model/values.h"

@@ -44,6 +44,11 @@ struct error *error_wrap(struct error *error, const char *format, ...)
 	return error;
 }
 
+char *error_text(const struct error *error)
+{
+	return xasprintf("%s%s%s", error->message, error->hint ? ". " : "", error->hint ?: "");
+}
+
 bool error_is_denial(const struct error *error)
 {
 	return error && (error->os_code == EACCES || error->os_code == EPERM);

@@ -48,6 +48,9 @@ MUST_USE struct error *error_add_to_hint(struct error *error, const char *senten
 /** Puts "<format>: " before the message. NULL passes through. */
 MUST_USE PRINTF_LIKE(2) struct error *error_wrap(struct error *error, const char *format, ...);
 
+/** The message and the hint on one line, to free(). */
+NEVER_NULL char *error_text(const struct error *error);
+
 /** Whether it comes from a lack of rights. Accepts NULL. */
 bool error_is_denial(const struct error *error);
 

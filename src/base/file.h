@@ -6,8 +6,6 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "base/file_name.h"
-#include "base/output_file.h"
 
 /** Replaces @contents by the whole file, which may be in /proc. */
 MUST_USE struct error *file_read_all(const char *path, struct buffer *contents);

@@ -1,6 +1,8 @@
 // In place of dotnet-counters.
 #include <errno.h>
 
+#include "base/file_name.h"
+#include "base/output_file.h"
 #include "cli/counters_screen.h"
 #include "cli/output.h"
 #include "cli/terminal.h"

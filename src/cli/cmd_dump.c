@@ -6,6 +6,8 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
+#include "base/output_file.h"
 #include "capture/dump_file.h"
 #include "cli/output.h"
 #include "cli/terminal.h"

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "cli/output.h"
 #include "cli/record_options.h"
 

@@ -1,5 +1,6 @@
 #include "analysis/heap_profile.h"
 #include "base/file.h"
+#include "base/output_file.h"
 #include "cli/allocation_input.h"
 #include "cli/export_html.h"
 #include "cli/input.h"

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "capture/capture.h"
 #include "capture/events_heap.h"
 #include "cli/input.h"
@@ -66,10 +67,7 @@ static struct error *begin_output(const struct arguments *arguments, const char 
 /** tool_say() would spell out the tab. Nothing here is a target's text. */
 PRINTF_LIKE(2) static void say_indented(const struct arguments *arguments, const char *format, ...)
 {
-	va_list values;
-	va_start(values, format);
-	AUTO(drop_memory) char *line = xvasprintf(format, values);
-	va_end(values);
+	AUTO(drop_memory) char *line = FORMATTED(format);
 	dprintf(arguments_output_is_standard(arguments) ? STDERR_FILENO : STDOUT_FILENO, "\t%s\n", line);
 }
 

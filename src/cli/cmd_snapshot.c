@@ -1,5 +1,7 @@
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_name.h"
+#include "base/output_file.h"
 #include "cli/command.h"
 #include "cli/input.h"
 #include "cli/output.h"

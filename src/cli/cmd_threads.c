@@ -27,10 +27,11 @@ static struct error *load_stacks_alone(struct input *input, const struct argumen
 					   .source = source_argument(input->source),
 					   .sysroot = arguments->capture.sysroot,
 					   .dac = arguments->capture.dac };
+	AUTO(drop_memory) char *cause = error_text(error);
 	answer_warn(answer,
 		    "only the stacks are known, without locks, their owners, deadlocks, tasks, the thread pool, "
-		    "exceptions or the names of threads: %s%s%s",
-		    error->message, error->hint ? ". " : "", error->hint ?: "");
+		    "exceptions or the names of threads: %s",
+		    cause);
 	error_destroy(error);
 	return NULL;
 }

@@ -2,6 +2,7 @@
 #include "cli/cmd_trace.h"
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "cli/output.h"
 #include "cli/profile_input.h"
 #include "cli/terminal.h"

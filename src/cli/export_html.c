@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/output_file.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 #include "cli/view/report_contents.h"

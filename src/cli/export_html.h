@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "cli/command.h"
 
 /** Writes the report to @output, and publishes it. */

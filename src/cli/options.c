@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "analysis/type_name.h"
+#include "base/file_name.h"
 #include "cli/units.h"
 #include "process/mappings.h"
 

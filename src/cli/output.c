@@ -5,6 +5,7 @@
 
 #include "cli/terminal.h"
 
+#include "base/output_file.h"
 #include "query/render.h"
 
 const char *output_label(const char *path)

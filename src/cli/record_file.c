@@ -5,6 +5,8 @@
 #include <pthread.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
+#include "base/output_file.h"
 #include "cli/output.h"
 #include "formats/recording_writer.h"
 

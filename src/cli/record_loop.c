@@ -73,10 +73,7 @@ static void print_warning(const char *text)
 /** Each is given once. */
 static PRINTF_LIKE(2) void warn(struct record_loop *loop, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	if (is_news(loop, text))
 		print_warning(text);
 }
@@ -188,9 +185,8 @@ static void take_snapshot(struct record_loop *loop, enum trigger trigger)
 		return;
 	}
 	if (error) {
-		AUTO(drop_memory)
-		char *text = xasprintf("a snapshot failed: %s%s%s", error->message, error->hint ? ". " : "",
-				       error->hint ?: "");
+		AUTO(drop_memory) char *cause = error_text(error);
+		AUTO(drop_memory) char *text = xasprintf("a snapshot failed: %s", cause);
 		snprintf(loop->progress->failure, sizeof(loop->progress->failure), "%s", text);
 		// Whoever asks gets an answer, even the same one.
 		if (is_news(loop, text) || loop->is_snapshot_asked)

@@ -62,10 +62,7 @@ static void cut_to_screen(struct buffer *line)
 
 void terminal_progress(const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	if (progress_listener)
 		progress_listener(text);
 	// A job in the background must not draw over the prompt.
@@ -97,19 +94,13 @@ static void print_line(const char *label, const char *colour, const char *text)
 
 void terminal_warn(const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	print_line("warning: ", "1;33", text);
 }
 
 void terminal_note(const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	print_line("", "0", text);
 }
 

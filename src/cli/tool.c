@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "base/file_name.h"
 #include "capture/targets.h"
 #include "cli/output.h"
 
@@ -30,10 +31,7 @@ int tool_exit_as_dump(const struct error *error)
 
 void tool_say(const struct arguments *arguments, const char *format, ...)
 {
-	va_list values;
-	va_start(values, format);
-	AUTO(drop_memory) char *text = xvasprintf(format, values);
-	va_end(values);
+	AUTO(drop_memory) char *text = FORMATTED(format);
 	AUTO(answer_deinit) struct answer answer = { 0 };
 	answer_line(&answer, STYLE_PLAIN, "%s", text);
 	// A remark that cannot be shown is no reason to lose what is being collected.

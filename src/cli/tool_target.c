@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 
+#include "base/file_name.h"
 #include "capture/diagnostics.h"
 #include "capture/targets.h"
 #include "cli/tool.h"

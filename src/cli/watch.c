@@ -201,7 +201,8 @@ void watch_keep_recording(struct watch *watch, const struct process *process, ch
 
 void watch_note_failure(struct watch *watch, struct error *failure)
 {
-	terminal_warn("%s%s%s", failure->message, failure->hint ? ". " : "", failure->hint ?: "");
+	AUTO(drop_memory) char *text = error_text(failure);
+	terminal_warn("%s", text);
 	if (watch->failures.strings.count < MOST_FAILURES_KEPT)
 		string_pool_add(&watch->failures, failure->message);
 	error_destroy(failure);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/output_file.h"
 #include "base/short_text.h"
 #include "capture/capture.h"
 #include "capture/recorder/recorded.h"

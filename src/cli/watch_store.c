@@ -8,6 +8,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_name.h"
+#include "base/output_file.h"
 #include "cli/terminal.h"
 #include "formats/recording.h"
 

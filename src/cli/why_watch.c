@@ -120,8 +120,7 @@ static bool skip_snapshot(struct watch *watch, const struct error *error)
 		warn_of_end(watch);
 		return false;
 	}
-	AUTO(drop_memory)
-	char *cause = xasprintf("%s%s%s", error->message, error->hint ? ". " : "", error->hint ?: "");
+	AUTO(drop_memory) char *cause = error_text(error);
 	if (watch->skipped == MOST_SKIPPED) {
 		answer_warn(answer, "stopped after %u snapshot%s: %s", count, text_plural(count), cause);
 		watch->why->has_given_up = true;

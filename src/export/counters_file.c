@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/output_file.h"
 #include "query/answer.h"
 
 #define JSON_END "]}\n"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "model/counter.h"
 
 enum counters_format {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/output_file.h"
 
 /** XML 1.0 has no way to write control characters, U+FFFE or U+FFFF, so they are spelled out. */
 static void append_escaped(struct buffer *xml, const char *text)

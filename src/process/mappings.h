@@ -1,7 +1,6 @@
 // What is mapped where in a process.
 #pragma once
 
-#include "base/file_name.h"
 #include "base/string_pool.h"
 
 struct mapping {

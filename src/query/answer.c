@@ -19,13 +19,10 @@ void answer_deinit(struct answer *answer)
 	string_pool_deinit(&answer->strings);
 }
 
-#define KEEP_FORMATTED(answer, format)                                          \
-	({                                                                      \
-		va_list arguments_;                                             \
-		va_start(arguments_, format);                                   \
-		AUTO(drop_memory) char *text_ = xvasprintf(format, arguments_); \
-		va_end(arguments_);                                             \
-		answer_keep(answer, text_);                                     \
+#define KEEP_FORMATTED(answer, format)                                  \
+	({                                                              \
+		AUTO(drop_memory) char *formatted_ = FORMATTED(format); \
+		answer_keep(answer, formatted_);                        \
 	})
 
 void answer_say(struct answer *answer, enum text_style style, const char *format, ...)

@@ -1,5 +1,6 @@
 #include "query/check.h"
 
+#include "analysis/holder_names.h"
 #include "analysis/stack_vote.h"
 #include "query/paths.h"
 #include "query/stack_text.h"

@@ -44,7 +44,7 @@ struct error *check_set_baseline(struct check *check, const struct snapshot *sna
 	answer_warn_of(check->answer, snapshot, "baseline");
 	TRY(count_live(snapshot, NULL, &check->baseline_bytes));
 	search->tree.limit = MOST_HOLDERS;
-	return path_search_set_baseline(search, snapshot);
+	return path_search_set_baseline(search, snapshot, NULL);
 }
 
 static int64_t count_type(struct check *check, struct rule *rule, const struct snapshot *snapshot,
@@ -69,7 +69,7 @@ static struct error *explain(struct check *check, struct rule *rule, const struc
 	AUTO(drop_memory) bool *is_wanted = type_pattern_match(snapshot, rule->type);
 	search->stack_count = CHECK_MOST_PATHS;
 	search->tree.limit = rule->type ? 0 : MOST_HOLDERS;
-	TRY(path_search_run(search, snapshot, is_wanted));
+	TRY(path_search_run(search, snapshot, is_wanted, NULL));
 	answer_warn_of_missing(check->answer, snapshot, MISSING_FIELDS);
 	check->stacks = check->stacks ?: profile_create((enum cost[]){ COST_LIVE_BYTES }, 0);
 	AUTO(stack_copier_deinit)

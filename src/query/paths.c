@@ -176,7 +176,7 @@ struct error *paths_question_set_baseline(const struct paths_question *question,
 {
 	AUTO(drop_big_array) uint64_t *members = NULL;
 	TRY(subset_find_members(&question->subset, snapshot, NULL, &members));
-	return path_search_set_baseline_among(question->search, snapshot, members);
+	return path_search_set_baseline(question->search, snapshot, members);
 }
 
 static struct error *run_search(const struct paths_question *question, const struct snapshot *snapshot)
@@ -186,7 +186,7 @@ static struct error *run_search(const struct paths_question *question, const str
 	TRY(type_pattern_select(snapshot, question->type, &is_wanted));
 	TRY(subset_find_members(&question->subset, snapshot, NULL, &members));
 	if (!snapshot->memo)
-		return path_search_run_among(question->search, snapshot, is_wanted, members);
+		return path_search_run(question->search, snapshot, is_wanted, members);
 	if (question->baseline)
 		TRY(subset_find_members(&question->subset, question->baseline, NULL, &earlier));
 	return path_search_look_up(question->search, (struct path_side){ snapshot, members },

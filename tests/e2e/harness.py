@@ -1,7 +1,6 @@
 """Starts real .NET programs, runs heapwhy on them, and makes cores. conftest.py offers these as fixtures."""
 
 import ctypes
-import ctypes
 import functools
 import json
 import os

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/file_name.h"
 #include "capture/recorder/mapping_tracker.h"
 #include "capture/recorder/range_map.h"
 #include "synthetic.h"

@@ -34,7 +34,7 @@ static char *describe(const struct path_search *search)
 static void search_in(struct path_search *search, const struct snapshot *snapshot, const char *type)
 {
 	AUTO(drop_memory) bool *is_wanted = type_pattern_match(snapshot, type);
-	assert_ok(path_search_run(search, snapshot, is_wanted));
+	assert_ok(path_search_run(search, snapshot, is_wanted, NULL));
 }
 
 /** Destroys the heaps. @baseline may be NULL. */
@@ -43,7 +43,7 @@ static void assert_paths(struct synthetic *baseline, struct synthetic *heap, con
 	AUTO(path_search_deinit) struct path_search search = { 0 };
 	if (baseline) {
 		AUTO(drop_snapshot) struct snapshot *earlier = synthetic_finish(baseline);
-		assert_ok(path_search_set_baseline(&search, earlier));
+		assert_ok(path_search_set_baseline(&search, earlier, NULL));
 	}
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(heap);
 	search_in(&search, snapshot, type);

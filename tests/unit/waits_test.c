@@ -158,7 +158,7 @@ static void a_long_ring_is_one_deadlock(void **state)
 	}
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(wait_graph_deinit) struct wait_graph graph = { 0 };
-	assert_ok(wait_graph_init(&graph, snapshot));
+	assert_ok(wait_graph_init(&graph, snapshot, NULL));
 	assert_int_equal(graph.cycles.count, 1);
 	for (uint32_t i = 0; i < count; i++)
 		assert_true(graph.waiters[i].stuck && graph.waiters[i].in_cycle);
@@ -196,7 +196,7 @@ static void all_needs_each_and_any_needs_one(void **state)
 	}
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(wait_graph_deinit) struct wait_graph graph = { 0 };
-	assert_ok(wait_graph_init(&graph, snapshot));
+	assert_ok(wait_graph_init(&graph, snapshot, NULL));
 	assert_true(graph.waiters[wait_graph_waiter_of(&graph, callers[0])].stuck);
 	assert_false(graph.waiters[wait_graph_waiter_of(&graph, callers[1])].stuck);
 }
@@ -254,7 +254,7 @@ static void a_deep_cycle_is_one_stack(void **state)
 	AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 	AUTO(wait_graph_deinit) struct wait_graph graph = { 0 };
 	AUTO(async_stacks_deinit) struct async_stacks stacks = { 0 };
-	assert_ok(wait_graph_init(&graph, snapshot));
+	assert_ok(wait_graph_init(&graph, snapshot, NULL));
 	assert_ok(async_stacks_init(&stacks, &graph));
 	assert_int_equal(graph.cycles.count, 1);
 	assert_int_equal(stacks.stuck_count, DEEP);
@@ -280,7 +280,7 @@ static void random_tangles_are_covered(void **state)
 		AUTO(drop_snapshot) struct snapshot *snapshot = synthetic_finish(world.heap);
 		AUTO(wait_graph_deinit) struct wait_graph graph = { 0 };
 		AUTO(async_stacks_deinit) struct async_stacks stacks = { 0 };
-		assert_ok(wait_graph_init(&graph, snapshot));
+		assert_ok(wait_graph_init(&graph, snapshot, NULL));
 		assert_ok(async_stacks_init(&stacks, &graph));
 		uint64_t framed = 0;
 		for (uint32_t i = 0; i < stacks.group_count; i++) {

@@ -1,5 +1,6 @@
 #include "analysis/findings/finding.h"
 
+#include "analysis/holder_names.h"
 #include "analysis/waits/sync_heap.h"
 #include "base/bitset.h"
 #include "model/values.h"
@@ -33,8 +34,7 @@ static bool leads_to_subject(const struct evidence *evidence, const struct hold 
 		return true;
 	while (tree->holders[below].parent != holder)
 		below = tree->holders[below].parent;
-	const struct field *field = type_find_field(snapshot_type_of(heap->snapshot, delegate), KNOWN_DELEGATE_TARGET);
-	uint32_t target = field ? values_follow_field(heap->snapshot, delegate, field) : NODE_NONE;
+	uint32_t target = values_follow_named(heap->snapshot, delegate, KNOWN_DELEGATE_TARGET);
 	return target != NODE_NONE && holder_type_of(tree, below) == holder_type_of(tree, heap->holder_of[target]);
 }
 

@@ -1,5 +1,6 @@
 // Any other holder: a collection, a linked list, or a kind of root.
 #include "analysis/findings/finding.h"
+#include "analysis/holder_names.h"
 
 static const char *advise_on_root(enum root_kind kind, const struct holder_type *subject)
 {
@@ -30,7 +31,7 @@ static const char *advise(const struct evidence *evidence, const struct hold *ho
 {
 	const struct holder_tree *tree = evidence->growth->tree;
 	uint32_t holder = hold->holder;
-	enum root_kind kind = tree->holders[holder_root_of(tree, holder)].root_kind;
+	enum root_kind kind = holder_root_kind(tree, holder);
 	const char *advice =
 		tree->holders[holder].depth <= 1 ? advise_on_root(kind, holder_type_of(tree, hold->subject)) : NULL;
 	if (evidence->test == GROWTH_SIZE)
@@ -101,7 +102,7 @@ static const char *describe_holder(const struct evidence *evidence, const struct
 	const struct holder_tree *tree = evidence->growth->tree;
 	if (tree->holders[lead->holder].depth > 1 || !growth_multiplies(evidence->growth, lead->subject))
 		return name;
-	enum root_kind kind = tree->holders[holder_root_of(tree, lead->holder)].root_kind;
+	enum root_kind kind = holder_root_kind(tree, lead->holder);
 	if (kind == ROOT_RUNTIME && holder_type_of(tree, lead->subject)->shape == SHAPE_STRING &&
 	    evidence->test != GROWTH_SIZE)
 		return "The runtime's table of interned strings";

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "analysis/allocations.h"
+#include "analysis/holder_names.h"
 
 #define LIST_INSPECTOR(name) &name##_inspector,
 static const struct inspector *const inspectors[] = { FOR_EACH_INSPECTOR(LIST_INSPECTOR) NULL };
@@ -115,7 +116,7 @@ struct error *inspection_waits(struct inspection *inspection, const struct wait_
 	if (inspection->has_waits)
 		return NULL;
 	inspection->has_waits = true;
-	return wait_graph_init(&inspection->waits, inspection->snapshot);
+	return wait_graph_init(&inspection->waits, inspection->snapshot, inspection->heap->spanning.live);
 }
 
 struct finding *inspection_report(struct inspection *inspection, const char *kind, enum finding_class class,
@@ -150,27 +151,16 @@ void inspection_drop(struct inspection *inspection, struct finding *finding)
 	}
 }
 
-static const char *keep_text(struct inspection *inspection, const char *format, va_list arguments)
-{
-	AUTO(drop_memory) char *text = xvasprintf(format, arguments);
-	return string_pool_add(&inspection->diagnosis->strings, text);
-}
-
 const char *inspection_text(struct inspection *inspection, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	const char *text = keep_text(inspection, format, arguments);
-	va_end(arguments);
-	return text;
+	AUTO(drop_memory) char *text = FORMATTED(format);
+	return string_pool_add(&inspection->diagnosis->strings, text);
 }
 
 void inspection_add_evidence(struct inspection *inspection, struct finding *finding, const char *format, ...)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	text_vec_push(&finding->evidence, keep_text(inspection, format, arguments));
-	va_end(arguments);
+	AUTO(drop_memory) char *text = FORMATTED(format);
+	text_vec_push(&finding->evidence, string_pool_add(&inspection->diagnosis->strings, text));
 }
 
 void inspection_add_holder(struct inspection *inspection, struct finding *finding, uint32_t holder, uint32_t subject)

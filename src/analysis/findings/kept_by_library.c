@@ -1,5 +1,6 @@
 // A keeper (keepers.h) fills. The user knows it by its public name and by their own field, not by its private tables.
 #include "analysis/findings/finding.h"
+#include "analysis/holder_names.h"
 #include "analysis/keepers.h"
 #include "base/bitset.h"
 

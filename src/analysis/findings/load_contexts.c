@@ -7,7 +7,7 @@ bool explain_load_contexts(const struct evidence *evidence, const struct suspect
 	const struct hold *lead = &suspect->holds.items[0];
 	uint32_t contexts = hold_find_mechanism(tree, lead, MECHANISM_LOAD_CONTEXT);
 	if (evidence->test == GROWTH_SIZE || contexts == HOLDER_NONE || tree->holders[contexts].depth != 1 ||
-	    tree->holders[holder_root_of(tree, contexts)].root_kind != ROOT_HANDLE)
+	    holder_root_kind(tree, contexts) != ROOT_HANDLE)
 		return false;
 	if (lead->holder == contexts && !growth_multiplies(evidence->growth, contexts))
 		return false;

@@ -1,6 +1,7 @@
 // Collections that use little of their arrays, and arrays of references that are nearly all null.
 #include "analysis/findings/waste.h"
 #include "analysis/gauges.h"
+#include "analysis/holder_names.h"
 
 #define KIND "sparse-collections"
 #define SPARSE_PART 4 // one that doubles as it grows is at least half full

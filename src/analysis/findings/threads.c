@@ -17,7 +17,7 @@ bool explain_threads(const struct evidence *evidence, const struct suspect *susp
 	const struct holder_tree *tree = evidence->growth->tree;
 	const struct hold *lead = &suspect->holds.items[0];
 	uint32_t rooted = rooted_holder(tree, lead->subject);
-	enum root_kind kind = tree->holders[holder_root_of(tree, rooted)].root_kind;
+	enum root_kind kind = holder_root_kind(tree, rooted);
 	bool is_per_thread = kind == ROOT_LOCAL || kind == ROOT_CONSERVATIVE || kind == ROOT_THREAD_STATIC ||
 			     strcmp(holder_type_of(tree, rooted)->name, "System.Threading.Thread") == 0;
 	if (!is_per_thread || lead->holder > rooted || !growth_multiplies(evidence->growth, rooted) ||

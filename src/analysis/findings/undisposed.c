@@ -145,8 +145,7 @@ static bool explains(const struct inspection *inspection, const struct finding *
 	if (finding_is(other, "undisposed-native"))
 		return true;
 	if (other->holders.count)
-		return tree->holders[holder_root_of(tree, other->holders.items[0].index)].root_kind ==
-		       ROOT_FINALIZATION_QUEUE;
+		return holder_root_kind(tree, other->holders.items[0].index) == ROOT_FINALIZATION_QUEUE;
 	if (finding_is(other, "sockets"))
 		return strstr(waste->type, "Socket") || strstr(waste->type, "NetworkStream");
 	return other->type && strcmp(other->type, waste->type) == 0;

@@ -1,5 +1,6 @@
 #include "analysis/findings/waste.h"
 
+#include "analysis/holder_names.h"
 #include "analysis/stack_vote.h"
 #include "base/big_array.h"
 

@@ -4,20 +4,24 @@
 #include "model/known_types.h"
 #include "model/values.h"
 
-struct error *sync_heap_init(struct sync_heap *heap, const struct snapshot *snapshot)
+struct error *sync_heap_init(struct sync_heap *heap, const struct snapshot *snapshot, const uint64_t *live)
 {
-	*heap = (struct sync_heap){ snapshot, xcalloc(snapshot->types.count + 1, sizeof(*heap->types)), NULL };
+	*heap = (struct sync_heap){ snapshot, xcalloc(snapshot->types.count + 1, sizeof(*heap->types)), live, NULL };
 	for (size_t i = 0; i < snapshot->types.count; i++) {
 		struct sync_type type = known_sync_type(&snapshot->types, &snapshot->types.items[i]);
 		heap->types[i] = type.missing ? (struct sync_type){ .missing = type.missing } : type;
 	}
-	return snapshot_mark_live(snapshot, &heap->live);
+	if (live)
+		return NULL;
+	TRY(snapshot_mark_live(snapshot, &heap->own_live));
+	heap->live = heap->own_live;
+	return NULL;
 }
 
 void sync_heap_deinit(struct sync_heap *heap)
 {
 	free(TAKE(heap->types));
-	drop_big_array(&heap->live);
+	drop_big_array(&heap->own_live);
 }
 
 const struct field *sync_field_of(const struct sync_heap *heap, uint32_t node, enum sync_field field)

@@ -8,11 +8,12 @@
 struct sync_heap {
 	const struct snapshot *snapshot;
 	struct sync_type *types; // by type. One that lacks a field is of SYNC_NONE, and keeps its `missing`
-	uint64_t *live;
+	const uint64_t *live;
+	uint64_t *own_live; // behind `live`, or NULL
 };
 
-/** @snapshot needs PART_ALL. @heap may be deinitialised whether or not this succeeds. */
-MUST_USE struct error *sync_heap_init(struct sync_heap *heap, const struct snapshot *snapshot);
+/** As wait_graph_init(). @heap may be deinitialised whether or not this succeeds. */
+MUST_USE struct error *sync_heap_init(struct sync_heap *heap, const struct snapshot *snapshot, const uint64_t *live);
 void sync_heap_deinit(struct sync_heap *heap);
 
 /** The method that @delegate calls, or NULL. */

@@ -140,11 +140,11 @@ static struct error *find_cycles(struct wait_graph *graph)
 	return NULL;
 }
 
-struct error *wait_graph_init(struct wait_graph *graph, const struct snapshot *snapshot)
+struct error *wait_graph_init(struct wait_graph *graph, const struct snapshot *snapshot, const uint64_t *live)
 {
 	*graph = (struct wait_graph){ .thread_count = (uint32_t)snapshot->threads.threads.count };
 	graph->threads = xcalloc(graph->thread_count + 1, sizeof(*graph->threads));
-	TRY(sync_heap_init(&graph->heap, snapshot));
+	TRY(sync_heap_init(&graph->heap, snapshot, live));
 	TRY(BIG_ARRAY_CREATE(&graph->waiter_by_node, snapshot->graph.node_count));
 	for (uint32_t added = 0; graph->waiter_count < graph->thread_count;)
 		TRY(wait_graph_add_waiter(graph, WAITER_THREAD, NODE_NONE, &added));

@@ -84,8 +84,11 @@ struct wait_graph {
 	uint32_t waiter_capacity, wait_capacity;
 };
 
-/** @snapshot needs PART_ALL, and may lack threads. @graph may be deinitialised whether or not this succeeds. */
-MUST_USE struct error *wait_graph_init(struct wait_graph *graph, const struct snapshot *snapshot);
+/**
+ * @snapshot needs PART_ALL, and may lack threads. @live has its live objects, or is NULL if they are not known yet.
+ * @graph may be deinitialised whether or not this succeeds.
+ */
+MUST_USE struct error *wait_graph_init(struct wait_graph *graph, const struct snapshot *snapshot, const uint64_t *live);
 void wait_graph_deinit(struct wait_graph *graph);
 
 static inline uint32_t wait_graph_waiter_of(const struct wait_graph *graph, uint32_t node)

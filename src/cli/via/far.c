@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
+#include "base/output_file.h"
 #include "base/reader.h"
 #include "base/vec.h"
 #include "cli/record_keys.h"

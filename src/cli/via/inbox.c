@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/output_file.h"
 #include "cli/output.h"
 #include "formats/recording.h"
 

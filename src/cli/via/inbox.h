@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/output_file.h"
 #include "cli/via/outlet.h"
 #include "cli/via/plan.h"
 

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "process/mappings.h"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "base/file_name.h"
 #include "cli/activity_input.h"
 #include "cli/view/live.h"
 #include "process/mappings.h"

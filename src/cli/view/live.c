@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/file_name.h"
 #include "capture/targets.h"
 #include "cli/record_loop.h"
 #include "cli/stop.h"

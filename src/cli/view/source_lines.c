@@ -1,5 +1,6 @@
 #include "cli/view/source_lines.h"
 
+#include "base/file_name.h"
 #include "cli/activity_input.h"
 #include "cli/terminal.h"
 #include "process/mappings.h"

@@ -23,7 +23,7 @@ struct error *wait_report_open(struct wait_graph *graph, struct wait_story *stor
 		return error_hint(
 			error_unsupported("%s has no threads, and no fields to tell async calls by", subject->source),
 			"Ask the running process, a core of it, or a file from `heapwhy snapshot`.");
-	TRY(wait_graph_init(graph, subject->snapshot));
+	TRY(wait_graph_init(graph, subject->snapshot, NULL));
 	TRY(wait_story_init(story, graph, &answer->strings));
 	subject_introduce(subject, answer);
 	warn_of_unknown_types(story, answer);
