@@ -11,6 +11,7 @@
 #define WINDOW_GROUPS (WINDOW / GROUP_BYTES)
 #define WINDOW_NODES (WINDOW / (3 * WORD_SIZE) + 1)
 #define PREFETCH_DISTANCE 32 // in edges
+#define PREFETCH_BYTES 2048
 _Static_assert(WINDOW_NODES <= BLOCK_MAX_NODES, "");
 
 /** BIT_SBLK_FINALIZER_RUN of the runtime's syncblk.h, in the 32 bits before an object: GC.SuppressFinalize sets it. */
@@ -34,11 +35,17 @@ struct job {
 };
 DEFINE_VEC(job_vec, struct job);
 
+/** Those of one block. */
+struct edges {
+	uint32_t *targets, *slots;
+	uint64_t *addresses; // of the targets, or 0 where the target is known
+	size_t count, capacity;
+};
+
 struct worker {
 	struct method_table_cache cache;
 	uint32_t type[WINDOW_NODES], length[WINDOW_NODES], degree[WINDOW_NODES], word_offset[WINDOW_NODES];
-	struct u32_vec targets, slots; // by edge
-	struct u64_vec addresses;      // the same: those of the targets, or 0 where the target is known
+	struct edges edges;
 	struct buffer values;
 	struct map code_pointers;
 	struct u32_vec unsuppressed;
@@ -92,66 +99,66 @@ static void plan_window(struct walk *walk, const struct segment *segment, uint64
 		job_vec_push(&walk->jobs, (struct job){ segment, last.address - segment->start, (uint32_t)element });
 }
 
-static inline void reserve_edges(struct worker *worker, size_t extra)
+/** By value, so that the walk's own copy can stay in registers. */
+static struct edges grow_edges(struct edges edges, size_t extra)
 {
-	u32_vec_reserve(&worker->targets, extra);
-	u32_vec_reserve(&worker->slots, extra);
-	u64_vec_reserve(&worker->addresses, extra);
+	edges.capacity = 2 * (edges.count + extra);
+	edges.targets = xreallocarray(edges.targets, edges.capacity, sizeof(*edges.targets));
+	edges.slots = xreallocarray(edges.slots, edges.capacity, sizeof(*edges.slots));
+	edges.addresses = xreallocarray(edges.addresses, edges.capacity, sizeof(*edges.addresses));
+	return edges;
 }
 
-static inline void set_edge_count(struct worker *worker, size_t count)
+static inline void reserve_edges(struct edges *edges, size_t extra)
 {
-	worker->targets.count = worker->slots.count = worker->addresses.count = count;
+	if (UNLIKELY(extra > edges->capacity - edges->count))
+		*edges = grow_edges(*edges, extra);
 }
 
-static void add_edge(struct worker *worker, uint32_t target, uint32_t slot)
+static inline void add_edge(struct edges *edges, uint32_t target, uint32_t slot)
 {
-	u32_vec_push(&worker->targets, target);
-	u32_vec_push(&worker->slots, slot);
-	u64_vec_push(&worker->addresses, 0);
+	reserve_edges(edges, 1);
+	edges->targets[edges->count] = target;
+	edges->slots[edges->count] = slot;
+	edges->addresses[edges->count++] = 0;
 }
 
 /** Adds the references of @count instances or elements, which are @stride apart from @offset on. */
-static inline void scan(struct worker *worker, const struct type_plan *plan, const uint8_t *object, uint64_t offset,
+static inline void scan(struct edges *edges, const struct type_plan *plan, const uint8_t *object, uint64_t offset,
 			uint64_t stride, uint64_t count)
 {
 	const uint32_t *references = plan->references;
 	const uint32_t reference_count = plan->reference_count;
-	reserve_edges(worker, count * reference_count);
-	uint64_t *addresses = worker->addresses.items;
-	uint32_t *slots = worker->slots.items;
-	size_t edge = worker->targets.count;
+	reserve_edges(edges, count * reference_count);
 	for (; count; count--, offset += stride) {
 		for (uint32_t i = 0; i < reference_count; i++) {
-			uint64_t place = offset + references[i];
-			addresses[edge] = load_u64(object + place);
-			slots[edge] = (uint32_t)MIN(place / WORD_SIZE, SLOT_FIRST_LABEL - 1);
-			edge += addresses[edge] != 0;
+			uint64_t place = offset + references[i], address = load_u64(object + place);
+			edges->addresses[edges->count] = address;
+			edges->slots[edges->count] = (uint32_t)MIN(place / WORD_SIZE, SLOT_FIRST_LABEL - 1);
+			edges->count += address != 0;
 		}
 	}
-	set_edge_count(worker, edge);
 }
 
-static inline void scan_elements(struct worker *worker, const struct type_plan *plan, const uint8_t *array,
+static inline void scan_elements(struct edges *edges, const struct type_plan *plan, const uint8_t *array,
 				 uint32_t first)
 {
 	uint32_t count = MIN(load_u32(array + OBJECT_LENGTH_AT) - first, plan->elements_per_block);
 	uint64_t stride = plan->values.component_size;
-	scan(worker, plan, array, plan->values.data_offset + first * stride, stride, count);
+	scan(edges, plan, array, plan->values.data_offset + first * stride, stride, count);
 }
 
 /** For a whole block at once, so that the waits for memory overlap. False if a reference leads to no object. */
-static bool find_targets(const struct object_index *index, struct worker *worker)
+static bool find_targets(const struct object_index *shared_index, struct edges edges)
 {
-	const uint64_t *addresses = worker->addresses.items;
-	uint32_t *targets = worker->targets.items;
+	const struct object_index index = *shared_index; // so that the stores do not make it load this again
 	bool found_all = true;
-	for (size_t edge = 0, count = worker->addresses.count; edge < count; edge++) {
-		if (count - edge > PREFETCH_DISTANCE)
-			object_index_prefetch(index, addresses[edge + PREFETCH_DISTANCE]);
-		if (LIKELY(addresses[edge]))
-			targets[edge] = object_index_node(index, addresses[edge]);
-		found_all &= targets[edge] != NODE_NONE;
+	for (size_t edge = 0; edge < edges.count; edge++) {
+		if (edges.count - edge > PREFETCH_DISTANCE)
+			object_index_prefetch(&index, edges.addresses[edge + PREFETCH_DISTANCE]);
+		if (LIKELY(edges.addresses[edge]))
+			edges.targets[edge] = object_index_node(&index, edges.addresses[edge]);
+		found_all &= edges.targets[edge] != NODE_NONE;
 	}
 	return found_all;
 }
@@ -159,66 +166,39 @@ static bool find_targets(const struct object_index *index, struct worker *worker
 /** Of the edges of the @count nodes from @first_node on. */
 static void drop_dangling(struct walk *walk, struct worker *worker, uint32_t first_node, uint32_t count)
 {
+	struct edges *edges = &worker->edges;
 	size_t edge = 0, kept = 0;
 	for (uint32_t i = 0, node = first_node; i < count; i++, node++) {
 		for (size_t end = edge + worker->degree[i]; edge < end; edge++) {
-			if (worker->targets.items[edge] == NODE_NONE) {
+			if (edges->targets[edge] == NODE_NONE) {
 				worker->degree[i]--;
 				__atomic_fetch_or(&walk->result->dangling[node / 64], (uint64_t)1 << (node % 64),
 						  __ATOMIC_RELAXED);
 			} else {
-				worker->targets.items[kept] = worker->targets.items[edge];
-				worker->slots.items[kept++] = worker->slots.items[edge];
+				edges->targets[kept] = edges->targets[edge];
+				edges->slots[kept++] = edges->slots[edge];
 			}
 		}
 	}
-	set_edge_count(worker, kept);
+	edges->count = kept;
 	__atomic_store_n(&walk->result->any_dangling, true, __ATOMIC_RELAXED);
 }
 
-static const struct edge_edit *apply_edits(const struct walk *walk, struct worker *worker, const struct edge_edit *edit,
-					   size_t first_edge)
+static inline void apply_edit(struct edges *edges, const struct edge_edit *edit, size_t first_edge)
 {
-	const struct edge_edit *end = walk->heap->edits.items + walk->heap->edits.count;
-	for (uint64_t node = edit->node; edit < end && edit->node == node; edit++) {
-		if (edit->kind == EDIT_DROP_ALL)
-			set_edge_count(worker, first_edge);
-		if (edit->kind == EDIT_ADD)
-			add_edge(worker, edit->value, edit->slot);
-		for (size_t i = first_edge; edit->kind == EDIT_LABEL && i < worker->slots.count; i++)
-			if (worker->slots.items[i] == edit->slot)
-				worker->slots.items[i] = edit->value;
-	}
-	return edit;
+	if (edit->kind == EDIT_DROP_ALL)
+		edges->count = first_edge;
+	if (edit->kind == EDIT_ADD)
+		add_edge(edges, edit->value, edit->slot);
+	for (size_t i = first_edge; edit->kind == EDIT_LABEL && i < edges->count; i++)
+		if (edges->slots[i] == edit->slot)
+			edges->slots[i] = edit->value;
 }
 
 static void note_code_pointers(struct worker *worker, const struct type_plan *plan, const uint8_t *delegate)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(plan->code_pointers) && plan->code_pointers[i]; i++)
 		map_add(&worker->code_pointers, load_u64(delegate + plan->code_pointers[i]));
-}
-
-/** Does all for the object at @position in its block, but for its degree and its edits. */
-static inline void walk_object(struct walk *walk, struct worker *worker, const uint8_t *object, uint32_t position)
-{
-	struct heap *heap = walk->heap;
-	const struct cached_method_table *cached =
-		method_table_cache_get(&worker->cache, &heap->tables, load_u64(object));
-	uint32_t type = cached->table->type;
-	uint32_t length = cached->component_size ? load_u32(object + OBJECT_LENGTH_AT) : 0;
-	const struct type_plan *plan = &walk->plans[type];
-	worker->type[position] = type;
-	worker->length[position] = length;
-	if (plan->elements_per_block)
-		scan_elements(worker, plan, object, 0);
-	else if (plan->reference_count)
-		scan(worker, plan, object, 0, 0, 1);
-	if (UNLIKELY(plan->loader != NODE_NONE))
-		add_edge(worker, plan->loader, SLOT_COLLECTIBLE_TYPE);
-	if (UNLIKELY(plan->code_pointers[0]))
-		note_code_pointers(worker, plan, object);
-	if (walk->sink->parts & PART_VALUES)
-		values_extract(&plan->values, object, length, &worker->values);
 }
 
 static bool suppresses_finalizer(const struct heap *heap, const struct segment *segment, uint64_t offset)
@@ -232,32 +212,66 @@ static bool suppresses_finalizer(const struct heap *heap, const struct segment *
 	return header & HEADER_SUPPRESSES_FINALIZER;
 }
 
-static uint32_t walk_window(struct walk *walk, struct worker *worker, const struct job *job, uint32_t first_node)
+/** Fills the columns of the objects that start in the window, but for their degrees, and tells how many there are. */
+static uint32_t list_objects(struct walk *walk, struct worker *worker, const struct job *job, uint32_t first_node)
 {
-	const struct edge_edit_vec *edits = &walk->heap->edits;
-	size_t earlier =
-		first_node ? count_at_or_below(edits->items, edits->count, sizeof(*edits->items), first_node - 1) : 0;
-	const struct edge_edit *edit = &edits->items[earlier];
 	const struct start_group *groups = job->segment->groups + job->offset / GROUP_BYTES;
 	const uint8_t *data = job->segment->data + job->offset;
+	const struct type_plan *plans = walk->plans;
 	uint32_t group_count = (uint32_t)MIN(WINDOW_GROUPS, (job->segment->size - job->offset) / GROUP_BYTES + 1);
 	uint32_t count = 0;
 	for (uint32_t group = 0; group < group_count; group++) {
 		for (uint32_t starts = groups[group].starts; starts; starts &= starts - 1, count++) {
 			uint32_t word = group * GROUP_WORDS + (uint32_t)__builtin_ctz(starts);
-			size_t first_edge = worker->targets.count;
-			__builtin_prefetch(data + (size_t)word * WORD_SIZE + 1024);
-			walk_object(walk, worker, data + (size_t)word * WORD_SIZE, count);
-			if (UNLIKELY(walk->plans[worker->type[count]].is_finalizable) &&
+			const uint8_t *object = data + (size_t)word * WORD_SIZE;
+			__builtin_prefetch(object + PREFETCH_BYTES);
+			const struct cached_method_table *cached =
+				method_table_cache_get(&worker->cache, &walk->heap->tables, load_u64(object));
+			uint32_t type = cached->table->type;
+			worker->type[count] = type;
+			worker->length[count] = cached->component_size ? load_u32(object + OBJECT_LENGTH_AT) : 0;
+			worker->word_offset[count] = word;
+			if (UNLIKELY(plans[type].code_pointers[0]))
+				note_code_pointers(worker, &plans[type], object);
+			if (UNLIKELY(plans[type].is_finalizable) &&
 			    !suppresses_finalizer(walk->heap, job->segment, job->offset + (uint64_t)word * WORD_SIZE))
 				u32_vec_push(&worker->unsuppressed, first_node + count);
-			if (UNLIKELY(edit->node == first_node + count))
-				edit = apply_edits(walk, worker, edit, first_edge);
-			worker->word_offset[count] = word;
-			worker->degree[count] = (uint32_t)(worker->targets.count - first_edge);
 		}
 	}
 	return count;
+}
+
+static void list_edges(const struct walk *walk, struct worker *worker, const uint8_t *data, const struct block *block)
+{
+	const struct edge_edit_vec *edits = &walk->heap->edits;
+	const struct type_plan *plans = walk->plans;
+	const uint32_t first_node = block->first_node, count = block->node_count;
+	size_t earlier =
+		first_node ? count_at_or_below(edits->items, edits->count, sizeof(*edits->items), first_node - 1) : 0;
+	const struct edge_edit *edit = &edits->items[earlier];
+	struct edges edges = worker->edges;
+	for (uint32_t i = 0; i < count; i++) {
+		const struct type_plan *plan = &plans[worker->type[i]];
+		const uint8_t *object = data + (size_t)worker->word_offset[i] * WORD_SIZE;
+		size_t first_edge = edges.count;
+		if (plan->elements_per_block)
+			scan_elements(&edges, plan, object, 0);
+		else
+			scan(&edges, plan, object, 0, 0, 1);
+		if (UNLIKELY(plan->loader != NODE_NONE))
+			add_edge(&edges, plan->loader, SLOT_COLLECTIBLE_TYPE);
+		for (; UNLIKELY(edit->node == first_node + i); edit++)
+			apply_edit(&edges, edit, first_edge);
+		worker->degree[i] = (uint32_t)(edges.count - first_edge);
+	}
+	worker->edges = edges;
+}
+
+static void list_values(const struct type_plan *plans, struct worker *worker, const uint8_t *data, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++)
+		values_extract(&plans[worker->type[i]].values, data + (size_t)worker->word_offset[i] * WORD_SIZE,
+			       worker->length[i], &worker->values);
 }
 
 static struct error *run_job(void *context, unsigned worker_number, size_t index)
@@ -269,28 +283,30 @@ static struct error *run_job(void *context, unsigned worker_number, size_t index
 	struct block block = { .index = (uint32_t)index,
 			       .address = job->segment->start + job->offset,
 			       .generation = job->segment->generation };
-	set_edge_count(worker, 0);
-	worker->values.size = 0;
+	worker->edges.count = worker->values.size = 0;
 	struct heap_object array;
 	if (!job->first_element) {
 		block.first_node = job->segment->first_node + objects_before(job->segment, job->offset);
-		block.node_count = walk_window(walk, worker, job, block.first_node);
-		if (!find_targets(&heap->index, worker))
+		block.node_count = list_objects(walk, worker, job, block.first_node);
+		list_edges(walk, worker, job->segment->data + job->offset, &block);
+		if (walk->sink->parts & PART_VALUES)
+			list_values(walk->plans, worker, job->segment->data + job->offset, block.node_count);
+		if (!find_targets(&heap->index, worker->edges))
 			drop_dangling(walk, worker, block.first_node, block.node_count);
 	} else if (heap_object_at(heap, block.address, &array)) {
 		block.first_node = array.node + 1;
-		scan_elements(worker, &walk->plans[array.table->type], array.data, job->first_element);
-		worker->degree[0] = (uint32_t)worker->targets.count;
-		if (!find_targets(&heap->index, worker))
+		scan_elements(&worker->edges, &walk->plans[array.table->type], array.data, job->first_element);
+		worker->degree[0] = (uint32_t)worker->edges.count;
+		if (!find_targets(&heap->index, worker->edges))
 			drop_dangling(walk, worker, array.node, 1);
 	}
-	block.edge_count = (uint32_t)worker->targets.count;
+	block.edge_count = (uint32_t)worker->edges.count;
 	block.type = worker->type;
 	block.length = worker->length;
 	block.degree = worker->degree;
 	block.word_offset = worker->word_offset;
-	block.edge_target = worker->targets.items;
-	block.edge_slot = worker->slots.items;
+	block.edge_target = worker->edges.targets;
+	block.edge_slot = worker->edges.slots;
 	block.values = worker->values.data;
 	block.values_size = worker->values.size;
 	return walk->sink->put(walk->sink, worker_number, &block);
@@ -351,9 +367,9 @@ static void collect_unsuppressed(const struct walk *walk)
 static void walk_deinit(struct walk *walk)
 {
 	for (struct worker *worker = walk->workers; worker < walk->workers + parallel_workers(); worker++) {
-		u32_vec_deinit(&worker->targets);
-		u32_vec_deinit(&worker->slots);
-		u64_vec_deinit(&worker->addresses);
+		free(worker->edges.targets);
+		free(worker->edges.slots);
+		free(worker->edges.addresses);
 		buffer_deinit(&worker->values);
 		map_deinit(&worker->code_pointers);
 		u32_vec_deinit(&worker->unsuppressed);
