@@ -36,8 +36,11 @@ enum chunk_kind {
 	CHUNK_KIND_END,
 };
 
-/** Versions are counted for each kind. So far all are at this one. */
-#define CHUNK_VERSION 1
+/** The version that is written. Earlier ones, from 1, are read too: values of version 1 have every hash. */
+static inline uint8_t chunk_newest_version(enum chunk_kind kind)
+{
+	return kind == CHUNK_VALUES ? 2 : 1;
+}
 
 enum chunk_flag {
 	CHUNK_MUST_UNDERSTAND = 1 << 0,
@@ -57,7 +60,8 @@ struct chunk {
 
 static inline bool chunk_is_known(const struct chunk *chunk)
 {
-	return chunk->kind >= CHUNK_SEGMENT && chunk->kind < CHUNK_KIND_END && chunk->version == CHUNK_VERSION;
+	return chunk->kind >= CHUNK_SEGMENT && chunk->kind < CHUNK_KIND_END && chunk->version &&
+	       chunk->version <= chunk_newest_version(chunk->kind);
 }
 
 static inline bool chunk_is_of_activity(const struct chunk *chunk)

@@ -40,7 +40,7 @@ void record_begin_in_group(struct record_writer *writer, struct chunk_output *ou
 	writer->size = writer->bytes.size = 0;
 	writer->next = (struct chunk){
 		.kind = kind,
-		.version = CHUNK_VERSION,
+		.version = chunk_newest_version(kind),
 		.flags = is_required(kind) ? CHUNK_MUST_UNDERSTAND : 0,
 		.group = group,
 		.index = index,

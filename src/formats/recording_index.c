@@ -130,7 +130,7 @@ static void add_chunk(struct scan *scan, const struct chunk *chunk)
 		return;
 	}
 	group->required_chunks += required;
-	group->has_newer_part |= chunk->kind < CHUNK_KIND_END && chunk->version > CHUNK_VERSION;
+	group->has_newer_part |= chunk->kind < CHUNK_KIND_END && chunk->version > chunk_newest_version(chunk->kind);
 	if (chunk_is_known(chunk))
 		chunk_vec_push(&group->chunks, *chunk);
 }

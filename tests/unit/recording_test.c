@@ -13,6 +13,7 @@
 
 // Never write these again: every release must read them as they are.
 #define FIXTURE "tests/fixtures/format-1.heapwhy"
+#define FIXTURE_OF_VALUES_2 "tests/fixtures/format-2.heapwhy"
 #define FIXTURE_CONTENTS "tests/fixtures/format-1.txt"
 
 static struct snapshot *load_only(int fd, unsigned parts)
@@ -41,6 +42,20 @@ static void the_first_format_still_opens(void **state)
 	(void)state;
 	AUTO(drop_fd) int fd = open(FIXTURE, O_RDONLY | O_CLOEXEC);
 	assert_holds_the_sample(fd);
+}
+
+static void values_of_version_2_still_open(void **state)
+{
+	(void)state;
+	AUTO(drop_fd) int fd = open(FIXTURE_OF_VALUES_2, O_RDONLY | O_CLOEXEC);
+	AUTO(drop_snapshot) struct snapshot *snapshot = load_only(fd, PART_ALL);
+	AUTO(buffer_deinit) struct buffer text = { 0 };
+	uint64_t of_string = 0, of_array = 0;
+	assert_true(values_read_string(snapshot, 2, &text) && values_read_hash(snapshot, 2, &of_string) &&
+		    values_read_hash(snapshot, 4, &of_array));
+	assert_string_equal(buffer_text(&text), "hi");
+	assert_int_equal(of_string, hash_bytes("h\0i\0", 4));
+	assert_memory_equal(&of_array, "HASHHASH", sizeof(of_array));
 }
 
 static void a_snapshot_survives_a_pipe(void **state)
@@ -277,6 +292,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_first_format_still_opens),
+		cmocka_unit_test(values_of_version_2_still_open),
 		cmocka_unit_test(a_snapshot_survives_a_pipe),
 		cmocka_unit_test(a_recording_can_be_sent_to_a_writer),
 		cmocka_unit_test(a_retaken_snapshot_counts_once_and_is_no_loss),
