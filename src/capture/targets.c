@@ -129,6 +129,9 @@ static struct error *none_found(const struct target_list *list, const char *argu
 	struct error *error =
 		argument ? error_not_found("there is no file, .NET process or container called %s", argument)
 			 : error_not_found("no .NET process is running");
+	struct stat status;
+	if (argument && stat(argument, &status) == 0 && S_ISDIR(status.st_mode))
+		return error_hint(error, "That is a folder: name a file in it.");
 	if (list->hidden)
 		return error_hint(error, "Another user runs %zu, which only that user or root can see. Try sudo.",
 				  list->hidden);

@@ -156,8 +156,9 @@ static void say_path(const struct check *check, const struct rule *rule, uint32_
 	AUTO(buffer_deinit) struct buffer name = { 0 };
 	append_holder(&rule->search, index, &name);
 	bool is_growth = rule->kind == RULE_MAX_GROWTH;
-	answer_line(answer, STYLE_STRONG, "%s %s %s in %s object%s:", buffer_text(&name),
-		    is_growth ? "has gained" : "holds", text_bytes((uint64_t)path.bytes).text,
+	answer_line(answer, STYLE_STRONG,
+		    is_growth ? "%s has gained %s (%s object%s):" : "%s holds %s in %s object%s:", buffer_text(&name),
+		    text_bytes((uint64_t)path.bytes).text,
 		    (is_growth ? text_count_change(path.count) : text_count((uint64_t)path.count)).text,
 		    text_plural((uint64_t)path.count));
 	answer_show_path(answer, &path, true);

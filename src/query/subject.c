@@ -20,11 +20,19 @@ void subject_introduce(const struct subject *subject, struct answer *answer)
 	answer_warn_of(answer, snapshot, NULL);
 }
 
+/** Standard input, or what a shell makes of <(...): another command cannot open it by that name. */
+static bool is_read_once(const char *source)
+{
+	return strcmp(source, "-") == 0 || starts_with(source, "-:") || starts_with(source, "/dev/stdin") ||
+	       starts_with(source, "/dev/fd/");
+}
+
 static char *format_command(const struct subject *subject, const char *command, const char *word, va_list words)
 {
 	struct buffer line = { 0 };
-	buffer_printf(&line, "%s %s %s", text_program, command, *subject->source == '-' ? "./" : "");
-	text_append_shell_word(&line, subject->source);
+	const char *source = is_read_once(subject->source) ? "FILE" : subject->source;
+	buffer_printf(&line, "%s %s %s", text_program, command, *source == '-' ? "./" : "");
+	text_append_shell_word(&line, source);
 	for (; word; word = va_arg(words, const char *)) {
 		buffer_append_u8(&line, ' ');
 		text_append_shell_word(&line, word);

@@ -1,12 +1,15 @@
 #include "source/foreign_file.h"
 
 #include "base/file.h"
+#include "formats/chunk.h"
 
 #define START_SIZE 1024
 #define ANYWHERE SIZE_MAX
 #define BYTES(text) text, sizeof(text) - 1
 #define USE_THE_TRACE "Give heapwhy the .nettrace that it was made from."
 #define UNPACKS_ONLY ", and heapwhy unpacks only gzip, zstd and xz"
+#define TAR_MARK "ustar"
+#define TAR_MARK_AT 257
 #define PACKED_TWICE "packed twice", "Unpack it once first."
 
 static const struct {
@@ -29,7 +32,7 @@ static const struct {
 	{ 0, BYTES("\x1f\x8b\x08"), PACKED_TWICE },
 	{ 0, BYTES("\x28\xb5\x2f\xfd"), PACKED_TWICE },
 	{ 0, BYTES("\3757zXZ"), PACKED_TWICE },
-	{ 257, BYTES("ustar"), "a tar archive", "Unpack it first." },
+	{ TAR_MARK_AT, BYTES(TAR_MARK), "a tar archive", "Unpack it first." },
 	{ 0, BYTES("PERFILE2"), "a recording of Linux perf", "Open it with `perf report`." },
 	{ ANYWHERE, BYTES("Microsoft.DotNet.Runtime.EventPipeFile"), "a .netperf trace, the format of .NET Core 2",
 	  "Open it with PerfView, or collect a .nettrace from a newer runtime." },
@@ -40,6 +43,13 @@ static const struct {
 	{ ANYWHERE, BYTES("\"traceEvents\""), "a Chromium trace", USE_THE_TRACE },
 	{ ANYWHERE, BYTES("\"exporter\""), "a speedscope profile", USE_THE_TRACE },
 };
+
+bool foreign_file_is_tar(int fd)
+{
+	char start[TAR_MARK_AT + sizeof(TAR_MARK)] = { 0 };
+	file_read_at(fd, start, sizeof(start) - 1, 0);
+	return strcmp(start + TAR_MARK_AT, TAR_MARK) == 0 && memcmp(start, CHUNK_MARKER, CHUNK_MARKER_SIZE) != 0;
+}
 
 struct error *foreign_file_error(int fd, const char *name)
 {

@@ -99,7 +99,7 @@ static struct error *open_file(struct source *source)
 	TRY(plain_file_open(name, &fd, &modified_at));
 	if (core_file_recognise(fd))
 		return core_file_open(fd, name, modified_at, source->options.sysroot, &source->core);
-	if (recording_recognise(fd))
+	if (recording_recognise(fd) && !foreign_file_is_tar(fd))
 		return recording_open(fd, name, &source->recording);
 	if (nettrace_recognise(fd))
 		source->trace = take_fd(&fd);

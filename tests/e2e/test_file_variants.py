@@ -82,6 +82,18 @@ def test_standard_input(heapwhy, sample):
         assert heapwhy.rows("-", stdin=file) == sample.rows
 
 
+def test_the_next_command_does_not_name_a_pipe(heapwhy, samples):
+    with piped(samples["recording"].path) as pipe:
+        assert json.loads(heapwhy.run("heap", "-", "--json", stdin=pipe).stdout)["next"].split()[2] == "FILE"
+
+
+def test_an_archive_or_a_folder_is_named_as_such(heapwhy, sample, tmp_path):
+    subprocess.run(["tar", "-cf", tmp_path / "a.tar", "-C", sample.path.parent, sample.path.name], check=True)
+    heapwhy.fails("heap", tmp_path / "a.tar", says="tar archive", advises="unpack")
+    (tmp_path / "dumps").mkdir()
+    heapwhy.fails("heap", "dumps", cwd=tmp_path, says="no file", advises="folder")
+
+
 def test_standard_input_that_is_a_socket(heapwhy, samples):
     ours, theirs = socket.socketpair()
     with theirs:
