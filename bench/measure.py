@@ -53,7 +53,9 @@ def shop(objects: int) -> Shape:
 
 
 def tangle(objects: int) -> Shape:
-    return Shape(f"At {objects:,} tangled objects", objects, ("--tangled", "1"), ("snapshot", "core", "questions", "capped"))
+    return Shape(
+        f"At {objects:,} tangled objects", objects, ("--tangled", "1"), ("snapshot", "core", "questions", "capped")
+    )
 
 
 def buffers(objects: int) -> Shape:

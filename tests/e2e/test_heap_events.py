@@ -51,7 +51,7 @@ def test_a_tight_limit_fails_and_does_no_harm(heapwhy, start, newest, older):
         try:
             command = ["snapshot", target.pid, "--mode", "events", "-o", older.path]
             group.leave_room(36 * MIB)
-            heapwhy.fails(*command, says="too close to its memory limit", advises="leave out --mode")
+            heapwhy.fails(*command, says="too close to its memory limit", advises="without --mode")
             group.leave_room(72 * MIB)
             heapwhy.fails(*command, says=r"incomplete: \d+ events were lost", advises=r"could be given \d+ MiB")
             older.assert_untouched()
