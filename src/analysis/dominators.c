@@ -4,6 +4,7 @@
 #include "base/big_array.h"
 #include "base/parallel.h"
 
+#define SOLVER_BYTES_PER_OBJECT 12 // if a third of them are shared
 #define POSITIONS_PER_TASK ((uint32_t)1 << 18)
 
 /**
@@ -83,6 +84,9 @@ static struct error *build(void *value, const struct snapshot *snapshot, const v
 
 	AUTO(depth_first_deinit) struct depth_first search = { 0 };
 	TRY(depth_first_init(&search, snapshot, tree->node, tree->end));
+	// The references have served, and what follows jumps about in its own arrays.
+	big_array_set_aside(snapshot->graph.edge_target, (uint64_t)node_count * SOLVER_BYTES_PER_OBJECT);
+	big_array_set_aside(snapshot->graph.edge_start, (uint64_t)node_count * SOLVER_BYTES_PER_OBJECT);
 	TRY(depth_first_find_dominators(&search, node_count, tree->node, tree->end));
 	lay_out_in_preorder(tree, &search);
 	tree->leading_roots = TAKE(search.leading_roots);

@@ -178,6 +178,21 @@ static inline uint32_t climb_to(uint32_t *ancestor, uint32_t number, uint32_t li
 	return number;
 }
 
+static void lower_to_common_ancestors(struct solver *solver)
+{
+	const struct depth_first *search = solver->search;
+	memcpy(solver->ancestor, search->parent, search->count * sizeof(*search->parent));
+	for (uint32_t index = solver->join_count - 1; index; index--) {
+		struct join *join = &solver->joins[index];
+		if (index > PREFETCH_DISTANCE)
+			__builtin_prefetch(&solver->ancestor[solver->notes[index - PREFETCH_DISTANCE / 8].last_source]);
+		if (solver->notes[index].last_source) {
+			uint32_t common = climb_to(solver->ancestor, solver->notes[index].last_source, join->number);
+			join->semi = MIN(join->semi, common);
+		}
+	}
+}
+
 /** Of @start and the joins above it, down to @lowest: the one with the lowest `semi`. @lowest must never rise. */
 static inline uint32_t best_on_path(struct join *joins, uint32_t start, uint32_t lowest)
 {
@@ -199,10 +214,6 @@ static inline uint32_t best_on_path(struct join *joins, uint32_t start, uint32_t
 static void find_semidominator(struct solver *solver, uint32_t index)
 {
 	struct join *joins = solver->joins, *join = &joins[index];
-	if (solver->notes[index].last_source) {
-		uint32_t common = climb_to(solver->ancestor, solver->notes[index].last_source, join->number);
-		join->semi = MIN(join->semi, common);
-	}
 	for (uint32_t i = solver->source_start[index]; i < solver->source_start[index + 1]; i++) {
 		uint32_t best = best_on_path(joins, solver->sources[i], index + 1);
 		join->semi = MIN(join->semi, joins[best].semi);
@@ -211,7 +222,6 @@ static void find_semidominator(struct solver *solver, uint32_t index)
 
 PREFETCHER void prefetch_sources(const struct solver *solver, uint32_t index)
 {
-	__builtin_prefetch(&solver->ancestor[solver->notes[index].last_source]);
 	for (uint32_t i = solver->source_start[index]; i < solver->source_start[index + 1]; i++)
 		__builtin_prefetch(&solver->joins[solver->sources[i]]);
 }
@@ -251,7 +261,8 @@ struct error *depth_first_find_dominators(struct depth_first *search, uint32_t n
 	TRY(index_hard_edges(&solver));
 	drop_big_array(&search->extras);
 	search->extra_count = 0;
-	memcpy(solver.ancestor, search->parent, search->count * sizeof(*search->parent));
+	big_array_set_aside(solver.notes, search->count * sizeof(*solver.ancestor));
+	lower_to_common_ancestors(&solver);
 	solve(&solver);
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -112,6 +113,26 @@ void *big_array_map(int fd, uint64_t offset, uint64_t size)
 	madvise(start, header.size, MADV_DONTFORK);
 	*start = header;
 	return (uint8_t *)start + HEADER_SIZE;
+}
+
+void big_array_set_aside(void *array, uint64_t bytes_needed)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	struct header *header = (struct header *)((uint8_t *)array - HEADER_SIZE);
+	pthread_mutex_lock(&lock);
+	struct header moved = { header->size, BACKING_FILE, -1 };
+	void *copy = NULL;
+	if (header->backing == BACKING_MEMORY && big_array_room() < bytes_needed &&
+	    !error_discard(map_scratch_file(&moved, &copy))) {
+		memcpy(copy, header, moved.size);
+		*(struct header *)copy = moved;
+		madvise(copy, moved.size, MADV_DONTFORK);
+		if (mremap(copy, moved.size, moved.size, MREMAP_MAYMOVE | MREMAP_FIXED, header) == MAP_FAILED)
+			big_array_destroy((uint8_t *)copy + HEADER_SIZE);
+		else
+			atomic_fetch_sub(&promised, moved.size);
+	}
+	pthread_mutex_unlock(&lock);
 }
 
 uint64_t big_array_size(const void *array)

@@ -19,6 +19,13 @@ MUST_USE struct error *big_array_create(void *variable, uint64_t count, size_t i
  */
 void *big_array_map(int fd, uint64_t offset, uint64_t size);
 
+/**
+ * For an array that will be little used, or only in order: unless there is room for @bytes_needed, it moves to a
+ * scratch file and leaves its memory to others. Its address stays. Other threads may read it meanwhile, but none may
+ * write.
+ */
+void big_array_set_aside(void *array, uint64_t bytes_needed);
+
 /** In bytes. */
 uint64_t big_array_size(const void *array);
 
