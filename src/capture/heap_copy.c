@@ -173,9 +173,8 @@ static bool is_due(const struct transfer *transfer, uint64_t position)
 	return bitset_has(transfer->copy->left_out, position / MEMORY_PAGE) == transfer->is_of_bodies;
 }
 
-static struct error *copy_chunk(void *context, unsigned worker, size_t index)
+static struct error *copy_chunk(const struct transfer *transfer, unsigned worker, size_t index)
 {
-	const struct transfer *transfer = context;
 	if (clock_now() > transfer->deadline)
 		return error_create(ERROR_TIMEOUT, "the copy took too long");
 	uint64_t chunk_end = MIN((index + 1) * CHUNK, transfer->copy->size);
@@ -190,9 +189,25 @@ static struct error *copy_chunk(void *context, unsigned worker, size_t index)
 	return NULL;
 }
 
+/** Threads that read neighbouring chunks would fight over the lock of one page table. A file is written in order. */
+static uint64_t task_size(const struct heap_copy *copy)
+{
+	return copy->memory ? 4 * CHUNK : CHUNK;
+}
+
+static struct error *copy_part(void *context, unsigned worker, size_t task)
+{
+	const struct transfer *transfer = context;
+	uint64_t size = task_size(transfer->copy), end = MIN((task + 1) * size, transfer->copy->size);
+	for (uint64_t position = task * size; position < end; position += CHUNK)
+		TRY(copy_chunk(transfer, worker, position / CHUNK));
+	return NULL;
+}
+
 static struct error *copy_chunks(struct transfer transfer)
 {
-	return parallel_for((transfer.copy->size + CHUNK - 1) / CHUNK, copy_chunk, &transfer);
+	uint64_t size = task_size(transfer.copy);
+	return parallel_for((transfer.copy->size + size - 1) / size, copy_part, &transfer);
 }
 
 static uint64_t *create_page_set(const struct heap_copy *copy)
