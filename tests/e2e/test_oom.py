@@ -141,7 +141,9 @@ class TestTheKill:
         assert (answer["verdict"], kill["explained_by"], leak["class"]) == ("leak", leak["kind"], "leak")
         assert kill["path"]["root"] == leak["path"]["root"] == LOAVES
         text = heapwhy.run("why", file).stdout
-        assert "At this rate" not in text and f"Why: {LOAVES} held about " in text
+        assert "At this rate" not in text
+        # The size is an estimate, unless there was time for a second snapshot.
+        assert (f"Why: {LOAVES} held about" in text) == ("now holds about" in text)
 
     def test_a_neighbours_kill_and_a_plain_one_are_none(self, heapwhy, container, start, file):
         group = container(256)
